@@ -1,0 +1,169 @@
+//! An error on the heap. The last copy to be dropped reports a failure that nobody saw.
+
+use super::{Error, ErrorKind};
+use crate::{Route, unwind};
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use core::panic::Location;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::{fmt, mem};
+
+/// What a fallible task body returns: `?` converts any error into it, and `.into()` any text.
+pub type BoxError = Box<dyn core::error::Error + Send + Sync>;
+
+/// Receives each failure that no value, handle or scope brought to the program.
+pub type FailureHook = Arc<dyn Fn(&Error) + Send + Sync>;
+
+/// How many of a scope's further failures its error spells out.
+const LISTED: usize = 8;
+
+#[derive(Clone)]
+pub(super) struct Repr(Arc<Failure>);
+
+struct Failure {
+    kind: ErrorKind,
+    location: &'static Location<'static>,
+    /// `None` when this stands for `several`.
+    cause: Option<BoxError>,
+    several: Vec<Error>,
+    /// Relaxed throughout: only the destructor reads it, and `Arc` orders that after every store.
+    seen: AtomicBool,
+    hook: Option<FailureHook>,
+}
+
+impl Repr {
+    pub(super) fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    pub(super) fn location(&self) -> &'static Location<'static> {
+        self.0.location
+    }
+}
+
+impl fmt::Display for Repr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(cause) = &self.0.cause {
+            return cause.fmt(f);
+        }
+        let Some((first, rest)) = self.0.several.split_first() else { return Ok(()) };
+        write!(f, "{} (and {} more in its scope)", first.0, rest.len())?;
+        rest.iter().take(LISTED).try_for_each(|error| write!(f, "\n  {error}"))
+    }
+}
+
+impl Error {
+    /// Makes an error with this cause. Backends use it to fail a wait or their own creation.
+    #[cold]
+    pub fn new(
+        kind: ErrorKind,
+        location: &'static Location<'static>,
+        cause: impl Into<BoxError>,
+    ) -> Self {
+        Self::from_parts(kind, location, Some(cause.into()), Vec::new())
+    }
+
+    /// The first cause alone: the error that the task returned, which `downcast_ref` recovers, or
+    /// the text of its panic.
+    pub fn cause(&self) -> &(dyn core::error::Error + Send + Sync + 'static) {
+        match &self.0.0.cause {
+            Some(cause) => &**cause,
+            None => self.0.0.several[0].cause(),
+        }
+    }
+
+    /// Every failure that this error stands for. Only a scope's error has more than one.
+    pub fn failures(&self) -> &[Error] {
+        if self.0.0.several.is_empty() { core::slice::from_ref(self) } else { &self.0.0.several }
+    }
+
+    fn from_parts(
+        kind: ErrorKind,
+        location: &'static Location<'static>,
+        cause: Option<BoxError>,
+        several: Vec<Error>,
+    ) -> Self {
+        let seen = AtomicBool::new(true);
+        Self(Repr(Arc::new(Failure { kind, location, cause, several, seen, hook: None })))
+    }
+
+    /// An error that a body returned. One of ours passes through, to keep its first cause.
+    #[cold]
+    pub(crate) fn returned(error: BoxError, location: &'static Location<'static>) -> Self {
+        match error.downcast::<Self>() {
+            Ok(error) => *error,
+            Err(error) => Self::new(ErrorKind::Failed, location, error),
+        }
+    }
+
+    /// One error for all of `errors`, or `None` if there are none.
+    pub(crate) fn all_of(errors: &[Error]) -> Option<Self> {
+        let mut all: Vec<_> = errors.iter().flat_map(Self::failures).cloned().collect();
+        if all.len() < 2 {
+            return all.pop();
+        }
+        Some(Self::from_parts(all[0].kind(), all[0].location(), None, all))
+    }
+
+    /// The same for every copy of one failure.
+    pub(crate) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0.0).addr()
+    }
+
+    /// Marks the failure as one that the program has yet to receive.
+    #[cold]
+    pub(crate) fn unseen(mut self, reporter: Option<Route>) -> Self {
+        if let (Some(failure), Some(route)) = (Arc::get_mut(&mut self.0.0), reporter) {
+            unwind::contain(|| {
+                failure.hook = route.with_backend(|backend| backend?.failure_hook());
+            });
+        }
+        self.failures().iter().for_each(|error| error.0.0.seen.store(false, Relaxed));
+        self
+    }
+
+    /// For a failure that the program received and then let fail another value. Unless it is a
+    /// cancellation, it is unseen again until that value is looked at.
+    #[cfg(feature = "std")]
+    pub(crate) fn passed_on(self) -> Self {
+        if self.kind() == ErrorKind::Cancelled { self } else { self.unseen(None) }
+    }
+
+    /// Marks the failure as received by the program.
+    pub(crate) fn seen(self) -> Self {
+        self.failures().iter().for_each(|error| error.0.0.seen.store(true, Relaxed));
+        self
+    }
+}
+
+impl Drop for Failure {
+    fn drop(&mut self) {
+        let (hook, cause) = (self.hook.take(), self.cause.take());
+        let several = mem::take(&mut self.several);
+        let outcome = unwind::catch(|| {
+            if !self.seen.load(Relaxed) {
+                let error = Error::from_parts(self.kind, self.location, cause, several);
+                hook.map_or_else(|| print(&error), |hook| hook(&error));
+            }
+        });
+        if let Err(panic) = outcome {
+            panic.discard();
+        }
+    }
+}
+
+/// The default hook.
+#[cfg(feature = "std")]
+fn print(error: &Error) {
+    use core::sync::atomic::AtomicUsize;
+    // One shutdown can cancel millions of tasks.
+    const SHOWN: usize = 10;
+    static CANCELLATIONS: AtomicUsize = AtomicUsize::new(0);
+    match (error.kind() == ErrorKind::Cancelled).then(|| CANCELLATIONS.fetch_add(1, Relaxed)) {
+        None | Some(..SHOWN) => std::eprintln!("epochal: unhandled failure: {error}"),
+        Some(SHOWN) => std::eprintln!("epochal: further cancelled tasks are not listed"),
+        Some(_) => {}
+    }
+}
+
+#[cfg(not(feature = "std"))]
+fn print(_: &Error) {}

@@ -1,0 +1,67 @@
+//! The `no_std` core of Epochal, a data-flow task runtime.
+//!
+//! Applications depend on `epochal`, which re-exports this crate and adds schedulers. This crate is
+//! for those who bring their own: see [`backend`].
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `alloc` | `Async`, tasks, join handles, scopes and the `Scheduler` trait |
+//! | `std` (default) | caught panics, pooled memory, the current scheduler, and waits that sleep |
+//!
+//! Without `std`, a panic in a task cannot be caught, and aborts if it would unwind.
+#![no_std]
+// Tasks and values are stored only on the heap, so without it their protocols have no caller.
+#![cfg_attr(not(feature = "alloc"), allow(dead_code))]
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+#[cfg(feature = "alloc")]
+mod block;
+mod epoch;
+mod error;
+mod scheduler;
+#[cfg(feature = "alloc")]
+mod scope;
+mod stack;
+mod sync;
+mod task;
+mod unwind;
+mod value;
+mod waker_slot;
+
+pub use error::{Error, ErrorKind};
+pub use scheduler::Route;
+pub use task::yield_now;
+pub use value::{Acquire, Buffers, ReadBuffer, ReadGuard, View, WriteBuffer, WriteGuard, mode};
+#[cfg(feature = "alloc")]
+pub use {
+    error::{BoxError, FailureHook},
+    scheduler::Scheduler,
+    scope::{Scope, ScopedJoinHandle},
+    task::{JoinHandle, Nested, Task, body::AsyncBody},
+    value::Async,
+};
+#[cfg(feature = "std")]
+pub use {
+    scheduler::{OutsideWake, ScopedScheduler},
+    task::migrate,
+};
+
+/// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a `Port`.
+pub mod backend {
+    pub use crate::scheduler::{Backend, Domain, Link};
+    #[cfg(feature = "alloc")]
+    pub use crate::scheduler::{
+        Batch, Help, Port,
+        wait::{Blocking, Wait},
+    };
+    #[cfg(feature = "std")]
+    pub use crate::scheduler::{
+        set_global_route,
+        wait::{help_on_this_thread, wait_until},
+    };
+    pub use crate::task::{Activation, Runnable, TaskList, TaskRef, TaskStack, TaskState};
+}

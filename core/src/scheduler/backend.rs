@@ -1,0 +1,106 @@
+//! The scheduler vtable: what a backend supplies.
+#![forbid(unsafe_code)]
+
+use crate::task::{Runnable, TaskRef};
+#[cfg(feature = "alloc")]
+use {
+    super::Batch,
+    super::wait::{Blocking, Wait},
+    crate::{Error, FailureHook},
+};
+
+/// Where a task can run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Domain {
+    /// On any host thread.
+    #[default]
+    Host,
+    /// On a thread that has selected a CUDA device: this one, or else the scheduler's default.
+    Cuda(Option<u8>),
+}
+
+impl Domain {
+    /// Whether the two differ at most in their device.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn is_like(self, other: Self) -> bool {
+        core::mem::discriminant(&self) == core::mem::discriminant(&other)
+    }
+}
+
+/// What [`Backend::help`] did.
+#[cfg(feature = "alloc")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Help {
+    /// It ran something.
+    Ran,
+    /// It has nothing to run.
+    Idle,
+    /// It has nothing to run, and wants another call if the whole process stalls for this long.
+    Watch(core::time::Duration),
+}
+
+/// The part of a scheduler that decides when and where tasks run.
+///
+/// No mistake in an implementation can cause undefined behaviour.
+pub trait Backend: Send + Sync + 'static {
+    /// Queues one activation. Any thread may call this, so it must not block, and it must not run
+    /// the task. A backend that has shut down drops it.
+    fn queue(&self, task: Runnable);
+
+    /// Returns once nothing is queued or running.
+    fn run_all(&self);
+
+    /// Whether it can run tasks of this domain and device.
+    fn accepts(&self, domain: Domain) -> bool {
+        domain == Domain::Host
+    }
+
+    /// Called on the submitter's thread after a task was admitted or moved here; it may already
+    /// have run. A backend can note the task, or hold the submitter back.
+    fn admitted(&self, task: &TaskRef) {
+        let _ = task;
+    }
+
+    /// Runs each index of the batch once. By default the caller runs them all.
+    #[cfg(feature = "alloc")]
+    fn run_batch(&self, batch: &Batch<'_>) {
+        batch.run(0..batch.count());
+    }
+
+    /// Called when a thread is about to block inside one of this backend's tasks or batch items, or
+    /// in its `block_on`. A backend can lend the thread's slot around [`Blocking::block`].
+    ///
+    /// # Errors
+    /// To refuse the wait.
+    #[cfg(feature = "alloc")]
+    fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
+        wait.block()
+    }
+
+    /// Runs one task on a waiting thread, for backends that have no threads of their own. If it has
+    /// none, the backend wakes [`Wait::nudge`] when one arrives.
+    ///
+    /// # Errors
+    /// To fail the wait.
+    #[cfg(feature = "alloc")]
+    fn help(&self, wait: &Wait<'_>) -> Result<Help, Error> {
+        let _ = wait;
+        Ok(Help::Idle)
+    }
+
+    /// `None` while the backend may be running something that is not blocked, and otherwise a
+    /// number that changes with every activation. While any backend says `None`, as the default
+    /// does, no wait in the process is reported as a deadlock.
+    #[cfg(feature = "alloc")]
+    fn idle_mark(&self) -> Option<u64> {
+        None
+    }
+
+    /// Where failures that reach nobody go. By default they are printed.
+    #[cfg(feature = "alloc")]
+    fn failure_hook(&self) -> Option<FailureHook> {
+        None
+    }
+}

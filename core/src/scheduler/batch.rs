@@ -1,0 +1,77 @@
+//! A batch: one closure over a range of indices, with no task per item.
+#![forbid(unsafe_code)]
+
+use super::{Link, Route, context};
+use crate::unwind::{self, Panic};
+use core::fmt;
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The items of one `execute_batch`, as [`Backend::run_batch`](super::Backend::run_batch) sees them.
+pub struct Batch<'a> {
+    route: Route,
+    count: usize,
+    /// Takes a range, so that the loop over it is compiled together with the user's closure.
+    items: &'a (dyn Fn(Range<usize>) + Sync),
+    /// Only a hint to skip the rest, so Relaxed.
+    panicked: AtomicBool,
+    #[cfg(feature = "std")]
+    first_panic: std::sync::Mutex<Option<Panic>>,
+}
+
+impl Batch<'_> {
+    /// How many items there are; never zero.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Runs these items in order, unless one has panicked. It does not unwind: the panic resumes
+    /// in the caller of `execute_batch`.
+    pub fn run(&self, indices: Range<usize>) {
+        if !self.panicked.load(Relaxed) {
+            let indices = indices.start..indices.end.min(self.count);
+            if let Err(panic) =
+                unwind::catch(|| context::in_item(self.route, || (self.items)(indices)))
+            {
+                self.keep(panic);
+            }
+        }
+    }
+
+    #[cold]
+    fn keep(&self, panic: Panic) {
+        #[cfg(feature = "std")]
+        if !self.panicked.swap(true, Relaxed) {
+            return *self.first_panic.lock().expect("nothing panics under this lock") = Some(panic);
+        }
+        panic.discard();
+    }
+}
+
+pub(super) fn execute(link: Link<'_>, count: usize, items: &(dyn Fn(Range<usize>) + Sync)) {
+    if count == 0 {
+        return;
+    }
+    let batch = Batch {
+        route: link.route(),
+        count,
+        items,
+        panicked: AtomicBool::new(false),
+        #[cfg(feature = "std")]
+        first_panic: std::sync::Mutex::new(None),
+    };
+    link.with_backend(|backend| match backend {
+        Some(backend) => backend.run_batch(&batch),
+        None => batch.run(0..count),
+    });
+    #[cfg(feature = "std")]
+    if let Ok(Some(panic)) = batch.first_panic.into_inner() {
+        panic.resume();
+    }
+}
+
+impl fmt::Debug for Batch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("count", &self.count).finish_non_exhaustive()
+    }
+}

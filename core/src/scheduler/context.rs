@@ -1,0 +1,213 @@
+//! What this thread is in the middle of: a stack of frames, one for each activation, batch item,
+//! `block_on` and wait.
+//!
+//! The frames give the current scheduler, the backends to tell before the thread blocks, and the
+//! first cause for a write that is dropped.
+
+use super::signal::Signal;
+use super::{Domain, Route, overrides};
+use crate::Error;
+use crate::task::RawTask;
+use crate::value::DroppedWrite;
+use alloc::{boxed::Box, vec::Vec};
+use core::cell::Cell;
+use core::panic::Location;
+use core::{iter, mem, ptr};
+
+type Site = &'static Location<'static>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    Task(RawTask, Site),
+    Item,
+    BlockOn,
+    /// The signal outlives the frame.
+    Wait(*const Signal, Site),
+}
+
+pub(super) struct Frame {
+    outer: *const Frame,
+    pub(super) route: Option<Route>,
+    pub(super) role: Role,
+    /// Boxed, since most frames need none.
+    notes: Cell<Option<Box<Notes>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Notes {
+    /// The failure that this frame received last, or that is ending it.
+    cause: Option<Error>,
+    /// Writes dropped by a panic whose text we have yet to catch.
+    unwound: Vec<DroppedWrite>,
+    pub(super) overrides: overrides::List,
+}
+
+crate::sync::local! {
+    static INNERMOST: Cell<*const Frame> = Cell::new(ptr::null());
+}
+
+impl Frame {
+    pub(super) fn outer(&self) -> Option<&Frame> {
+        // SAFETY: an outer frame outlives an inner one.
+        unsafe { self.outer.as_ref() }
+    }
+
+    /// `f` runs no code of the user's, which could come back here.
+    pub(super) fn edit_notes<R>(&self, f: impl FnOnce(&mut Notes) -> R) -> R {
+        let mut notes = self.notes.take().unwrap_or_default();
+        let result = f(&mut notes);
+        self.notes.set(Some(notes));
+        result
+    }
+
+    /// Like `edit_notes`, if there are any.
+    #[inline]
+    pub(super) fn edit_any_notes<R>(&self, f: impl FnOnce(&mut Notes) -> Option<R>) -> Option<R> {
+        // SAFETY: a `Cell` is not shared between threads, and the borrow ends at once.
+        if unsafe { (*self.notes.as_ptr()).is_none() } {
+            return None;
+        }
+        self.edit_notes(f)
+    }
+
+    fn fail_unwound_writes(&self, cause: Option<&Error>) {
+        while let Some(write) = self.edit_any_notes(|notes| notes.unwound.pop()) {
+            write.fail(cause.cloned());
+        }
+    }
+}
+
+/// Calls `f` with the innermost frame.
+#[inline]
+pub(super) fn innermost<R>(f: impl FnOnce(Option<&Frame>) -> R) -> R {
+    // SAFETY: a frame stays on the stack until everything called inside it has returned.
+    f(unsafe { INNERMOST.with(Cell::get).as_ref() })
+}
+
+/// The first answer that `f` gives, from the innermost frame outwards.
+#[inline]
+pub(super) fn find<R>(f: impl FnMut(&Frame) -> Option<R>) -> Option<R> {
+    innermost(|frame| iter::successors(frame, |frame| frame.outer()).find_map(f))
+}
+
+#[inline(always)]
+pub(super) fn in_frame<R>(route: Option<Route>, role: Role, f: impl FnOnce() -> R) -> R {
+    struct Leave<'a>(&'a Frame);
+    impl Drop for Leave<'_> {
+        #[inline]
+        fn drop(&mut self) {
+            INNERMOST.with(|innermost| innermost.set(self.0.outer));
+            if let Some(notes) = self.0.notes.take() {
+                discard(*notes);
+            }
+        }
+    }
+    #[cold]
+    fn discard(notes: Notes) {
+        notes.unwound.into_iter().for_each(|write| write.fail(None));
+    }
+
+    let outer = INNERMOST.with(Cell::get);
+    let frame = mem::ManuallyDrop::new(Frame { outer, route, role, notes: Cell::new(None) });
+    INNERMOST.with(|innermost| innermost.set(&*frame));
+    let _leave = Leave(&frame);
+    f()
+}
+
+/// The caller holds a reference to `task` throughout.
+#[inline(always)]
+pub(crate) fn in_task<R>(
+    task: RawTask,
+    location: Site,
+    route: Option<Route>,
+    f: impl FnOnce() -> R,
+) -> R {
+    in_frame(route, Role::Task(task, location), f)
+}
+
+#[inline]
+pub(crate) fn in_item<R>(route: Route, f: impl FnOnce() -> R) -> R {
+    in_frame(Some(route), Role::Item, f)
+}
+
+/// The current scheduler, unless that is the default one.
+#[inline]
+pub(crate) fn current() -> Option<Route> {
+    find(|frame| frame.edit_any_notes(|notes| notes.overrides.innermost()).or(frame.route))
+        .or_else(overrides::outside_frames)
+}
+
+/// The task that is polling the caller, and the scheduler that is running it.
+pub(crate) fn running_task() -> Option<(RawTask, Option<Route>)> {
+    innermost(|frame| match frame?.role {
+        Role::Task(task, _) => Some((task, frame?.route)),
+        _ => None,
+    })
+}
+
+pub(crate) fn task_domain() -> Option<Domain> {
+    // SAFETY: whoever entered the frame holds a reference.
+    running_task().map(|(task, _)| unsafe { task.domain() })
+}
+
+pub(crate) fn task_location() -> Option<Site> {
+    find(|frame| if let Role::Task(_, location) = frame.role { Some(location) } else { None })
+}
+
+/// Whether a task or batch item of that scheduler is on this thread's stack.
+pub(crate) fn is_inside(route: Route) -> bool {
+    let runs_its_work = |frame: &Frame| {
+        frame.route == Some(route) && matches!(frame.role, Role::Task(..) | Role::Item)
+    };
+    find(|frame| runs_its_work(frame).then_some(())).is_some()
+}
+
+/// Makes `error` the cause of the writes that this frame drops before it is next suspended.
+#[cold]
+pub(crate) fn note_cause(error: &Error) {
+    drop(innermost(|frame| frame?.edit_notes(|notes| notes.cause.replace(error.clone()))));
+}
+
+/// Hands a failure to the program. After an early `?` it is the cause of the writes dropped.
+#[cold]
+pub(crate) fn deliver(error: Error) -> Error {
+    note_cause(&error);
+    error.seen()
+}
+
+/// Ends a poll: fails the writes that a panic dropped, and forgets the noted cause.
+#[inline]
+pub(crate) fn settle(cause: Option<&Error>) {
+    #[cold]
+    fn settle_notes(frame: &Frame, cause: Option<&Error>) {
+        frame.fail_unwound_writes(cause);
+        drop(frame.edit_notes(|notes| notes.cause.take()));
+    }
+    innermost(|frame| {
+        if let Some(frame) = frame.filter(|frame| frame.edit_any_notes(|_| Some(())).is_some()) {
+            settle_notes(frame, cause);
+        }
+    });
+}
+
+/// Fails the writes held back on this thread, since the coming wait may be for one of them.
+pub(super) fn before_wait() {
+    find(|frame| {
+        frame.fail_unwound_writes(None);
+        None::<()>
+    });
+}
+
+pub(crate) fn write_dropped(write: DroppedWrite) {
+    innermost(|frame| {
+        let Some(frame) = frame else { return write.fail(None) };
+        if !std::thread::panicking() {
+            let cause = frame.edit_any_notes(|notes| notes.cause.clone());
+            write.fail(cause.map(Error::passed_on));
+        } else if matches!(frame.role, Role::Task(..)) && write.can_wait() {
+            frame.edit_notes(|notes| notes.unwound.push(write));
+        } else {
+            write.fail(None);
+        }
+    });
+}

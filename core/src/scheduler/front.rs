@@ -1,0 +1,189 @@
+//! The `Scheduler` trait: what a program does with any scheduler.
+
+use super::wait::{self, Terms};
+use super::{Link, Route, batch, context};
+use crate::scope::{self, Scope};
+use crate::task::body::{self, AsyncBody, Body, DeclaredAsync, FreeForm};
+use crate::task::{JoinHandle, Task, heap};
+use crate::value::{Buffers, View};
+use crate::{BoxError, Error};
+use alloc::{boxed::Box, sync::Arc};
+
+/// Runs tasks. Epochs decide when a task may run; a scheduler decides when and where it does.
+///
+/// Every method that admits a task returns its [`JoinHandle`], which can simply be dropped. They
+/// panic if the scheduler cannot run tasks of that domain.
+pub trait Scheduler {
+    /// The way to the backend. A type that wraps a scheduler or a
+    /// [`Port`](crate::backend::Port) forwards this, and gets every other method.
+    fn link(&self) -> Link<'_>;
+
+    /// The route that leads here.
+    fn route(&self) -> Route {
+        self.link().route()
+    }
+
+    /// Admits a declared task, which is queued once all of `buffers` are ready. `body` gets `&T`
+    /// for each read and `&mut T` for each write, and they are released when it returns.
+    ///
+    /// If it panics, the values that it writes fail. If a value that it needs has failed, it is
+    /// skipped and passes that failure on.
+    ///
+    /// # Panics
+    /// If `buffers` names one value twice, other than as reads of the same epoch.
+    #[inline]
+    #[track_caller]
+    fn submit<B, F, R>(&self, buffers: B, body: F) -> JoinHandle<R>
+    where
+        B: Buffers + 'static,
+        F: FnOnce(View<'_, B>) -> R + Send + 'static,
+        R: Send + 'static,
+    {
+        start(self.link(), buffers, body::infallible(body))
+    }
+
+    /// Like [`submit`](Self::submit), but an error that `body` returns fails the task.
+    #[inline]
+    #[track_caller]
+    fn try_submit<B, F, R>(&self, buffers: B, body: F) -> JoinHandle<R>
+    where
+        B: Buffers + 'static,
+        F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'static,
+        R: Send + 'static,
+    {
+        start(self.link(), buffers, body::fallible(body))
+    }
+
+    /// Like [`try_submit`](Self::try_submit), for an `async |views| { .. }` closure. The buffers
+    /// are held until its future ends.
+    #[track_caller]
+    fn submit_async<B, F, R>(&self, buffers: B, body: F) -> JoinHandle<R>
+    where
+        B: Buffers + 'static,
+        F: AsyncFnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'static,
+        F: for<'a> AsyncBody<View<'a, B>, R>,
+        R: Send + 'static,
+    {
+        start(self.link(), buffers, DeclaredAsync::<'static, B, F, R>::Waiting(Some(body)))
+    }
+
+    /// Admits a free-form task: any future, which awaits buffers as it goes.
+    ///
+    /// Its output is only a result, even if that is an `Err`. For an error that must not go
+    /// unnoticed, use `submit_async((), async |()| { .. })`.
+    #[inline]
+    #[track_caller]
+    fn spawn<F>(&self, future: F) -> JoinHandle<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        start(self.link(), (), FreeForm(future))
+    }
+
+    /// Admits a task that has not started: here, or on the route that it is bound to.
+    #[track_caller]
+    fn schedule<T>(&self, task: Task<T>) -> JoinHandle<T> {
+        task.schedule(self.link())
+    }
+
+    /// Lets `f` start tasks that borrow from the caller's stack, and blocks until their bodies,
+    /// captures and unclaimed results are destroyed.
+    ///
+    /// # Errors
+    /// If any of its tasks failed; [`Error::failures`] lists each distinct failure.
+    ///
+    /// # Panics
+    /// If `f` panics, once the tasks have ended. If the wait is a deadlock, once the tasks have
+    /// been cancelled; if they cannot be, the process aborts.
+    #[track_caller]
+    fn scope<'env, F, R>(&'env self, f: F) -> Result<R, Error>
+    where
+        F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
+    {
+        scope::run(self.link(), f)
+    }
+
+    /// Calls `f` once for each index below `count`, in parallel if the scheduler can, and blocks
+    /// until all calls have returned. `f` may borrow.
+    ///
+    /// # Panics
+    /// If an item panics, once the running ones have ended. Those not yet started may be skipped.
+    fn execute_batch(&self, count: usize, f: impl Fn(usize) + Sync) {
+        batch::execute(self.link(), count, &|indices| indices.for_each(&f));
+    }
+
+    /// Polls `future` on this thread until it is ready, with this as the current scheduler. It
+    /// waits for nothing else, and may be called from a task.
+    ///
+    /// # Panics
+    /// If the scheduler allows no more blocked waits, or finds that this one can never end.
+    #[track_caller]
+    fn block_on<F: IntoFuture>(&self, future: F) -> F::Output {
+        match wait::block_on(self.route(), Terms::user(None), future.into_future()) {
+            Ok(output) => output,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// Like [`block_on`](Self::block_on), but drops `future` after `timeout`. Pass `&mut future`
+    /// to keep it.
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) or [`WaitLimit`](crate::ErrorKind::WaitLimit).
+    #[cfg(feature = "std")]
+    #[track_caller]
+    fn block_on_timeout<F: IntoFuture>(
+        &self,
+        timeout: core::time::Duration,
+        future: F,
+    ) -> Result<F::Output, Error> {
+        wait::block_on(self.route(), Terms::user(Some(timeout)), future.into_future())
+    }
+
+    /// Blocks until this scheduler has nothing queued or running. It does not wait for batches, or
+    /// for tasks that are suspended on something outside.
+    ///
+    /// # Panics
+    /// If it is called from one of this scheduler's own tasks or batch items.
+    #[track_caller]
+    fn run_all(&self) {
+        assert!(
+            !context::is_inside(self.route()),
+            "run_all() was called from one of its scheduler's own tasks or batch items, so it \
+             would wait for itself; wait for a value or a handle instead"
+        );
+        self.link().with_backend(|backend| backend.map(|backend| backend.run_all()));
+    }
+}
+
+#[inline(always)]
+#[track_caller]
+fn start<B: Body + 'static>(link: Link<'_>, buffers: B::Buffers, body: B) -> JoinHandle<B::Output> {
+    // SAFETY: the body is `'static`, and so are its buffers and output. The task is new.
+    unsafe {
+        let handle = heap::create(buffers, body, None);
+        match handle.admit(link, |_| ()) {
+            Ok(()) => handle,
+            Err(refusal) => handle.refuse(refusal),
+        }
+    }
+}
+
+impl Scheduler for Route {
+    #[inline]
+    fn link(&self) -> Link<'_> {
+        Link::from(*self)
+    }
+}
+
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        impl<S: Scheduler + ?Sized> Scheduler for $pointer {
+            #[inline]
+            fn link(&self) -> Link<'_> {
+                S::link(self)
+            }
+        }
+    )*};
+}
+forward!(&S, Box<S>, Arc<S>);

@@ -1,0 +1,50 @@
+//! Stands in for `context` where there are no thread-locals: nothing is known about the caller.
+#![forbid(unsafe_code)]
+
+use super::Route;
+use crate::Error;
+use crate::task::RawTask;
+use crate::value::DroppedWrite;
+use core::panic::Location;
+
+#[inline]
+pub(crate) fn in_task<R>(
+    _: RawTask,
+    _: &'static Location<'static>,
+    _: Option<Route>,
+    f: impl FnOnce() -> R,
+) -> R {
+    f()
+}
+
+pub(crate) fn in_item<R>(_: Route, f: impl FnOnce() -> R) -> R {
+    f()
+}
+
+pub(crate) fn current() -> Option<Route> {
+    None
+}
+
+pub(crate) fn task_location() -> Option<&'static Location<'static>> {
+    None
+}
+
+pub(crate) fn task_domain() -> Option<super::Domain> {
+    None
+}
+
+pub(crate) fn is_inside(_: Route) -> bool {
+    false
+}
+
+pub(crate) fn note_cause(_: &Error) {}
+
+pub(crate) fn settle(_: Option<&Error>) {}
+
+pub(crate) fn deliver(error: Error) -> Error {
+    error.seen()
+}
+
+pub(crate) fn write_dropped(write: DroppedWrite) {
+    write.fail(None);
+}

@@ -1,0 +1,104 @@
+//! The owner of a backend, and the supply of targets for routes.
+
+use super::route::{GENERATION, Target, USER, Use, VACANT};
+use super::{Backend, Link, Route, Scheduler};
+use crate::sync::{AcqRel, AtomicUsize, Guarded, Relaxed, Release};
+use alloc::{boxed::Box, sync::Arc};
+use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicPtr, Ordering::Acquire};
+use core::{fmt, iter, ops::Deref};
+
+/// Makes a [`Backend`] a [`Scheduler`], and gives it a route. Once the port is dropped, tasks sent
+/// along the route are cancelled.
+pub struct Port<B: Backend> {
+    owner: Use,
+    backend: Arc<B>,
+}
+
+impl<B: Backend> Port<B> {
+    /// Makes the backend. The route that `make` gets leads to it once `make` has returned.
+    pub fn new(make: impl FnOnce(Route) -> B) -> Self {
+        let route = reserve_target();
+        let backend = Arc::new(make(route));
+        let erased: *const dyn Backend = Arc::into_raw(backend.clone());
+        // SAFETY: a reserved target has no users, so nobody reads its backend.
+        unsafe { route.target().backend.replace(NonNull::new(erased.cast_mut())) };
+        route.target().word.store(route.generation() + USER, Release);
+        Self { owner: Use(route), backend }
+    }
+}
+
+impl<B: Backend> Scheduler for Port<B> {
+    #[inline]
+    fn link(&self) -> Link<'_> {
+        Link::direct(self.owner.0, &*self.backend)
+    }
+}
+
+impl<B: Backend> Deref for Port<B> {
+    type Target = Arc<B>;
+
+    fn deref(&self) -> &Arc<B> {
+        &self.backend
+    }
+}
+
+impl<B: Backend> fmt::Debug for Port<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Port").field(&self.owner.0).finish()
+    }
+}
+
+/// The newest of all targets. The list only grows; adding to it pairs with reading it.
+static NEWEST: AtomicPtr<Target> = AtomicPtr::new(ptr::null_mut());
+
+fn targets() -> impl Iterator<Item = &'static Target> {
+    // SAFETY: targets are never freed, and `older` does not change once one is in the list.
+    unsafe { iter::successors(NEWEST.load(Acquire).as_ref(), |target| target.older.get()) }
+}
+
+/// A route to every backend that exists, and to some that do not.
+#[cfg(feature = "std")]
+pub(super) fn routes() -> impl Iterator<Item = Route> {
+    targets().map(|target| Route::new(target, target.word.load(Relaxed) & GENERATION))
+}
+
+fn reserve_target() -> Route {
+    let reserve = |target: &'static Target| {
+        let take = |word| (word & VACANT != 0).then_some(word & GENERATION);
+        let word = target.word.fetch_update(AcqRel, Relaxed, take).ok()?;
+        Some(Route::new(target, word & GENERATION))
+    };
+    targets().find_map(reserve).unwrap_or_else(|| {
+        let target: &'static Target = Box::leak(Box::new(Target {
+            word: AtomicUsize::new(0),
+            backend: Guarded::new(None),
+            older: Guarded::new(None),
+        }));
+        // loom's atomics do not outlive one run of a model, so its targets are not reused.
+        if !cfg!(loom) {
+            let _ = NEWEST.fetch_update(AcqRel, Acquire, |newest| {
+                // SAFETY: the target is ours until the update succeeds; others are never freed.
+                unsafe { target.older.replace(newest.as_ref()) };
+                Some(ptr::from_ref(target).cast_mut())
+            });
+        }
+        Route::new(target, 0)
+    })
+}
+
+/// Drops the backend, and frees its target for the next generation if there is one.
+///
+/// # Safety
+/// The caller has just given up the target's last count.
+#[cold]
+pub(super) unsafe fn vacate(route: Route) {
+    // SAFETY: with no count left nobody reads it, and `Port::new` made it from an `Arc`.
+    let backend = unsafe {
+        route.target().backend.replace(None).map(|backend| Arc::from_raw(backend.as_ptr()))
+    };
+    if route.generation() < GENERATION {
+        route.target().word.store((route.generation() + 1) | VACANT, Release);
+    }
+    crate::unwind::contain(|| drop(backend));
+}

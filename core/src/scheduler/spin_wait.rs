@@ -1,0 +1,111 @@
+//! Stands in for `wait` where there are no threads to put to sleep and no clock. A wait helps its
+//! own scheduler, and spins unless that backend has a better way to block.
+#![forbid(unsafe_code)]
+
+use super::signal::Signal;
+use super::{Help, Route};
+use crate::Error;
+use crate::task::reaper;
+use alloc::sync::Arc;
+use core::fmt;
+use core::panic::Location;
+use core::task::{Context, Poll, Waker};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    can_fail: bool,
+    location: &'static Location<'static>,
+}
+
+impl Terms {
+    #[track_caller]
+    pub(crate) fn user(_: Option<core::convert::Infallible>) -> Self {
+        Self { can_fail: true, location: Location::caller() }
+    }
+
+    pub(crate) fn insistent(self) -> Self {
+        Self { can_fail: false, ..self }
+    }
+}
+
+pub(crate) fn block_on<F: Future>(
+    route: Route,
+    terms: Terms,
+    future: F,
+) -> Result<F::Output, Error> {
+    let mut future = core::pin::pin!(future);
+    Signal::with(|signal| {
+        let (waker, wait) = (Waker::from(signal.clone()), Wait { signal, terms });
+        loop {
+            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                return Ok(output);
+            }
+            reaper::suspended(|| wait.run(route))?;
+        }
+    })
+}
+
+/// A wait in progress, as [`Backend::help`](super::Backend::help) sees it.
+pub struct Wait<'a> {
+    signal: &'a Arc<Signal>,
+    terms: Terms,
+}
+
+impl Wait<'_> {
+    /// A waker that makes the thread offer its help again.
+    pub fn nudge(&self) -> Waker {
+        self.signal.nudge_waker()
+    }
+
+    /// Where the wait was made.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.terms.location
+    }
+
+    /// Whether its caller can cope with being refused.
+    pub fn can_fail(&self) -> bool {
+        self.terms.can_fail
+    }
+
+    fn run(&self, route: Route) -> Result<(), Error> {
+        loop {
+            self.signal.clear_nudge();
+            route.with_backend(|backend| match backend {
+                Some(backend) if backend.help(self)? == Help::Ran => Ok(()),
+                Some(backend) => backend.wait(Blocking(self)),
+                None => Blocking(self).block(),
+            })?;
+            if self.signal.take_wake() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// A thread that is about to block, as [`Backend::wait`](super::Backend::wait) sees it.
+#[derive(Debug)]
+pub struct Blocking<'a>(&'a Wait<'a>);
+
+impl Blocking<'_> {
+    /// The wait that blocks.
+    pub fn wait(&self) -> &Wait<'_> {
+        self.0
+    }
+
+    /// Spins until the wait has something to do.
+    ///
+    /// # Errors
+    /// None without `std`.
+    pub fn block(self) -> Result<(), Error> {
+        while !self.0.signal.is_raised() {
+            core::hint::spin_loop();
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Wait<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Wait({})", self.location())
+    }
+}

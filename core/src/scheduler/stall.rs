@@ -1,0 +1,40 @@
+//! Telling a deadlock from a long wait: is anything in the process still moving?
+#![forbid(unsafe_code)]
+
+use super::port;
+use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+static ANNOUNCED: AtomicUsize = AtomicUsize::new(0);
+static ENDED: AtomicUsize = AtomicUsize::new(0);
+
+/// Announces that something outside every scheduler, such as a thread of your own, will wake a
+/// task or release a buffer. While one exists, no wait in the process is reported as a deadlock.
+#[derive(Debug)]
+#[must_use = "the announcement ends when this is dropped"]
+pub struct OutsideWake(());
+
+impl OutsideWake {
+    /// Makes the announcement.
+    pub fn announce() -> Self {
+        ANNOUNCED.fetch_add(1, SeqCst);
+        Self(())
+    }
+}
+
+impl Drop for OutsideWake {
+    fn drop(&mut self) {
+        ENDED.fetch_add(1, SeqCst);
+    }
+}
+
+/// `None` while anything is running or announced. Two equal marks mean that nothing ran between.
+pub(super) fn idle_mark() -> Option<u64> {
+    let ended = ENDED.load(SeqCst);
+    if ANNOUNCED.load(SeqCst) != ended {
+        return None;
+    }
+    port::routes().try_fold(ended as u64, |sum, route| {
+        let mark = route.with_backend(|backend| backend.map_or(Some(0), |it| it.idle_mark()))?;
+        Some(sum.wrapping_add(mark))
+    })
+}

@@ -1,0 +1,294 @@
+//! Blocking waits.
+//!
+//! A wait registers a waker and sleeps until that is woken. Until then it helps the backends that
+//! need this thread to run their tasks. Each time it is about to sleep it goes through the
+//! backends whose work is on this thread's stack, so that they can lend the thread's slot.
+
+use super::context::{self, Frame, Role};
+use super::signal::Signal;
+use super::{Help, Route, stall};
+use crate::task::reaper;
+use crate::{Error, ErrorKind};
+use alloc::{sync::Arc, vec::Vec};
+use core::cell::{Cell, RefCell};
+use core::fmt;
+use core::panic::Location;
+use core::task::{Context, Poll, Waker};
+use core::time::Duration;
+use std::time::Instant;
+
+type Site = &'static Location<'static>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    deadline: Option<Instant>,
+    helps: bool,
+    can_fail: bool,
+    location: Site,
+}
+
+impl Terms {
+    /// For a wait of the program's own. A timeout too long to represent is none.
+    #[track_caller]
+    pub(crate) fn user(timeout: Option<Duration>) -> Self {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        Self { deadline, helps: true, can_fail: true, location: Location::caller() }
+    }
+
+    /// For a wait whose caller has no way to go on without it.
+    pub(crate) fn insistent(self) -> Self {
+        Self { can_fail: false, ..self }
+    }
+}
+
+crate::sync::local! {
+    static HELPED: RefCell<Vec<Route>> = RefCell::new(Vec::new());
+}
+
+/// Makes every later wait on this thread call that backend's [`help`](super::Backend::help).
+pub fn help_on_this_thread(route: Route) {
+    let _ = HELPED.try_with(|helped| {
+        let mut helped = helped.borrow_mut();
+        if !helped.contains(&route) {
+            helped.retain(|route| route.is_alive());
+            helped.push(route);
+        }
+    });
+}
+
+/// A backend's own blocking wait. It lends the thread's slots, runs no task, and is exempt from
+/// limits on blocked waits.
+///
+/// `register` arranges for the waker to be woken, and only then tests what is awaited, so that no
+/// wake is lost. It is called again after each wake, until it returns true.
+///
+/// # Errors
+/// [`TimedOut`](ErrorKind::TimedOut) at the deadline. [`Deadlock`](ErrorKind::Deadlock) at once if
+/// `register` is a bare predicate: it returned false and kept no waker.
+#[track_caller]
+pub fn wait_until(
+    deadline: Option<Instant>,
+    mut register: impl FnMut(&Waker) -> bool,
+) -> Result<(), Error> {
+    let terms = Terms { deadline, helps: false, can_fail: false, location: Location::caller() };
+    Signal::with(|signal| {
+        let waker = Waker::from(signal.clone());
+        while !register(&waker) {
+            // A waker is raised before it is dropped, so the count must be read first.
+            let unregistered = Arc::strong_count(signal) == 2;
+            core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
+            if !cfg!(loom) && unregistered && !signal.is_woken() {
+                let why = "its condition does not hold, and it registered for no wake";
+                return Err(Error::new(ErrorKind::Deadlock, terms.location, why));
+            }
+            for_wake(signal, terms)?;
+        }
+        Ok(())
+    })
+}
+
+/// Returns `Ok` only after `register` has returned true.
+pub(crate) fn until(terms: Terms, mut register: impl FnMut(&Waker) -> bool) -> Result<(), Error> {
+    Signal::with(|signal| {
+        let waker = Waker::from(signal.clone());
+        while !register(&waker) {
+            for_wake(signal, terms)?;
+        }
+        Ok(())
+    })
+}
+
+pub(crate) fn block_on<F: Future>(
+    route: Route,
+    terms: Terms,
+    future: F,
+) -> Result<F::Output, Error> {
+    context::in_frame(Some(route), Role::BlockOn, || {
+        let mut future = core::pin::pin!(future);
+        let mut output = Poll::Pending;
+        until(terms, |waker| {
+            output = future.as_mut().poll(&mut Context::from_waker(waker));
+            context::settle(None);
+            output.is_ready()
+        })?;
+        let Poll::Ready(output) = output else { unreachable!("the wait ended with the future") };
+        Ok(output)
+    })
+}
+
+/// A deadlock is a bug rather than a result, so it panics.
+#[track_caller]
+pub(crate) fn unless_deadlocked<T>(outcome: Result<T, Error>) -> Result<T, Error> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Deadlock => panic!("{error}"),
+        outcome => outcome,
+    }
+}
+
+/// Waits for one wake of `signal`.
+fn for_wake(signal: &Arc<Signal>, terms: Terms) -> Result<(), Error> {
+    context::before_wait();
+    let wait = Wait { signal, terms, current: context::current(), stalled: Cell::new(false) };
+    let role = Role::Wait(Arc::as_ptr(signal), terms.location);
+    reaper::suspended(|| context::in_frame(None, role, || wait.run()))
+}
+
+/// A wait in progress, as [`Backend::help`](super::Backend::help) sees it.
+pub struct Wait<'a> {
+    signal: &'a Arc<Signal>,
+    terms: Terms,
+    current: Option<Route>,
+    stalled: Cell<bool>,
+}
+
+impl Wait<'_> {
+    /// A waker that makes the thread offer its help again.
+    pub fn nudge(&self) -> Waker {
+        self.signal.nudge_waker()
+    }
+
+    /// Where the wait was made.
+    pub fn location(&self) -> Site {
+        self.terms.location
+    }
+
+    /// The scheduler that was current there, unless that is the default one.
+    pub fn scheduler(&self) -> Option<Route> {
+        self.current
+    }
+
+    /// Whether its caller can cope with being refused.
+    pub fn can_fail(&self) -> bool {
+        self.terms.can_fail
+    }
+
+    /// Whether nothing in the process has run for as long as [`Help::Watch`] asked.
+    pub fn has_stalled(&self) -> bool {
+        self.stalled.get()
+    }
+
+    /// How many waits are on this thread's stack, this one included.
+    pub fn depth(&self) -> usize {
+        let mut depth = 0;
+        context::find(|frame| {
+            depth += usize::from(matches!(frame.role, Role::Wait(..)));
+            None::<()>
+        });
+        depth
+    }
+
+    /// A wait further down this thread's stack that has been woken, but cannot return.
+    pub fn buried(&self) -> Option<Site> {
+        context::find(|frame| match frame.role {
+            Role::Wait(signal, location) if signal != Arc::as_ptr(self.signal) => {
+                // SAFETY: the signal outlives its frame.
+                unsafe { &*signal }.is_woken().then_some(location)
+            }
+            _ => None,
+        })
+    }
+
+    fn run(&self) -> Result<(), Error> {
+        loop {
+            let expired = self.terms.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            self.signal.clear_nudge();
+            // Even a wait that is woken already gives the others a turn, and one that has
+            // expired ends though it keeps being woken.
+            let help = if self.terms.helps { self.help_each()? } else { Help::Idle };
+            if expired {
+                let advice = "what it waits for has not happened yet";
+                return Err(Error::new(ErrorKind::TimedOut, self.terms.location, advice));
+            }
+            self.stalled.set(false);
+            if help != Help::Ran && !self.signal.is_raised() {
+                let watch = if let Help::Watch(period) = help { Some(period) } else { None };
+                context::innermost(|frames| Blocking { wait: self, watch, frames }.block())?;
+            }
+            if self.signal.take_wake() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Gives each backend one turn.
+    fn help_each(&self) -> Result<Help, Error> {
+        let helped = |index| HELPED.try_with(|helped| helped.borrow().get(index).copied()).ok()?;
+        let others = (0..).map_while(helped).filter(|&route| Some(route) != self.current);
+        let mut all = Help::Idle;
+        for route in self.current.into_iter().chain(others) {
+            let help = route.with_backend(|it| it.map_or(Ok(Help::Idle), |it| it.help(self)))?;
+            all = match (all, help) {
+                (Help::Ran, _) | (_, Help::Ran) => Help::Ran,
+                (Help::Watch(a), Help::Watch(b)) => Help::Watch(a.max(b)),
+                (Help::Idle, other) | (other, Help::Idle) => other,
+            };
+            if all == Help::Ran {
+                self.stalled.set(false);
+            }
+            if self.signal.is_woken() {
+                break;
+            }
+        }
+        Ok(all)
+    }
+
+    fn sleep(&self, watch: Option<Duration>) {
+        let Some(period) = watch.filter(|_| self.terms.deadline.is_none()) else {
+            return self.signal.sleep(self.terms.deadline);
+        };
+        let mut before = stall::idle_mark();
+        while !self.stalled.get() {
+            self.signal.sleep(Instant::now().checked_add(period));
+            let after = stall::idle_mark();
+            if self.signal.is_raised() {
+                return;
+            }
+            self.stalled.set(before.is_some() && before == after);
+            before = after;
+        }
+    }
+}
+
+/// A thread that is about to block, as [`Backend::wait`](super::Backend::wait) sees it.
+pub struct Blocking<'a> {
+    wait: &'a Wait<'a>,
+    watch: Option<Duration>,
+    /// Those whose backends have yet to be told.
+    frames: Option<&'a Frame>,
+}
+
+impl Blocking<'_> {
+    /// The wait that blocks.
+    pub fn wait(&self) -> &Wait<'_> {
+        self.wait
+    }
+
+    /// Blocks until the wait has something to do.
+    ///
+    /// # Errors
+    /// If another backend whose work is on this thread's stack refuses the wait.
+    pub fn block(self) -> Result<(), Error> {
+        let mut frames = core::iter::successors(self.frames, |frame| frame.outer());
+        let Some(route) = frames.find_map(|frame| frame.route) else {
+            self.wait.sleep(self.watch);
+            return Ok(());
+        };
+        let frames = frames.find(|frame| frame.route.is_some_and(|other| other != route));
+        route.with_backend(|backend| match backend {
+            Some(backend) => backend.wait(Blocking { frames, ..self }),
+            None => Blocking { frames, ..self }.block(),
+        })
+    }
+}
+
+impl fmt::Debug for Wait<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Wait({})", self.location())
+    }
+}
+
+impl fmt::Debug for Blocking<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Blocking({})", self.wait.location())
+    }
+}

@@ -1,0 +1,235 @@
+//! What a scope knows of its tasks: how many are alive, which they are, and how they failed.
+//!
+//! None of it depends on a handle or buffer being dropped, so leaking those is safe.
+
+use crate::scheduler::Route;
+use crate::scheduler::wait::{self, Terms};
+use crate::stack::{Linked, List, Next, Stack};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed};
+use crate::task::{Reason, TaskRef};
+use crate::waker_slot::{FIRED, WakerSlot};
+use crate::{Error, ErrorKind, block, unwind};
+use alloc::{collections::BTreeSet, sync::Arc, vec::Vec};
+use core::future::poll_fn;
+use core::panic::Location;
+use core::ptr::NonNull;
+use core::task::Poll;
+
+/// The list is swept of spent tasks after this many more than survived the last sweep.
+const SWEEP_AFTER: usize = if cfg!(loom) { 2 } else { 64 };
+
+pub(crate) struct Members {
+    /// Live tasks, and one for the scope until it waits. Its updates pair with each other.
+    alive: AtomicUsize,
+    /// Set by the scope before it gives up its count, and taken by whoever gives up the last.
+    all_gone: Guarded<Option<Arc<Latch>>>,
+    tasks: Bag<TaskRef>,
+    /// These two only save work, so they are Relaxed.
+    until_sweep: AtomicUsize,
+    last_failure: AtomicUsize,
+    failures: Bag<Error>,
+}
+
+// SAFETY: `alive` guards `all_gone`, and the rest is atomic.
+unsafe impl Sync for Members {}
+
+/// A task's count in its scope.
+pub(crate) struct Member(NonNull<Members>);
+
+impl Member {
+    /// # Safety
+    /// The task has not left.
+    #[cold]
+    pub(crate) unsafe fn record(&self, error: &Error) {
+        // SAFETY: the scope waits for the task to leave.
+        let members = unsafe { self.0.as_ref() };
+        // One failure often passes through many tasks. The bag keeps its identity from reuse.
+        if members.last_failure.swap(error.identity(), Relaxed) != error.identity() {
+            members.failures.add(error.clone());
+        }
+    }
+
+    /// The scope may be gone before this returns.
+    ///
+    /// # Safety
+    /// It is called once.
+    #[inline]
+    pub(crate) unsafe fn leave(&self) {
+        // SAFETY: only the last to leave goes on, and the scope waits until that one sets the latch.
+        unsafe {
+            if self.0.as_ref().alive.fetch_sub(1, AcqRel) == 1 {
+                self.0.as_ref().all_gone.replace(None).expect("the scope is waiting").set();
+            }
+        }
+    }
+}
+
+impl Members {
+    pub(super) fn new() -> Self {
+        Self {
+            alive: AtomicUsize::new(1),
+            all_gone: Guarded::new(None),
+            tasks: Bag(Stack::new()),
+            until_sweep: AtomicUsize::new(SWEEP_AFTER),
+            last_failure: AtomicUsize::new(0),
+            failures: Bag(Stack::new()),
+        }
+    }
+
+    /// Only the scope's closure and what it has started can call this, so the count is not zero.
+    #[inline]
+    pub(crate) fn join(&self) -> Member {
+        self.alive.fetch_add(1, Relaxed);
+        Member(self.into())
+    }
+
+    #[inline]
+    pub(super) fn list(&self, task: TaskRef) {
+        self.tasks.add(task);
+        if self.until_sweep.fetch_sub(1, Relaxed) == 1 {
+            let kept = self.tasks.retain(|task| !task.is_spent());
+            self.until_sweep.store(kept + SWEEP_AFTER, Relaxed);
+        }
+    }
+
+    /// Returns once every body and unclaimed result is destroyed, and never unwinds. If the wait
+    /// failed, the tasks were cancelled, and this gives the reason.
+    #[track_caller]
+    pub(super) fn end(&self, route: Route) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        // The destructor of a result can start more tasks.
+        loop {
+            outcome = outcome.and(self.wait_for_all(route));
+            let mut any = false;
+            for task in self.tasks.take() {
+                any = true;
+                // SAFETY: the scope still lasts, and this reference is ours.
+                unsafe { task.discard_result() };
+            }
+            if !any {
+                return outcome;
+            }
+        }
+    }
+
+    #[track_caller]
+    fn wait_for_all(&self, route: Route) -> Result<(), Error> {
+        // Acquire pairs with `leave`.
+        if self.alive.load(Acquire) == 1 {
+            return Ok(());
+        }
+        let latch = Arc::new(Latch { word: AtomicUsize::new(0), slot: WakerSlot::new() });
+        // SAFETY: nobody reads it while we have our count, which we then give up once.
+        unsafe {
+            self.all_gone.replace(Some(latch.clone()));
+            Member(self.into()).leave();
+        }
+        let terms = Terms::user(None);
+        let outcome = latch.wait(route, terms);
+        if outcome.is_err() {
+            self.tasks.retain(|task| {
+                task.cancel(Reason::Requested);
+                true
+            });
+            if let Err(error) = latch.wait(route, terms.insistent()) {
+                unwind::abort(format_args!(
+                    "a scope can neither wait for its tasks nor cancel them: {error}"
+                ));
+            }
+        }
+        self.alive.store(1, Relaxed);
+        outcome
+    }
+
+    /// Each distinct failure, oldest first.
+    pub(super) fn take_failures(&self) -> Vec<Error> {
+        let mut seen = BTreeSet::new();
+        self.failures.take().filter(|error| seen.insert(error.identity())).collect()
+    }
+}
+
+struct Latch {
+    word: AtomicUsize,
+    slot: WakerSlot,
+}
+
+// SAFETY: `word` guards `slot`.
+unsafe impl Sync for Latch {}
+
+impl Latch {
+    fn set(&self) {
+        // SAFETY: this is the update that `fired` asks for.
+        if let Some(waker) = unsafe { self.slot.fired(self.word.fetch_or(FIRED, AcqRel)) } {
+            waker.wake();
+        }
+    }
+
+    /// Only the scope calls this. It does not unwind.
+    #[track_caller]
+    fn wait(&self, route: Route, terms: Terms) -> Result<(), Error> {
+        let set = poll_fn(|cx| {
+            // SAFETY: `word` guards the slot, and the scope is its only waiter.
+            if unsafe { self.slot.arm(&self.word, cx.waker()) } {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
+        });
+        let location = Location::caller();
+        unwind::catch(|| wait::block_on(route, terms, set))
+            .unwrap_or_else(|panic| Err(panic.into_error(ErrorKind::CleanUpPanicked, location)))
+    }
+}
+
+/// A lock-free collection of owned items.
+struct Bag<T>(Stack<Item<T>>);
+
+struct Item<T> {
+    next: Next<Self>,
+    value: T,
+}
+
+impl<T> Linked for Item<T> {
+    fn next(&self) -> &Next<Self> {
+        &self.next
+    }
+}
+
+impl<T> Bag<T> {
+    fn add(&self, value: T) {
+        // SAFETY: the item is new, and is freed only after it has been popped.
+        unsafe { self.0.push(block::boxed(Item { next: Guarded::new(None), value })) }
+    }
+
+    /// Empties the bag, oldest first.
+    fn take(&self) -> impl Iterator<Item = T> {
+        let mut items = self.0.take_all().reversed();
+        core::iter::from_fn(move || {
+            let item = items.pop()?;
+            // SAFETY: `add` made the block, and popping it made it ours.
+            unsafe {
+                let value = item.read().value;
+                block::free(item);
+                Some(value)
+            }
+        })
+    }
+
+    /// Returns how many it kept.
+    fn retain(&self, mut keep: impl FnMut(&T) -> bool) -> usize {
+        let (mut items, mut kept, mut count) = (self.0.take_all(), List::EMPTY, 0);
+        while let Some(item) = items.pop() {
+            // SAFETY: `add` made the block, and popping it made it ours.
+            unsafe {
+                if keep(&item.as_ref().value) {
+                    kept.push(item);
+                    count += 1;
+                } else {
+                    block::destroy(item);
+                }
+            }
+        }
+        self.0.push_all(kept);
+        count
+    }
+}

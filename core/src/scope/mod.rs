@@ -1,0 +1,148 @@
+//! Tasks that borrow from their caller's stack.
+
+mod members;
+
+pub(crate) use members::{Member, Members};
+
+use crate::scheduler::Link;
+use crate::task::body::{self, AsyncBody, Body, DeclaredAsync, FreeForm};
+use crate::task::{JoinHandle, heap};
+use crate::value::{Buffers, View};
+use crate::{BoxError, Error, ErrorKind, unwind};
+use core::fmt;
+use core::marker::PhantomData;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+/// Starts tasks that may borrow whatever outlives the call of
+/// [`Scheduler::scope`](crate::Scheduler::scope). Its tasks can use it to start more.
+///
+/// Each method is like the [`Scheduler`](crate::Scheduler) method of the same name.
+pub struct Scope<'scope, 'env: 'scope> {
+    link: Link<'env>,
+    members: Members,
+    invariant: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+#[track_caller]
+pub(crate) fn run<'env, F, R>(link: Link<'env>, f: F) -> Result<R, Error>
+where
+    F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
+{
+    let scope = Scope { link, members: Members::new(), invariant: PhantomData };
+    let output = unwind::catch(|| f(&scope));
+    let waited = scope.members.end(link.route());
+    let failures = scope.members.take_failures();
+    match (output, waited) {
+        (Err(panic), _) => panic.resume(),
+        (_, Err(error)) if error.kind() == ErrorKind::Deadlock => panic!("{error}"),
+        (Ok(output), waited) => {
+            let all: alloc::vec::Vec<_> = waited.err().into_iter().chain(failures).collect();
+            Error::all_of(&all)
+                .map_or(Ok(output), |error| Err(crate::scheduler::context::deliver(error)))
+        }
+    }
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Admits a declared task.
+    #[track_caller]
+    pub fn submit<B, F, R>(&'scope self, buffers: B, body: F) -> ScopedJoinHandle<'scope, R>
+    where
+        B: Buffers + 'scope,
+        F: FnOnce(View<'_, B>) -> R + Send + 'scope,
+        R: Send + 'scope,
+    {
+        self.start(buffers, body::infallible(body))
+    }
+
+    /// Admits a declared task that can return an error.
+    #[track_caller]
+    pub fn try_submit<B, F, R>(&'scope self, buffers: B, body: F) -> ScopedJoinHandle<'scope, R>
+    where
+        B: Buffers + 'scope,
+        F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'scope,
+        R: Send + 'scope,
+    {
+        self.start(buffers, body::fallible(body))
+    }
+
+    /// Admits a declared task with an async body that can return an error.
+    #[track_caller]
+    pub fn submit_async<B, F, R>(&'scope self, buffers: B, body: F) -> ScopedJoinHandle<'scope, R>
+    where
+        B: Buffers + 'scope,
+        F: AsyncFnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'scope,
+        F: for<'a> AsyncBody<View<'a, B>, R>,
+        R: Send + 'scope,
+    {
+        self.start(buffers, DeclaredAsync::<'scope, B, F, R>::Waiting(Some(body)))
+    }
+
+    /// Admits a free-form task.
+    #[track_caller]
+    pub fn spawn<F>(&'scope self, future: F) -> ScopedJoinHandle<'scope, F::Output>
+    where
+        F: Future<Output: Send + 'scope> + Send + 'scope,
+    {
+        self.start((), FreeForm(future))
+    }
+
+    #[inline]
+    #[track_caller]
+    fn start<B: Body + 'scope>(
+        &'scope self,
+        buffers: B::Buffers,
+        body: B,
+    ) -> ScopedJoinHandle<'scope, B::Output> {
+        // SAFETY: `Members::end` destroys the body and the result before `'scope` ends. The task
+        // is new.
+        let handle = unsafe {
+            let handle = heap::create(buffers, body, Some(&self.members));
+            // If the backend's `accepts` panics, the dropped handle cancels the task.
+            match handle.admit(self.link, |task| self.members.list(task.clone())) {
+                Ok(()) => handle,
+                Err(refusal) => handle.refuse(refusal),
+            }
+        };
+        ScopedJoinHandle { handle, scope: PhantomData }
+    }
+}
+
+/// A [`JoinHandle`] that cannot leave its scope.
+pub struct ScopedJoinHandle<'scope, T> {
+    handle: JoinHandle<T>,
+    scope: PhantomData<&'scope ()>,
+}
+
+impl<T> ScopedJoinHandle<'_, T> {
+    /// See [`JoinHandle::cancel`]. The scope reports the cancellation among its failures.
+    pub fn cancel(&self) {
+        self.handle.cancel();
+    }
+
+    /// See [`JoinHandle::is_finished`].
+    pub fn is_finished(&self) -> bool {
+        self.handle.is_finished()
+    }
+}
+
+impl<T> Future for ScopedJoinHandle<'_, T> {
+    type Output = Result<T, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.handle).poll(cx)
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Scope").field(&self.link.route()).finish()
+    }
+}
+
+impl<T> fmt::Debug for ScopedJoinHandle<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.handle.fmt(f)
+    }
+}

@@ -1,0 +1,79 @@
+//! Atomics, cells and thread-locals, swapped for loom's under `--cfg loom` so that the models
+//! check the code that ships.
+
+pub(crate) use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+#[cfg(not(loom))]
+pub(crate) use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+#[cfg(loom)]
+pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+
+#[cfg(not(loom))]
+use core::cell::UnsafeCell;
+#[cfg(loom)]
+use loom::cell::UnsafeCell;
+
+/// A field that some protocol hands from thread to thread. loom checks that it does.
+///
+/// # Safety
+/// Every method requires that nothing else writes the field meanwhile; those that write also
+/// require that nothing else reads it.
+pub(crate) struct Guarded<T>(UnsafeCell<T>);
+
+impl<T> Guarded<T> {
+    #[inline]
+    pub(crate) fn new(value: T) -> Self {
+        Self(UnsafeCell::new(value))
+    }
+
+    #[inline]
+    pub(crate) unsafe fn with<R>(&self, f: impl FnOnce(&T) -> R) -> R {
+        #[cfg(loom)]
+        // SAFETY: the caller excludes writers.
+        return self.0.with(|value| f(unsafe { &*value }));
+        #[cfg(not(loom))]
+        // SAFETY: the caller excludes writers.
+        f(unsafe { &*self.0.get() })
+    }
+
+    #[inline]
+    pub(crate) unsafe fn replace(&self, value: T) -> T {
+        #[cfg(loom)]
+        // SAFETY: the caller has exclusive access.
+        return self.0.with_mut(|place| unsafe { place.replace(value) });
+        #[cfg(not(loom))]
+        // SAFETY: the caller has exclusive access.
+        unsafe {
+            self.0.get().replace(value)
+        }
+    }
+
+    #[inline]
+    pub(crate) unsafe fn get(&self) -> T
+    where
+        T: Copy,
+    {
+        // SAFETY: the caller excludes writers.
+        unsafe { self.with(|value| *value) }
+    }
+}
+
+/// Declares a thread-local with a constant initialiser, a syntax that loom lacks.
+#[cfg(feature = "std")]
+macro_rules! local {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $init:expr;) => {
+        #[cfg(not(loom))]
+        std::thread_local!($(#[$doc])* static $name: $type = const { $init });
+        #[cfg(loom)]
+        loom::thread_local!($(#[$doc])* static $name: $type = $init);
+    };
+}
+#[cfg(feature = "std")]
+pub(crate) use local;
+
+/// Ends the process before a count that only leaks can raise this far wraps around.
+#[inline]
+pub(crate) fn check_count(count: usize) {
+    if count > isize::MAX as usize {
+        crate::unwind::abort(format_args!("a reference count overflowed"));
+    }
+}

@@ -1,0 +1,153 @@
+//! The kinds of task body: a future, a closure over views, and an async closure over views.
+
+use crate::value::{Buffers, Inputs, View};
+use crate::{BoxError, Error};
+use core::marker::PhantomData;
+use core::panic::Location;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+/// Why a body gave no result.
+pub(crate) enum Failure {
+    /// An input had failed before, or is empty.
+    Input(Error),
+    Returned(BoxError),
+}
+
+type Site = &'static Location<'static>;
+
+pub(crate) trait Body: Send {
+    type Buffers: Buffers;
+    type Output: Send;
+
+    /// # Safety
+    /// Every input's turn has come. They are the same each time, and stay held until the body is
+    /// dropped. The body is not polled again once it is ready or has panicked.
+    unsafe fn poll(
+        self: Pin<&mut Self>,
+        inputs: &Inputs<Self::Buffers>,
+        location: Site,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Self::Output, Failure>>;
+}
+
+/// A future that awaits its buffers as it goes.
+pub(crate) struct FreeForm<F>(pub(crate) F);
+
+impl<F: Future<Output: Send> + Send> Body for FreeForm<F> {
+    type Buffers = ();
+    type Output = F::Output;
+
+    #[inline]
+    unsafe fn poll(
+        self: Pin<&mut Self>,
+        _: &(),
+        _: Site,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<F::Output, Failure>> {
+        // SAFETY: the future is pinned whenever its wrapper is.
+        unsafe { self.map_unchecked_mut(|body| &mut body.0) }.poll(cx).map(Ok)
+    }
+}
+
+/// A closure that is called once all of its buffers are ready.
+pub(crate) struct Declared<B, F>(Option<F>, PhantomData<fn(B)>);
+
+/// The closure is never pinned.
+impl<B, F> Unpin for Declared<B, F> {}
+
+pub(crate) fn fallible<B, F, R>(body: F) -> Declared<B, F>
+where
+    B: Buffers,
+    F: FnOnce(View<'_, B>) -> Result<R, BoxError>,
+{
+    Declared(Some(body), PhantomData)
+}
+
+pub(crate) fn infallible<B: Buffers, R: Send>(
+    body: impl FnOnce(View<'_, B>) -> R + Send,
+) -> impl Body<Buffers = B, Output = R> {
+    fallible::<B, _, R>(move |views| Ok(body(views)))
+}
+
+impl<B, F, R> Body for Declared<B, F>
+where
+    B: Buffers,
+    F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send,
+    R: Send,
+{
+    type Buffers = B;
+    type Output = R;
+
+    #[inline]
+    unsafe fn poll(
+        mut self: Pin<&mut Self>,
+        inputs: &Inputs<B>,
+        location: Site,
+        _: &mut Context<'_>,
+    ) -> Poll<Result<R, Failure>> {
+        // SAFETY: the inputs are ready, this is the only poll, and the closure cannot keep views.
+        let views =
+            unsafe { crate::value::views::<B>(inputs, location) }.map_err(Failure::Input)?;
+        let body = self.0.take().expect("a declared task runs once");
+        Poll::Ready(body(views).map_err(Failure::Returned))
+    }
+}
+
+/// An async closure whose future is `Send`, which `AsyncFnOnce + Send` alone does not promise.
+///
+/// Every such closure implements this.
+pub trait AsyncBody<Views, R>: FnOnce(Views) -> Self::Future {
+    /// What calling the closure returns.
+    type Future: Future<Output = Result<R, BoxError>> + Send;
+}
+
+impl<F, Views, Fut, R> AsyncBody<Views, R> for F
+where
+    F: FnOnce(Views) -> Fut,
+    Fut: Future<Output = Result<R, BoxError>> + Send,
+{
+    type Future = Fut;
+}
+
+/// An async closure that is called once all of its buffers are ready, and keeps them to its end.
+///
+/// The future's views claim to live for `'a`. They do not, but a closure that works for every
+/// lifetime cannot tell.
+pub(crate) enum DeclaredAsync<'a, B, F, R>
+where
+    B: Buffers + 'a,
+    F: AsyncBody<View<'a, B>, R>,
+{
+    Waiting(Option<F>),
+    Started(F::Future),
+}
+
+impl<'a, B, F, R> Body for DeclaredAsync<'a, B, F, R>
+where
+    B: Buffers + 'a,
+    F: for<'any> AsyncBody<View<'any, B>, R> + Send,
+    R: Send,
+{
+    type Buffers = B;
+    type Output = R;
+
+    unsafe fn poll(
+        self: Pin<&mut Self>,
+        inputs: &Inputs<B>,
+        location: Site,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<R, Failure>> {
+        // SAFETY: only the future is pinned, and it is never moved.
+        let this = unsafe { self.get_unchecked_mut() };
+        if let Self::Waiting(body) = this {
+            // SAFETY: the inputs are ready, and are held until the future is dropped.
+            let views: View<'a, B> =
+                unsafe { crate::value::views::<B>(inputs, location) }.map_err(Failure::Input)?;
+            *this = Self::Started(body.take().expect("a declared task starts once")(views));
+        }
+        let Self::Started(future) = this else { unreachable!("it was started above") };
+        // SAFETY: as above.
+        unsafe { Pin::new_unchecked(future) }.poll(cx).map_err(Failure::Returned)
+    }
+}

@@ -1,0 +1,138 @@
+//! What every task starts with, wherever it is stored, and the untyped pointer to it.
+
+use super::state::{Dropped, Reason, State};
+use super::{Released, Runnable, reaper};
+use crate::scheduler::{AtomicRoute, Domain, Route};
+use crate::stack::{Linked, Next};
+use crate::sync::{AcqRel, Acquire, AtomicU32, Guarded};
+use core::panic::Location;
+use core::ptr::NonNull;
+use core::task::Poll;
+
+#[repr(C)]
+pub(crate) struct Header {
+    pub(super) state: State,
+    /// Declared inputs whose turn has not come.
+    pub(super) unready: AtomicU32,
+    pub(super) domain: Domain,
+    pub(super) next: Next<Header>,
+    /// A pointer, since a heap task's table goes on past this part.
+    pub(super) vtable: NonNull<TaskVTable>,
+    /// Where the next wake sends the task.
+    pub(super) route: AtomicRoute,
+    /// Where the latest wake sent it, which differs if it has been rerouted since.
+    pub(super) queued_on: Guarded<Option<Route>>,
+    pub(super) location: &'static Location<'static>,
+}
+
+#[cfg(all(not(loom), target_pointer_width = "64"))]
+static_assertions::assert_eq_size!(Header, [usize; 7]);
+
+/// The seam between the task protocol and a task's storage.
+pub(super) struct TaskVTable {
+    /// Runs the body. If it ends, releases its buffers and sets `DONE`.
+    /// The caller holds `RUNNING`.
+    pub(super) poll: unsafe fn(RawTask, &mut Released) -> Poll<()>,
+    /// Ends the task in the same way without running it.
+    pub(super) cancel: unsafe fn(RawTask, Reason, &mut Released),
+    /// Gives up the storage of a task that has ended.
+    pub(super) free: unsafe fn(RawTask),
+}
+
+impl Header {
+    #[inline]
+    pub(super) fn new(vtable: NonNull<TaskVTable>, location: &'static Location<'static>) -> Self {
+        Self {
+            state: State::with_handle(),
+            unready: AtomicU32::new(0),
+            domain: Domain::Host,
+            next: Guarded::new(None),
+            vtable,
+            route: AtomicRoute::unset(),
+            queued_on: Guarded::new(None),
+            location,
+        }
+    }
+
+    #[inline]
+    pub(super) fn vtable(&self) -> &TaskVTable {
+        // SAFETY: vtables are constants.
+        unsafe { self.vtable.as_ref() }
+    }
+}
+
+impl Linked for Header {
+    #[inline]
+    fn next(&self) -> &Next<Self> {
+        &self.next
+    }
+}
+
+/// A pointer to a task, which owns nothing.
+///
+/// # Safety
+/// The unsafe methods require that the caller holds a reference to the task. Those that give it
+/// up take `self` by value and say so; another thread may free the task before they return.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct RawTask(pub(super) NonNull<Header>);
+
+impl RawTask {
+    #[inline]
+    pub(super) unsafe fn header<'a>(self) -> &'a Header {
+        // SAFETY: the caller's reference keeps the task alive.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) unsafe fn domain(self) -> Domain {
+        // SAFETY: passed on from the caller.
+        unsafe { self.header().domain }
+    }
+
+    /// Gives up the caller's reference.
+    #[inline]
+    pub(super) unsafe fn release(self) {
+        // SAFETY: each arm does what its outcome allows.
+        unsafe {
+            match self.header().state.drop_reference() {
+                Dropped::Shared => {}
+                Dropped::Last => (self.header().vtable().free)(self),
+                Dropped::Forgotten => reaper::destroy(self),
+            }
+        }
+    }
+
+    /// Wakes the task, and gives up the caller's reference.
+    #[inline]
+    pub(super) unsafe fn wake(self) -> Option<Runnable> {
+        // SAFETY: the reference becomes the `Runnable`'s or is released.
+        unsafe {
+            if self.header().state.wake() {
+                return Some(Runnable::new(self));
+            }
+            self.release();
+        }
+        None
+    }
+
+    /// Counts `count` inputs as ready. The last ones give up the inputs' reference.
+    #[inline]
+    pub(crate) unsafe fn inputs_ready(self, count: u32) -> Option<Runnable> {
+        // SAFETY: the inputs' reference lasts until the last of them is counted.
+        unsafe {
+            let unready = &self.header().unready;
+            // These pair with each other, so the body sees what came before each of its inputs.
+            let last = unready.load(Acquire) == count || unready.fetch_sub(count, AcqRel) == count;
+            if last { self.wake() } else { None }
+        }
+    }
+
+    pub(super) unsafe fn cancel(self, reason: Reason) {
+        // SAFETY: a successful claim comes with a reference for the reaper.
+        unsafe {
+            if self.header().state.cancel(reason) {
+                reaper::destroy(self);
+            }
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! A task on the heap: one block with the header, the inputs, and the body or its result.
+
+use super::body::{Body, Failure};
+use super::header::{Header, TaskVTable};
+use super::state::Reason;
+use super::{JoinHandle, RawTask, Released, Runnable, waker};
+use crate::scheduler::context;
+use crate::scope::Member;
+use crate::value::{self, Declare, Inputs};
+use crate::waker_slot::WakerSlot;
+use crate::{Error, ErrorKind, block, unwind};
+use core::mem::{self, ManuallyDrop};
+use core::panic::Location;
+use core::pin::Pin;
+use core::ptr::NonNull;
+use core::task::{Context, Poll};
+
+/// The part of a heap task that does not depend on its types.
+#[repr(C)]
+pub(super) struct Joinable {
+    pub(super) header: Header,
+    pub(super) joiner: WakerSlot,
+    scope: Option<Member>,
+}
+
+/// What a handle needs of a task whose types it does not know. A heap task's header points here.
+#[repr(C)]
+pub(super) struct HeapVTable {
+    task: TaskVTable,
+    pub(super) link_inputs: unsafe fn(RawTask) -> Option<Runnable>,
+    pub(super) discard_result: unsafe fn(RawTask),
+    pub(super) result_offset: usize,
+}
+
+#[repr(C)]
+struct HeapTask<B: Body> {
+    joinable: Joinable,
+    /// Outlives the body: a cancelled task's waiter nodes stay in their gates until those open.
+    inputs: Inputs<B::Buffers>,
+    stage: Stage<B>,
+}
+
+#[repr(C)]
+union Stage<B: Body> {
+    body: ManuallyDrop<B>,
+    result: ManuallyDrop<Result<B::Output, Error>>,
+}
+
+/// Makes a task that has not been admitted.
+///
+/// # Panics
+/// If `buffers` names one value twice. Its writes fail.
+///
+/// # Safety
+/// Whatever `body` and its output borrow outlives them: it is `'static`, or `scope` waits.
+#[inline(always)]
+#[track_caller]
+pub(crate) unsafe fn create<B: Body>(
+    buffers: B::Buffers,
+    body: B,
+    scope: Option<&crate::scope::Members>,
+) -> JoinHandle<B::Output> {
+    let location = Location::caller();
+    let inputs = value::declare(buffers, location);
+    let vtable: &'static HeapVTable = &HeapTask::<B>::VTABLE;
+    let header = Header::new(NonNull::from(vtable).cast(), location);
+    let scope = scope.map(crate::scope::Members::join);
+    let task = block::allocate::<HeapTask<B>>();
+    // SAFETY: the block is new. It then holds a task with one reference, the handle's.
+    unsafe {
+        task.write(HeapTask {
+            joinable: Joinable { header, joiner: WakerSlot::new(), scope },
+            inputs,
+            stage: Stage { body: ManuallyDrop::new(body) },
+        });
+        JoinHandle::new(RawTask(task.cast()))
+    }
+}
+
+impl RawTask {
+    /// # Safety
+    /// This is a heap task, and the caller holds a reference.
+    #[inline]
+    pub(super) unsafe fn joinable<'a>(self) -> &'a Joinable {
+        // SAFETY: a heap task starts with its `Joinable`.
+        unsafe { self.0.cast().as_ref() }
+    }
+
+    /// # Safety
+    /// As for `joinable`.
+    #[inline]
+    pub(super) unsafe fn heap_vtable(self) -> &'static HeapVTable {
+        // SAFETY: `create` pointed the header at a `HeapVTable`.
+        unsafe { self.header().vtable.cast().as_ref() }
+    }
+}
+
+/// # Safety
+/// Each function requires that `task` is a `HeapTask<B>`, and what its vtable entry says.
+impl<B: Body> HeapTask<B> {
+    const VTABLE: HeapVTable = HeapVTable {
+        task: TaskVTable { poll: Self::poll, cancel: Self::cancel, free: Self::free },
+        link_inputs: Self::link_inputs,
+        discard_result: Self::discard_result,
+        result_offset: mem::offset_of!(Self, stage),
+    };
+
+    #[inline]
+    unsafe fn inputs<'a>(task: RawTask) -> &'a Inputs<B::Buffers> {
+        // SAFETY: the inputs stay valid until the task is freed.
+        unsafe { &(*task.0.cast::<Self>().as_ptr()).inputs }
+    }
+
+    #[inline]
+    unsafe fn stage<T>(task: RawTask) -> NonNull<T> {
+        // SAFETY: the stage lies inside the block.
+        unsafe { task.0.byte_add(mem::offset_of!(Self, stage)).cast() }
+    }
+
+    /// Makes the task wait for its inputs. The caller holds the only reference, and keeps it.
+    #[inline]
+    unsafe fn link_inputs(task: RawTask) -> Option<Runnable> {
+        // SAFETY: the task is unshared until its first input is linked, and cannot run before we
+        // have been through all of them.
+        unsafe {
+            let (header, inputs) = (task.header(), Self::inputs(task));
+            let count = B::Buffers::count(inputs) as u32;
+            header.state.admit();
+            header.unready.store(count, crate::sync::Relaxed);
+            let mut ready = 0;
+            B::Buffers::each(inputs, &mut |input| ready += u32::from(!input.wait_for_turn(task)));
+            if ready == count {
+                header.state.admit_ready();
+                Some(Runnable::new(task))
+            } else if ready > 0 {
+                task.inputs_ready(ready)
+            } else {
+                None
+            }
+        }
+    }
+
+    unsafe fn poll(task: RawTask, released: &mut Released) -> Poll<()> {
+        // SAFETY: `RUNNING` makes the body ours, and it never moves. A task is first woken when
+        // all of its inputs are ready.
+        unsafe {
+            let location = task.header().location;
+            let body = Pin::new_unchecked(Self::stage::<B>(task).as_mut());
+            let waker = waker::borrowed(task);
+            let poll = || body.poll(Self::inputs(task), location, &mut Context::from_waker(&waker));
+            let unseen = |error: Error| error.unseen(task.header().route.load());
+            let result = match unwind::catch(poll) {
+                Ok(Poll::Pending) => {
+                    context::settle(None);
+                    return Poll::Pending;
+                }
+                Ok(Poll::Ready(Ok(output))) => Ok(output),
+                Ok(Poll::Ready(Err(Failure::Input(error)))) => Err(error),
+                Ok(Poll::Ready(Err(Failure::Returned(error)))) => {
+                    Err(unseen(Error::returned(error, location)))
+                }
+                Err(panic) => Err(unseen(panic.into_error(ErrorKind::Panicked, location))),
+            };
+            Self::end::<true>(task, result, released);
+        }
+        Poll::Ready(())
+    }
+
+    unsafe fn cancel(task: RawTask, reason: Reason, released: &mut Released) {
+        // SAFETY: `RUNNING` makes the body ours.
+        unsafe { Self::end::<false>(task, Err(cancellation(task, reason)), released) }
+    }
+
+    /// Drops the body, releases the inputs and delivers the result, in that order: whoever learns
+    /// of the end finds the captures gone and the values readable.
+    #[inline(always)]
+    unsafe fn end<const HAD_TURN: bool>(
+        task: RawTask,
+        mut result: Result<B::Output, Error>,
+        released: &mut Released,
+    ) {
+        // SAFETY: `RUNNING` makes the stage and the inputs' claims ours until `finish`.
+        unsafe {
+            let Joinable { header, joiner, scope } = task.joinable();
+            if let Err(error) = &result {
+                context::note_cause(error);
+            }
+            if let Err(panic) = unwind::catch(|| Self::stage::<B>(task).drop_in_place()) {
+                let error = panic.into_error(ErrorKind::Panicked, header.location);
+                let error = error.unseen(header.route.load());
+                if result.is_ok() {
+                    discard(mem::replace(&mut result, Err(error)));
+                }
+            }
+            let failure = result.as_ref().err();
+            context::settle(failure);
+            B::Buffers::each(Self::inputs(task), &mut |input| {
+                input.release(HAD_TURN, failure, released);
+            });
+            if let (Some(scope), Some(error)) = (scope, failure) {
+                scope.record(error);
+            }
+
+            let has_destructor = mem::needs_drop::<B::Output>() || failure.is_some();
+            if header.state.finish_if_alone() {
+                if has_destructor {
+                    released.dispatch();
+                }
+                discard(result);
+            } else {
+                Self::stage(task).write(result);
+                let before = header.state.finish();
+                released.wake(joiner.fired(before.0));
+                if !before.has_handle() {
+                    if has_destructor {
+                        released.dispatch();
+                    }
+                    Self::discard_result(task);
+                }
+            }
+            if let Some(scope) = scope {
+                scope.leave();
+            }
+        }
+    }
+
+    /// Drops the result if it is still there. The caller holds a reference.
+    unsafe fn discard_result(task: RawTask) {
+        // SAFETY: a successful claim makes the result ours.
+        unsafe {
+            if task.header().state.claim_result() {
+                discard(Self::stage::<Result<B::Output, Error>>(task).read());
+            }
+        }
+    }
+
+    unsafe fn free(task: RawTask) {
+        // SAFETY: no reference is left, and the stage, which has no destructor, is empty.
+        unsafe { block::destroy(task.0.cast::<Self>()) }
+    }
+}
+
+#[inline(always)]
+fn discard<T>(result: T) {
+    unwind::contain(|| drop(result));
+}
+
+/// # Safety
+/// The caller holds a reference to `task`.
+#[cold]
+unsafe fn cancellation(task: RawTask, reason: Reason) -> Error {
+    // SAFETY: passed on from the caller.
+    let header = unsafe { task.header() };
+    let why = match reason {
+        Reason::Requested => "its owner cancelled or dropped it",
+        Reason::Shutdown => "its scheduler shut down; call run_all() before dropping a scheduler",
+        Reason::Forgotten => "it was suspended, and nothing that could wake it was left",
+    };
+    let error = Error::new(ErrorKind::Cancelled, header.location, why);
+    // Whoever asked for a cancellation knows of it.
+    if reason == Reason::Requested { error } else { error.unseen(header.route.load()) }
+}

@@ -1,0 +1,156 @@
+//! The handle to a task's result, and admission.
+
+use super::state::Reason;
+use super::{RawTask, TaskRef, TaskState};
+use crate::Error;
+use crate::scheduler::{Link, Route, context};
+use core::fmt;
+use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+/// Awaits a task's result, or the panic, error or cancellation that ended it.
+///
+/// Dropping the handle detaches the task, which still runs.
+pub struct JoinHandle<T> {
+    pub(super) task: ManuallyDrop<TaskRef>,
+    result: PhantomData<T>,
+}
+
+// SAFETY: a shared handle gives no access to the result.
+unsafe impl<T: Send> Sync for JoinHandle<T> {}
+impl<T> Unpin for JoinHandle<T> {}
+
+impl<T> JoinHandle<T> {
+    /// # Safety
+    /// `task` is a heap task whose output is `T`, and the caller gives up its handle's reference.
+    #[inline]
+    pub(super) unsafe fn new(task: RawTask) -> Self {
+        Self { task: ManuallyDrop::new(TaskRef(task)), result: PhantomData }
+    }
+
+    /// Cancels the task: at once if it is waiting, before it starts if it is queued, and at its
+    /// next suspension if it is running. The values that it was to write fail.
+    pub fn cancel(&self) {
+        self.task.cancel(Reason::Requested);
+    }
+
+    /// Whether the task has ended, so that awaiting the handle would not wait.
+    pub fn is_finished(&self) -> bool {
+        self.task.state() == TaskState::Finished
+    }
+
+    /// Makes the task resume on `route`, from its next wake on.
+    ///
+    /// # Errors
+    /// [`Refused`](crate::ErrorKind::Refused) if that scheduler is gone or cannot run this task.
+    /// The task keeps its route.
+    pub fn reroute(&self, route: Route) -> Result<(), Error> {
+        self.task.reroute(route)
+    }
+
+    /// Hands the task to a scheduler, and calls `registered` before that can hold us back.
+    ///
+    /// # Errors
+    /// If the scheduler cannot run it. The task is then as it was.
+    ///
+    /// # Safety
+    /// The task has not been admitted or cancelled, and this handle is its only reference.
+    #[inline(always)]
+    pub(crate) unsafe fn admit(
+        &self,
+        link: Link<'_>,
+        registered: impl FnOnce(&TaskRef),
+    ) -> Result<(), Error> {
+        let task = &*self.task;
+        link.with_backend(|backend| {
+            if backend.is_some_and(|backend| !backend.accepts(task.header().domain)) {
+                return Err(task.wrong_domain());
+            }
+            task.header().route.store(link.route());
+            // SAFETY: passed on from the caller.
+            if let Some(mut runnable) = unsafe { (task.0.heap_vtable().link_inputs)(task.0) } {
+                runnable.address();
+                runnable.queue_on(backend);
+            }
+            registered(task);
+            match backend {
+                Some(backend) => backend.admitted(task),
+                None => task.cancel_for_shutdown(),
+            }
+            Ok(())
+        })
+    }
+
+    /// Panics with `refusal` after cancelling the task, which was never admitted.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn refuse(self, refusal: Error) -> ! {
+        self.cancel();
+        panic!("{refusal}")
+    }
+}
+
+impl<T> Future for JoinHandle<T> {
+    type Output = Result<T, Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let task = self.task.0;
+        // SAFETY: the handle holds a reference and is the slot's only waiter. A successful claim
+        // makes the result ours, and `new` vouches for its type.
+        let result = unsafe {
+            let state = &task.header().state;
+            if task.joinable().joiner.arm(state.word(), cx.waker()) {
+                return Poll::Pending;
+            }
+            assert!(state.claim_result(), "a join handle was polled after it gave its result");
+            task.0.byte_add(task.heap_vtable().result_offset).cast::<Self::Output>().read()
+        };
+        Poll::Ready(result.map_err(context::deliver))
+    }
+}
+
+impl<T> Drop for JoinHandle<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.task.header().state.try_detach() {
+            // SAFETY: the handle is not used again.
+            detach(unsafe { ManuallyDrop::take(&mut self.task) });
+        }
+    }
+}
+
+fn detach(handle: TaskRef) {
+    let state = &handle.header().state;
+    // SAFETY: this was the handle of a heap task, and so the slot's only waiter.
+    unsafe {
+        crate::unwind::contain(|| _ = handle.0.joinable().joiner.disarm(state.word()));
+        if state.detach().has_result() {
+            handle.discard_result();
+        }
+    }
+}
+
+impl TaskRef {
+    /// Whether the task has ended, and its result has been taken or dropped.
+    pub(crate) fn is_spent(&self) -> bool {
+        let state = self.header().state.load();
+        state.is_done() && !state.has_result()
+    }
+
+    /// # Safety
+    /// This is a heap task, what its result borrows is still alive, and no other thread borrows
+    /// this reference.
+    pub(crate) unsafe fn discard_result(&self) {
+        // SAFETY: passed on from the caller.
+        unsafe { (self.0.heap_vtable().discard_result)(self.0) }
+    }
+}
+
+impl<T> fmt::Debug for JoinHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "JoinHandle({}, {:?})", self.task.location(), self.task.state())
+    }
+}

@@ -1,0 +1,150 @@
+//! A task that has not started, and awaiting one from another.
+
+use super::body::{self, FreeForm};
+use super::{JoinHandle, heap};
+use crate::Error;
+use crate::scheduler::{Domain, Link, Route, context};
+use crate::value::{Buffers, View};
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+/// A task that has not started.
+///
+/// Admit it with [`Scheduler::schedule`](crate::Scheduler::schedule), or await it from another
+/// task, which nests it and gets its result or failure. Dropped, it is freed unrun, and the values
+/// that it was to write fail.
+#[must_use = "a task does nothing until it is scheduled or awaited"]
+pub struct Task<T> {
+    /// Cancels the task if it is dropped.
+    nested: Nested<T>,
+}
+
+impl<T: Send + 'static> Task<T> {
+    /// A free-form task, as [`Scheduler::spawn`](crate::Scheduler::spawn) would make.
+    #[track_caller]
+    pub fn new(future: impl Future<Output = T> + Send + 'static) -> Self {
+        // SAFETY: everything is `'static`.
+        Self::from_handle(unsafe { heap::create((), FreeForm(future), None) })
+    }
+
+    /// A declared task, as [`Scheduler::submit`](crate::Scheduler::submit) would make.
+    ///
+    /// # Panics
+    /// If `buffers` names one value twice, other than as reads of the same epoch.
+    #[track_caller]
+    pub fn declared<B, F>(buffers: B, body: F) -> Self
+    where
+        B: Buffers + 'static,
+        F: FnOnce(View<'_, B>) -> T + Send + 'static,
+    {
+        // SAFETY: everything is `'static`.
+        Self::from_handle(unsafe { heap::create(buffers, body::infallible(body), None) })
+    }
+}
+
+impl<T> Task<T> {
+    fn from_handle(handle: JoinHandle<T>) -> Self {
+        Self { nested: Nested { handle: Some(handle), bound: None, admitted: false } }
+    }
+
+    /// Makes the task run on `route`, whichever scheduler admits it or task awaits it.
+    pub fn bind(mut self, route: Route) -> Self {
+        self.nested.bound = Some(route);
+        self
+    }
+
+    /// Makes the task one that only schedulers which accept `domain` can run.
+    pub fn in_domain(mut self, domain: Domain) -> Self {
+        let task = self.nested.handle().task.0;
+        // SAFETY: until it is admitted, the task is ours alone.
+        unsafe { (*task.0.as_ptr()).domain = domain };
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn schedule(mut self, unless_bound: Link<'_>) -> JoinHandle<T> {
+        let handle = self.nested.handle.take().expect("a task is admitted once");
+        // SAFETY: a `Task` is the only reference to a task that has not been admitted.
+        match unsafe { handle.admit(self.nested.bound.map_or(unless_bound, Link::from), |_| ()) } {
+            Ok(()) => handle,
+            Err(refusal) => handle.refuse(refusal),
+        }
+    }
+}
+
+impl<T> IntoFuture for Task<T> {
+    type Output = Result<T, Error>;
+    type IntoFuture = Nested<T>;
+
+    fn into_future(self) -> Nested<T> {
+        self.nested
+    }
+}
+
+/// A [`Task`] that is being awaited. Dropping this cancels it.
+#[must_use = "a task does nothing until it is scheduled or awaited"]
+pub struct Nested<T> {
+    /// `None` once the task has been scheduled or refused.
+    handle: Option<JoinHandle<T>>,
+    bound: Option<Route>,
+    admitted: bool,
+}
+
+impl<T> Nested<T> {
+    fn handle(&mut self) -> &mut JoinHandle<T> {
+        self.handle.as_mut().expect("a nested task was polled after it was refused")
+    }
+
+    fn admit(&mut self) -> Result<(), Error> {
+        let handle = self.handle.take().expect("a nested task was polled after it was refused");
+        let inherited = || {
+            let parent = context::task_domain().unwrap_or(Domain::Host);
+            context::current().filter(|_| parent.is_like(handle.task.header().domain))
+        };
+        let outcome = match self.bound.or_else(inherited) {
+            // SAFETY: it has not been admitted, and we are its only reference. If this unwinds,
+            // the handle is gone and we cannot come here again.
+            Some(route) => unsafe { handle.admit(route.into(), |_| ()) },
+            None => Err(handle.task.refusal("it has no route of its domain to inherit; bind it")),
+        };
+        self.admitted = outcome.is_ok();
+        if self.admitted {
+            self.handle = Some(handle)
+        } else {
+            handle.cancel()
+        }
+        outcome
+    }
+}
+
+impl<T> Future for Nested<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if !self.admitted {
+            self.admit()?;
+        }
+        Pin::new(self.handle()).poll(cx)
+    }
+}
+
+impl<T> Drop for Nested<T> {
+    fn drop(&mut self) {
+        if let Some(handle) = self.handle.take().filter(|handle| !handle.is_finished()) {
+            handle.cancel();
+        }
+    }
+}
+
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Task").field(&self.nested.handle).finish()
+    }
+}
+
+impl<T> fmt::Debug for Nested<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Nested").field(&self.handle).finish()
+    }
+}

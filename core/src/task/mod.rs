@@ -1,0 +1,34 @@
+//! Tasks: where one is born (`heap`, `lazy`), waits (`waker`), runs (`runnable`) and dies
+//! (`reaper`). `state` says who may touch what.
+
+#[cfg(feature = "alloc")]
+pub(crate) mod body;
+mod header;
+#[cfg(feature = "alloc")]
+pub(crate) mod heap;
+#[cfg(feature = "alloc")]
+mod join;
+#[cfg(feature = "alloc")]
+mod lazy;
+mod list;
+pub(crate) mod reaper;
+mod reference;
+mod runnable;
+mod state;
+mod suspend;
+mod waker;
+
+pub(crate) use header::RawTask;
+#[cfg(feature = "alloc")]
+pub use join::JoinHandle;
+#[cfg(feature = "alloc")]
+pub use lazy::{Nested, Task};
+pub(crate) use list::Released;
+pub use list::{TaskList, TaskStack};
+pub use reference::{TaskRef, TaskState};
+pub use runnable::{Activation, Runnable};
+#[cfg(feature = "alloc")]
+pub(crate) use state::Reason;
+#[cfg(feature = "std")]
+pub use suspend::migrate;
+pub use suspend::yield_now;

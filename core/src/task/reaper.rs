@@ -1,0 +1,112 @@
+//! Destroys cancelled tasks in a loop.
+//!
+//! Destroying one body can cancel the next task, a million times over. So a task that is cancelled
+//! while another is being destroyed joins a list, which the outermost call works off.
+
+use super::state::Reason;
+use super::{RawTask, Released};
+use crate::scheduler::context;
+
+/// # Safety
+/// The caller holds `task` `RUNNING` and cancelled, and gives up a reference to it.
+unsafe fn destroy_now(task: RawTask) {
+    Released::dispatch_after(|released| {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let header = task.header();
+            let reason = header.state.load().cancelled().unwrap_or(Reason::Requested);
+            let cancel = || (header.vtable().cancel)(task, reason, released);
+            context::in_task(task, header.location, header.route.load(), cancel);
+            task.release();
+        }
+    });
+}
+
+#[cfg(feature = "std")]
+mod list {
+    use super::super::header::Header;
+    use super::{RawTask, destroy_now};
+    use crate::stack::List;
+    use core::cell::Cell;
+
+    crate::sync::local! {
+        /// `Some` while this thread is destroying a task.
+        static PENDING: Cell<Option<List<Header>>> = Cell::new(None);
+    }
+
+    /// # Safety
+    /// As for `destroy_now`.
+    #[cold]
+    pub(crate) unsafe fn destroy(task: RawTask) {
+        let outer = PENDING.with(Cell::take);
+        let outermost = outer.is_none();
+        let mut pending = outer.unwrap_or_default();
+        // SAFETY: `RUNNING` makes the link ours, and the reference keeps the task alive.
+        unsafe { pending.push(task.0) };
+        if outermost { work_off(pending) } else { PENDING.with(|cell| cell.set(Some(pending))) }
+    }
+
+    fn work_off(mut pending: List<Header>) {
+        while let Some(header) = pending.pop() {
+            PENDING.with(|cell| cell.set(Some(pending)));
+            // SAFETY: only `destroy` adds to the list.
+            unsafe { destroy_now(RawTask(header)) };
+            pending = PENDING.with(Cell::take).unwrap_or_default();
+        }
+    }
+
+    /// Runs `wait` as if no task were being destroyed. A destructor that waits may be waiting for
+    /// one of the tasks in the list.
+    pub(crate) fn suspended<R>(wait: impl FnOnce() -> R) -> R {
+        struct Resume;
+        impl Drop for Resume {
+            fn drop(&mut self) {
+                PENDING.with(|cell| cell.set(Some(List::EMPTY)));
+            }
+        }
+        let _resume = PENDING.with(Cell::take).map(|pending| {
+            work_off(pending);
+            Resume
+        });
+        wait()
+    }
+}
+
+/// With no thread-locals there is one list, and whoever comes first works it off for all.
+#[cfg(not(feature = "std"))]
+mod list {
+    use super::super::header::Header;
+    use super::{RawTask, destroy_now};
+    use crate::stack::Stack;
+    use crate::sync::{AcqRel, AtomicUsize};
+
+    static PENDING: Stack<Header> = Stack::new_static();
+    /// Calls of `destroy` not yet answered. Its updates pair with each other, so the first
+    /// caller's next pass sees the tasks of all that it counts.
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+
+    /// # Safety
+    /// As for `destroy_now`.
+    #[cold]
+    pub(crate) unsafe fn destroy(task: RawTask) {
+        // SAFETY: `RUNNING` makes the link ours, and the reference keeps the task alive.
+        unsafe { PENDING.push(task.0) };
+        let mut calls = usize::from(CALLS.fetch_add(1, AcqRel) == 0);
+        while calls > 0 {
+            let mut pending = PENDING.take_all();
+            while let Some(header) = pending.pop() {
+                // SAFETY: only `destroy` adds to the list.
+                unsafe { destroy_now(RawTask(header)) };
+            }
+            calls = CALLS.fetch_sub(calls, AcqRel) - calls;
+        }
+    }
+
+    pub(crate) fn suspended<R>(wait: impl FnOnce() -> R) -> R {
+        wait()
+    }
+}
+
+pub(super) use list::destroy;
+#[cfg(feature = "alloc")]
+pub(crate) use list::suspended;

@@ -1,0 +1,148 @@
+//! The queue entry, and one activation.
+
+use super::state::Suspended;
+use super::{RawTask, Released, reaper};
+use crate::scheduler::{Backend, Route, context};
+use crate::unwind;
+use core::fmt;
+use core::mem::ManuallyDrop;
+use core::panic::Location;
+use core::ptr::NonNull;
+
+/// The right to run a task once: what a backend queues. Dropping it cancels the task.
+#[must_use = "dropping a Runnable cancels its task"]
+pub struct Runnable(RawTask);
+
+// SAFETY: a task's body and result are `Send`, and its header is shared by its own protocol.
+unsafe impl Send for Runnable {}
+// SAFETY: a shared `Runnable` only reads the location.
+unsafe impl Sync for Runnable {}
+
+/// How an activation ended, for a backend that runs the next task itself.
+#[derive(Debug)]
+#[must_use = "dropping a Runnable cancels its task"]
+pub enum Activation {
+    /// The task ended. This is one task on the same route that its end released.
+    Finished(Option<Runnable>),
+    /// The task waits for a wake, or has moved to another route.
+    Suspended,
+    /// The task was woken while it ran. It should go behind the others.
+    Yielded(Runnable),
+}
+
+impl Runnable {
+    /// # Safety
+    /// The caller made `task` `QUEUED`, and gives up a reference to it.
+    #[inline]
+    pub(super) unsafe fn new(task: RawTask) -> Self {
+        Self(task)
+    }
+
+    /// Runs the task up to its next suspension or its end, and queues whatever that made ready.
+    /// A panic in the task fails the task and does not unwind from here.
+    pub fn run(self) {
+        if let Activation::Finished(Some(next)) | Activation::Yielded(next) = self.activate() {
+            next.dispatch();
+        }
+    }
+
+    /// Like [`run`](Self::run), but hands one ready task back instead of queueing it.
+    #[inline]
+    pub fn activate(self) -> Activation {
+        let task = self.into_task();
+        // SAFETY: we hold the `Runnable`'s reference until an arm below gives it up, and `start`
+        // makes the body ours.
+        unsafe {
+            let header = task.header();
+            let here = header.queued_on.get();
+            if header.state.start() {
+                reaper::destroy(task);
+                return Activation::Finished(None);
+            }
+            let mut released = Released::new();
+            let poll = || (header.vtable().poll)(task, &mut released);
+            if context::in_task(task, header.location, here, poll).is_ready() {
+                task.release();
+                return Activation::Finished(released.dispatch_all_but_one_for(here));
+            }
+            match header.state.suspend() {
+                Suspended::Idle => Activation::Suspended,
+                Suspended::Woken if header.route.load() == here => Activation::Yielded(Self(task)),
+                Suspended::Woken => {
+                    Self(task).dispatch();
+                    Activation::Suspended
+                }
+                Suspended::Cancelled => {
+                    reaper::destroy(task);
+                    Activation::Finished(None)
+                }
+            }
+        }
+    }
+
+    /// Where the task was submitted.
+    pub fn location(&self) -> &'static Location<'static> {
+        // SAFETY: we hold a reference.
+        unsafe { self.0.header().location }
+    }
+
+    /// One word, for a lock-free queue. [`from_raw`](Self::from_raw) turns it back.
+    #[inline]
+    pub fn into_raw(self) -> NonNull<()> {
+        self.into_task().0.cast()
+    }
+
+    /// # Safety
+    /// `raw` came from [`into_raw`](Self::into_raw), and is turned back only once.
+    #[inline]
+    pub unsafe fn from_raw(raw: NonNull<()>) -> Self {
+        Self(RawTask(raw.cast()))
+    }
+
+    #[inline]
+    pub(super) fn into_task(self) -> RawTask {
+        ManuallyDrop::new(self).0
+    }
+
+    /// Reads the task's route, and notes it as the place of the coming activation.
+    #[inline]
+    pub(super) fn address(&mut self) -> Option<Route> {
+        // SAFETY: we hold a reference, and `queued_on` is the `Runnable`'s.
+        unsafe {
+            let route = self.0.header().route.load();
+            self.0.header().queued_on.replace(route);
+            route
+        }
+    }
+
+    /// Queues the task on its route, or cancels it if that scheduler is gone.
+    #[inline]
+    pub(super) fn dispatch(mut self) {
+        if let Some(route) = self.address() {
+            route.with_backend(|backend| self.queue_on(backend));
+        }
+    }
+
+    #[inline]
+    pub(super) fn queue_on(self, backend: Option<&dyn Backend>) {
+        if let Some(backend) = backend {
+            unwind::contain(|| backend.queue(self));
+        }
+    }
+}
+
+impl Drop for Runnable {
+    fn drop(&mut self) {
+        // SAFETY: our reference and the body pass to the reaper.
+        unsafe {
+            self.0.header().state.start_cancelled();
+            reaper::destroy(self.0);
+        }
+    }
+}
+
+impl fmt::Debug for Runnable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Runnable({})", self.location())
+    }
+}

@@ -1,0 +1,41 @@
+//! Ways for a task to suspend itself.
+
+use core::future::poll_fn;
+use core::task::Poll;
+
+/// Lets other ready tasks run before this one goes on.
+pub fn yield_now() -> impl Future<Output = ()> {
+    let mut yielded = false;
+    poll_fn(move |cx| {
+        if core::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
+
+/// Moves the running task to `route`, where it goes on and resumes from then on.
+///
+/// # Errors
+/// [`Refused`](crate::ErrorKind::Refused) if that scheduler is gone or cannot run this task, or if
+/// the caller is not a task. The task stays where it is.
+#[cfg(feature = "std")]
+#[track_caller]
+pub fn migrate(route: crate::Route) -> impl Future<Output = Result<(), crate::Error>> {
+    use crate::{Error, ErrorKind, scheduler::context};
+    let location = core::panic::Location::caller();
+    poll_fn(move |cx| {
+        let Some((task, here)) = context::running_task() else {
+            let why = "only a task can migrate; spawn this future instead of blocking on it";
+            return Poll::Ready(Err(Error::new(ErrorKind::Refused, location, why)));
+        };
+        // The activation that we are in holds a reference, which this one borrows.
+        core::mem::ManuallyDrop::new(super::TaskRef(task)).reroute(route)?;
+        if here == Some(route) {
+            return Poll::Ready(Ok(()));
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}

@@ -1,0 +1,318 @@
+//! Buffers that are declared to a task: how they are stored in it, and become its views.
+
+use super::acquire::Buffer;
+use super::cell::ValueCell;
+use super::mode::Mode;
+use super::{ReadBuffer, WriteBuffer};
+use crate::Error;
+use crate::epoch::{Claim, EpochPtr, Waiter};
+use crate::task::{RawTask, Released};
+#[cfg(feature = "alloc")]
+use alloc::vec::Vec;
+use core::mem::ManuallyDrop;
+use core::panic::Location;
+use core::ptr::NonNull;
+
+type Site = &'static Location<'static>;
+
+/// What a task can declare: a buffer, or a tuple (of up to 12), array or `Vec` of them, nested at
+/// will. Its closure gets a [`View`] of the same shape.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be declared to a task",
+    note = "declare `value.read()` or `value.write()`, or a tuple, array or `Vec` of those",
+    note = "the value's type must be `Send + Sync`"
+)]
+pub trait Buffers: Declare + for<'a> Lend<'a> {}
+
+impl<B: Declare + for<'a> Lend<'a>> Buffers for B {}
+
+/// What a declared task's closure gets: `&T` for a read, `&mut T` for a write, in the shape of `B`.
+pub type View<'a, B> = <B as Lend<'a>>::View;
+
+pub(crate) type Inputs<B> = <B as Declare>::Inputs;
+
+/// A buffer inside a task: its hold, and its place in the gate. It has no destructor.
+pub struct Slot {
+    waiter: Waiter,
+    epoch: EpochPtr,
+}
+
+/// A slot, and whether it writes, which the types know.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    slot: &'a Slot,
+    writes: bool,
+}
+
+/// Users cannot name this trait.
+pub trait Declare: Send + Sized {
+    type Inputs;
+
+    fn into_inputs(self) -> Self::Inputs;
+
+    fn each(inputs: &Self::Inputs, f: &mut impl FnMut(Input<'_>));
+
+    /// The first reason, if any, why the task cannot run.
+    ///
+    /// # Safety
+    /// Every input is still held, and its turn has come.
+    unsafe fn check(inputs: &Self::Inputs, location: Site) -> Result<(), Error>;
+
+    #[inline]
+    fn count(inputs: &Self::Inputs) -> usize {
+        let mut count = 0;
+        Self::each(inputs, &mut |_| count += 1);
+        count
+    }
+}
+
+/// Users cannot name this trait. The second parameter limits `'a` to what `Self` outlives, so
+/// that `for<'a>` does not demand `'static`.
+pub trait Lend<'a, Outlives = &'a Self>: Declare {
+    type View;
+
+    /// # Safety
+    /// The inputs passed `check`, are lent once, and stay held while the views are used.
+    unsafe fn lend(inputs: &Self::Inputs) -> Self::View;
+}
+
+/// # Safety
+/// As for [`Declare::check`] and [`Lend::lend`].
+#[inline]
+pub(crate) unsafe fn views<'a, B: Buffers + 'a>(
+    inputs: &Inputs<B>,
+    location: Site,
+) -> Result<View<'a, B>, Error> {
+    // SAFETY: passed on from the caller.
+    unsafe { B::check(inputs, location).map(|()| <B as Lend<'a>>::lend(inputs)) }
+}
+
+/// # Safety
+/// The input is still held.
+impl Input<'_> {
+    #[inline]
+    fn claim(self) -> Claim {
+        Claim { epoch: self.slot.epoch, writes: self.writes }
+    }
+
+    /// Returns false if the turn has come. Otherwise the gate will count an input of `task` as
+    /// ready, and the slot must stay where it is until then. Call it once.
+    #[inline]
+    pub(crate) unsafe fn wait_for_turn(self, task: RawTask) -> bool {
+        // SAFETY: the waiter is in no gate yet.
+        unsafe {
+            self.slot.waiter.task.replace(Some(task));
+            self.claim().enqueue(NonNull::from(&self.slot.waiter))
+        }
+    }
+
+    /// Gives up the hold. `had_turn` may be false if the caller does not know.
+    #[inline]
+    pub(crate) unsafe fn release(self, had_turn: bool, failure: Option<&Error>, to: &mut Released) {
+        let epoch = self.slot.epoch;
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match (self.writes, had_turn) {
+                (false, _) => epoch.release(to),
+                (true, true) => epoch.end_write(failure.cloned(), to),
+                (true, false) => epoch.leave_write(failure.cloned(), to),
+            }
+        }
+    }
+}
+
+/// Turns a task's buffers into its inputs.
+///
+/// # Panics
+/// If the task would wait for itself. Its writes fail.
+#[cfg(feature = "alloc")]
+#[inline(always)]
+#[track_caller]
+pub(crate) fn declare<B: Buffers>(buffers: B, location: Site) -> Inputs<B> {
+    let inputs = buffers.into_inputs();
+    if waits_for_itself::<B>(&inputs) {
+        let why = "it names one value twice, so it would wait for itself; \
+                   only reads with no write taken between them may repeat";
+        let error = Error::new(crate::ErrorKind::Refused, location, why);
+        Released::dispatch_after(|released| {
+            // SAFETY: each input is released once, and never used again.
+            B::each(&inputs, &mut |input| unsafe { input.release(false, Some(&error), released) });
+        });
+        panic!("{error}");
+    }
+    inputs
+}
+
+#[cfg(feature = "alloc")]
+#[inline(always)]
+fn waits_for_itself<B: Buffers>(inputs: &Inputs<B>) -> bool {
+    /// Up to here, comparing every pair beats sorting.
+    const FEW: usize = 16;
+    // SAFETY: the inputs are held.
+    let value = |claim: Claim| unsafe { claim.epoch.value() };
+    let clash =
+        |a: Claim, b: Claim| (a.writes || b.writes || a.epoch != b.epoch) && value(a) == value(b);
+    let count = B::count(inputs);
+    if count > FEW {
+        assert!(u32::try_from(count).is_ok(), "a task can declare at most 2^32 - 1 buffers");
+        let mut claims = Vec::with_capacity(count);
+        B::each(inputs, &mut |input| claims.push((value(input.claim()), input.claim())));
+        claims.sort_unstable_by_key(|(value, _)| *value);
+        return claims.windows(2).any(|pair| pair[0].0 == pair[1].0 && clash(pair[0].1, pair[1].1));
+    }
+    let (mut earlier, mut seen, mut found) = ([None; FEW], 0, false);
+    B::each(inputs, &mut |input| {
+        found |= earlier[..seen].iter().flatten().any(|&other| clash(other, input.claim()));
+        earlier[seen] = Some(input.claim());
+        seen += 1;
+    });
+    found
+}
+
+macro_rules! single {
+    ($buffer:ident, $writes:literal) => {
+        impl<T: Send + Sync, M: Mode> Declare for $buffer<T, M> {
+            type Inputs = Slot;
+
+            #[inline]
+            fn into_inputs(self) -> Slot {
+                Slot { waiter: Waiter::new(), epoch: ManuallyDrop::new(self).claim().epoch }
+            }
+
+            #[inline]
+            fn each(slot: &Slot, f: &mut impl FnMut(Input<'_>)) {
+                f(Input { slot, writes: $writes });
+            }
+
+            #[inline]
+            unsafe fn check(slot: &Slot, location: Site) -> Result<(), Error> {
+                // SAFETY: passed on from the caller.
+                unsafe { ValueCell::<T>::check::<M>(slot.epoch, location) }
+            }
+        }
+    };
+}
+single!(ReadBuffer, false);
+single!(WriteBuffer, true);
+
+impl<'a, T: Send + Sync, M: Mode> Lend<'a> for ReadBuffer<T, M> {
+    type View = &'a M::Content<T>;
+
+    #[inline]
+    unsafe fn lend(slot: &Slot) -> Self::View {
+        // SAFETY: the hold keeps writers out.
+        unsafe { &*ValueCell::<T>::content::<M>(slot.epoch, false) }
+    }
+}
+
+impl<'a, T: Send + Sync, M: Mode> Lend<'a> for WriteBuffer<T, M> {
+    type View = &'a mut M::Content<T>;
+
+    #[inline]
+    unsafe fn lend(slot: &Slot) -> Self::View {
+        // SAFETY: the hold keeps every other access out.
+        unsafe {
+            ValueCell::<T>::begin_write::<M>(slot.epoch);
+            &mut *ValueCell::<T>::content::<M>(slot.epoch, true)
+        }
+    }
+}
+
+macro_rules! sequence {
+    ([$($length:tt)*] $sequence:ty, $inputs:ty, $view:ty, $map:ident) => {
+        impl<B: Declare, $($length)*> Declare for $sequence {
+            type Inputs = $inputs;
+
+            #[inline]
+            fn into_inputs(self) -> Self::Inputs {
+                $map!(self, B::into_inputs)
+            }
+
+            #[inline]
+            fn each(inputs: &Self::Inputs, f: &mut impl FnMut(Input<'_>)) {
+                inputs.iter().for_each(|inputs| B::each(inputs, f));
+            }
+
+            #[inline]
+            unsafe fn check(inputs: &Self::Inputs, location: Site) -> Result<(), Error> {
+                // SAFETY: passed on from the caller.
+                inputs.iter().try_for_each(|inputs| unsafe { B::check(inputs, location) })
+            }
+        }
+
+        impl<'a, B: Lend<'a>, $($length)*> Lend<'a> for $sequence {
+            type View = $view;
+
+            #[inline]
+            unsafe fn lend(inputs: &Self::Inputs) -> Self::View {
+                // SAFETY: passed on from the caller.
+                $map!(&inputs, |inputs| unsafe { B::lend(inputs) })
+            }
+        }
+    };
+}
+
+macro_rules! map_array {
+    (&$array:expr, $f:expr) => {
+        $array.each_ref().map($f)
+    };
+    ($array:expr, $f:expr) => {
+        $array.map($f)
+    };
+}
+sequence!([const N: usize] [B; N], [B::Inputs; N], [B::View; N], map_array);
+
+#[cfg(feature = "alloc")]
+macro_rules! map_vec {
+    ($(&)? $vec:ident, $f:expr) => {
+        $vec.into_iter().map($f).collect()
+    };
+}
+#[cfg(feature = "alloc")]
+sequence!([] Vec<B>, Vec<B::Inputs>, Vec<B::View>, map_vec);
+
+macro_rules! tuples {
+    ($($first:ident $($rest:ident)*)?) => {
+        tuple!($($first $($rest)*)?);
+        $(tuples!($($rest)*);)?
+    };
+}
+
+macro_rules! tuple {
+    ($($B:ident)*) => {
+        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "any length")]
+        impl<$($B: Declare),*> Declare for ($($B,)*) {
+            type Inputs = ($($B::Inputs,)*);
+
+            #[inline]
+            fn into_inputs(self) -> Self::Inputs {
+                let ($($B,)*) = self;
+                ($($B.into_inputs(),)*)
+            }
+
+            #[inline]
+            fn each(($($B,)*): &Self::Inputs, f: &mut impl FnMut(Input<'_>)) {
+                $($B::each($B, f);)*
+            }
+
+            #[inline]
+            unsafe fn check(($($B,)*): &Self::Inputs, location: Site) -> Result<(), Error> {
+                // SAFETY: passed on from the caller.
+                $(unsafe { $B::check($B, location) }?;)*
+                Ok(())
+            }
+        }
+
+        #[allow(non_snake_case, clippy::unused_unit, reason = "any length")]
+        impl<'a, $($B: Lend<'a>),*> Lend<'a> for ($($B,)*) {
+            type View = ($($B::View,)*);
+
+            #[inline]
+            unsafe fn lend(($($B,)*): &Self::Inputs) -> Self::View {
+                // SAFETY: passed on from the caller.
+                ($(unsafe { $B::lend($B) },)*)
+            }
+        }
+    };
+}
+tuples!(A B C D E F G H I J K L);

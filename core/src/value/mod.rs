@@ -1,0 +1,25 @@
+//! Values, the buffers that order access to them, and the guards and views that give it.
+
+mod acquire;
+mod cell;
+mod declared;
+#[cfg(feature = "alloc")]
+mod heap;
+pub mod mode;
+mod read;
+#[cfg(feature = "std")]
+mod wait;
+mod write;
+
+pub use acquire::Acquire;
+pub use declared::{Buffers, View};
+#[cfg(feature = "alloc")]
+pub(crate) use declared::{Declare, Inputs, declare, views};
+#[cfg(feature = "alloc")]
+pub use heap::Async;
+pub use read::{ReadBuffer, ReadGuard};
+pub(crate) use write::DroppedWrite;
+pub use write::{WriteBuffer, WriteGuard};
+
+/// Makes a type invariant in `T`, an owner of it for the drop check, and neither `Send` nor `Sync`.
+type Invariant<T> = core::marker::PhantomData<(T, *mut T)>;
