@@ -92,7 +92,11 @@ pub(crate) fn until(terms: Terms, mut register: impl FnMut(&Waker) -> bool) -> R
     Signal::with(|signal| {
         let waker = Waker::from(signal.clone());
         while !register(&waker) {
-            for_wake(signal, terms)?;
+            match for_wake(signal, terms) {
+                // What happened just before the deadline still counts.
+                Err(error) if error.kind() == ErrorKind::TimedOut && register(&waker) => break,
+                outcome => outcome?,
+            }
         }
         Ok(())
     })
@@ -234,6 +238,8 @@ impl Wait<'_> {
 
     fn sleep(&self, watch: Option<Duration>) {
         let Some(period) = watch.filter(|_| self.terms.deadline.is_none()) else {
+            // The thread will go on at its deadline, so others are not stuck for good.
+            let _announced = self.terms.deadline.map(|_| stall::OutsideWake::announce());
             return self.signal.sleep(self.terms.deadline);
         };
         let mut before = stall::idle_mark();

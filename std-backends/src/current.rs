@@ -1,0 +1,93 @@
+//! Free functions, for code that runs on whichever scheduler its caller chose.
+#![forbid(unsafe_code)]
+
+use crate::{AsyncBody, BoxError, Buffers, JoinHandle, Route, Scheduler, Task, View};
+
+/// The scheduler of the innermost running task, batch item, `block_on` or
+/// [`ScopedScheduler`](crate::ScopedScheduler) on this thread, or else the
+/// [global](crate::global_scheduler) one. It has every [`Scheduler`] method.
+///
+/// ```
+/// use epochal::prelude::*;
+///
+/// let mut words = vec!["borrowed"];
+/// epochal::current_scheduler().scope(|scope| {
+///     scope.submit((), |()| words.push("by a task"));
+/// })?;
+/// assert_eq!(words.len(), 2);
+/// # Ok::<(), epochal::Error>(())
+/// ```
+#[inline]
+pub fn current_scheduler() -> Route {
+    Route::current().unwrap_or_else(crate::global_scheduler)
+}
+
+/// [`Scheduler::submit`] on the [current](current_scheduler) scheduler.
+#[inline]
+#[track_caller]
+pub fn submit<B, F, R>(buffers: B, body: F) -> JoinHandle<R>
+where
+    B: Buffers + 'static,
+    F: FnOnce(View<'_, B>) -> R + Send + 'static,
+    R: Send + 'static,
+{
+    current_scheduler().submit(buffers, body)
+}
+
+/// [`Scheduler::try_submit`] on the [current](current_scheduler) scheduler.
+#[inline]
+#[track_caller]
+pub fn try_submit<B, F, R>(buffers: B, body: F) -> JoinHandle<R>
+where
+    B: Buffers + 'static,
+    F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'static,
+    R: Send + 'static,
+{
+    current_scheduler().try_submit(buffers, body)
+}
+
+/// [`Scheduler::submit_async`] on the [current](current_scheduler) scheduler.
+#[track_caller]
+pub fn submit_async<B, F, R>(buffers: B, body: F) -> JoinHandle<R>
+where
+    B: Buffers + 'static,
+    F: AsyncFnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'static,
+    F: for<'a> AsyncBody<View<'a, B>, R>,
+    R: Send + 'static,
+{
+    current_scheduler().submit_async(buffers, body)
+}
+
+/// [`Scheduler::spawn`] on the [current](current_scheduler) scheduler.
+#[inline]
+#[track_caller]
+pub fn spawn<F>(future: F) -> JoinHandle<F::Output>
+where
+    F: Future<Output: Send + 'static> + Send + 'static,
+{
+    current_scheduler().spawn(future)
+}
+
+/// [`Scheduler::schedule`] on the [current](current_scheduler) scheduler.
+#[track_caller]
+pub fn schedule<T>(task: Task<T>) -> JoinHandle<T> {
+    current_scheduler().schedule(task)
+}
+
+/// [`Scheduler::execute_batch`] on the [current](current_scheduler) scheduler.
+#[track_caller]
+pub fn execute_batch(count: usize, f: impl Fn(usize) + Sync) {
+    current_scheduler().execute_batch(count, f);
+}
+
+/// [`Scheduler::block_on`] on the [current](current_scheduler) scheduler.
+#[track_caller]
+pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    current_scheduler().block_on(future)
+}
+
+/// [`Scheduler::run_all`] on the [current](current_scheduler) scheduler.
+#[track_caller]
+pub fn run_all() {
+    current_scheduler().run_all();
+}

@@ -1,0 +1,141 @@
+//! The scheduler that runs tasks one at a time, in a repeatable order.
+#![forbid(unsafe_code)]
+
+mod order;
+mod registry;
+mod rounds;
+
+pub use order::Order;
+
+use crate::backend::{Link, Port};
+use crate::{Error, FailureHook, Scheduler};
+use rounds::Rounds;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Runs tasks one at a time, in a repeatable [`Order`], on the thread that waits for them.
+///
+/// Nothing runs until a thread calls [`run`](Self::run) or [`run_all`](Scheduler::run_all), or
+/// waits. A wait that can never end panics with a list of the stuck tasks. Dropping the scheduler
+/// cancels the tasks that are left.
+///
+/// ```
+/// use epochal::prelude::*;
+///
+/// let debug = DebugScheduler::with_order(Order::Random { seed: 7 });
+/// let mut value = Async::new(1);
+/// debug.submit(value.write(), |value| *value += 1);
+/// debug.submit(value.write(), |value| *value *= 10);
+///
+/// assert_eq!(debug.run(), 1); // The second task was not ready when the round began.
+/// assert_eq!(*value.get_wait()?, 20);
+/// # Ok::<(), epochal::Error>(())
+/// ```
+pub struct DebugScheduler(Port<Rounds>);
+
+impl DebugScheduler {
+    /// A scheduler with the default options, and so the [`Reverse`](Order::Reverse) order.
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// A scheduler with this order.
+    pub fn with_order(order: Order) -> Self {
+        Self::builder().order(order).build()
+    }
+
+    /// Starts from the default options.
+    pub fn builder() -> DebugBuilder {
+        DebugBuilder {
+            order: Order::default(),
+            grace: Duration::from_millis(250),
+            max_nested_waits: 128,
+            abort_on_deadlock: false,
+            failure_hook: None,
+        }
+    }
+
+    /// Runs one round: the tasks that are ready now. Those readied meanwhile wait for the next,
+    /// unless a task blocks, since its wait runs them. Returns how many this call ran itself.
+    pub fn run(&self) -> usize {
+        self.0.run_round()
+    }
+}
+
+impl Default for DebugScheduler {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Scheduler for DebugScheduler {
+    #[inline]
+    fn link(&self) -> Link<'_> {
+        self.0.link()
+    }
+}
+
+impl Drop for DebugScheduler {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl fmt::Debug for DebugScheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DebugScheduler").field("order", &self.0.order()).finish_non_exhaustive()
+    }
+}
+
+/// The options of a [`DebugScheduler`].
+#[derive(Clone)]
+#[must_use = "call build() to make the scheduler"]
+pub struct DebugBuilder {
+    order: Order,
+    grace: Duration,
+    max_nested_waits: usize,
+    abort_on_deadlock: bool,
+    failure_hook: Option<FailureHook>,
+}
+
+impl DebugBuilder {
+    /// The order within a round and a batch. The default is [`Order::Reverse`].
+    pub fn order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    /// How long every scheduler in the process must stand still before a wait is reported as a
+    /// deadlock. The default is 250 ms.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    /// How many waits may nest on one thread's stack. One more fails with
+    /// [`WaitLimit`](crate::ErrorKind::WaitLimit). The default is 128.
+    pub fn max_nested_waits(self, max_nested_waits: usize) -> Self {
+        Self { max_nested_waits, ..self }
+    }
+
+    /// Makes a deadlock print its report and abort the process, instead of panicking.
+    pub fn abort_on_deadlock(self, abort_on_deadlock: bool) -> Self {
+        Self { abort_on_deadlock, ..self }
+    }
+
+    /// Receives each failure that no value, handle or scope brought to the program. By default
+    /// they are printed.
+    pub fn failure_hook(self, hook: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        Self { failure_hook: Some(Arc::new(hook)), ..self }
+    }
+
+    /// Makes the scheduler.
+    pub fn build(self) -> DebugScheduler {
+        DebugScheduler(Port::new(|route| Rounds::new(route, self)))
+    }
+}
+
+impl fmt::Debug for DebugBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DebugBuilder").field("order", &self.order).finish_non_exhaustive()
+    }
+}

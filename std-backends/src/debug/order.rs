@@ -1,0 +1,57 @@
+//! The order within a round or a batch.
+
+use crate::random::Random;
+
+/// The order in which a [`DebugScheduler`](super::DebugScheduler) runs the tasks of a round, and
+/// the indices of a batch. A correct program gives the same result in each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Order {
+    /// As they became ready.
+    Fifo,
+    /// Last first, which exposes a program that relies on the order of submission.
+    #[default]
+    Reverse,
+    /// Shuffled. One seed gives one trace, on every run and platform.
+    Random {
+        /// Chooses the shuffles.
+        seed: u64,
+    },
+}
+
+impl Order {
+    /// [`Random`](Self::Random) with the default seed, 0.
+    pub const RANDOM: Self = Self::Random { seed: 0 };
+}
+
+pub(super) struct Arranger {
+    order: Order,
+    random: Random,
+}
+
+impl Arranger {
+    pub(super) fn new(order: Order) -> Self {
+        Self { order, random: Random(if let Order::Random { seed } = order { seed } else { 0 }) }
+    }
+
+    pub(super) fn arrange<T>(&mut self, items: &mut [T]) {
+        match self.order {
+            Order::Fifo => {}
+            Order::Reverse => items.reverse(),
+            Order::Random { .. } => self.random.shuffle(items),
+        }
+    }
+
+    /// Each index below `count` once. Only a shuffle needs memory: a word for each.
+    pub(super) fn indices(&mut self, count: usize) -> Box<dyn Iterator<Item = usize>> {
+        match self.order {
+            Order::Fifo => Box::new(0..count),
+            Order::Reverse => Box::new((0..count).rev()),
+            Order::Random { .. } => {
+                let mut indices = Vec::from_iter(0..count);
+                self.random.shuffle(&mut indices);
+                Box::new(indices.into_iter())
+            }
+        }
+    }
+}

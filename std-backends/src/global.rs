@@ -1,0 +1,44 @@
+//! The global scheduler: one that the program set, or else a debug scheduler for each thread.
+#![forbid(unsafe_code)]
+
+use crate::backend::set_global_route;
+use crate::{DebugScheduler, Route, Scheduler};
+use std::sync::{Mutex, PoisonError};
+
+static OWNED: Mutex<Option<Box<dyn Send>>> = Mutex::new(None);
+
+thread_local! {
+    static DEFAULT: DebugScheduler = DebugScheduler::new();
+}
+
+/// Makes `scheduler` the one that free functions such as [`submit`](crate::submit) use, on every
+/// thread, wherever no task or [`ScopedScheduler`](crate::ScopedScheduler) gives another.
+///
+/// It is kept until it is replaced or reset, and then dropped. To keep using it yourself, pass an
+/// `Arc` of it, or its [`route`](Scheduler::route).
+pub fn set_global_scheduler(scheduler: impl Scheduler + Send + 'static) {
+    replace(Some(scheduler.route()), Some(Box::new(scheduler)));
+}
+
+/// Goes back to the default: a [`DebugScheduler`] for each thread, which runs when that thread
+/// waits, and cancels what is left when it exits.
+pub fn reset_global_scheduler() {
+    replace(None, None);
+}
+
+/// The scheduler that was set, or else this thread's default one.
+///
+/// # Panics
+/// If none is set, and a thread-local destructor calls it after the default one has gone.
+pub fn global_scheduler() -> Route {
+    Route::global().unwrap_or_else(|| DEFAULT.with(Scheduler::route))
+}
+
+fn replace(route: Option<Route>, scheduler: Option<Box<dyn Send>>) {
+    let mut owned = OWNED.lock().unwrap_or_else(PoisonError::into_inner);
+    set_global_route(route);
+    let previous = std::mem::replace(&mut *owned, scheduler);
+    // Dropping a scheduler runs the destructors of its tasks.
+    drop(owned);
+    drop(previous);
+}

@@ -1,0 +1,49 @@
+//! A data-flow task runtime. A program says, in ordinary sequential order, which values each task
+//! reads and writes. Epochs decide when a task may run; a scheduler decides when and where it does.
+//!
+//! ```
+//! use epochal::prelude::*;
+//!
+//! let pool = PoolScheduler::new(2)?;
+//! let (mut a, mut b, mut sum) = (Async::new(1), Async::new(2), Async::new(0));
+//!
+//! pool.submit(a.write(), |a| *a *= 10); // These two run in parallel,
+//! pool.submit(b.write(), |b| *b *= 10);
+//! pool.submit((a.read(), b.read(), sum.write()), |(a, b, sum)| *sum = a + b); // then this.
+//!
+//! assert_eq!(*sum.get_wait()?, 30);
+//! # Ok::<(), epochal::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | hold data that tasks share | [`Async`] |
+//! | start tasks, run batches and wait | [`Scheduler`], or the free functions such as [`submit`] |
+//! | borrow from the stack | [`Scheduler::scope`] |
+//! | run repeatably on one thread | [`DebugScheduler`] |
+//! | run in parallel | [`PoolScheduler`] |
+//! | write a scheduler | [`backend`] |
+
+mod current;
+mod debug;
+mod global;
+mod pool;
+mod random;
+mod sync;
+
+pub use current::{
+    block_on, current_scheduler, execute_batch, run_all, schedule, spawn, submit, submit_async,
+    try_submit,
+};
+pub use debug::{DebugBuilder, DebugScheduler, Order};
+pub use epochal_core::*;
+pub use global::{global_scheduler, reset_global_scheduler, set_global_scheduler};
+pub use pool::{Counters, Leftovers, PoolBuilder, PoolScheduler, Shutdown, participant_index};
+
+/// What most programs need.
+pub mod prelude {
+    pub use crate::{Async, DebugScheduler, Order, PoolScheduler, Scheduler};
+}
+
+static_assertions::assert_impl_all!(DebugScheduler: Send, Sync);
+static_assertions::assert_impl_all!(PoolScheduler: Send, Sync);

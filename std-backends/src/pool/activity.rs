@@ -1,0 +1,57 @@
+//! What `run_all` waits for: no task in a queue, and none in a thread's hands.
+#![forbid(unsafe_code)]
+
+use super::watchers::Watchers;
+use crate::sync::{AcqRel, Acquire, AtomicU64, SeqCst, fence, fence_after_update};
+use std::time::Instant;
+
+const ACTIVE: u64 = 1;
+/// In the top bits, so that it wraps around by itself.
+const ENTRY: u64 = 1 << 32;
+
+/// A thread enters before it takes a task from a queue, and leaves when it runs out of them, so
+/// this is not written for each task. One that blocks inside a task stays in.
+pub(super) struct Activity {
+    /// Leaving pairs with the loads, so whoever finds it quiet sees what the tasks wrote.
+    word: AtomicU64,
+    watchers: Watchers,
+}
+
+impl Activity {
+    pub(super) fn new() -> Self {
+        Self { word: AtomicU64::new(0), watchers: Watchers::new() }
+    }
+
+    pub(super) fn enter(&self) {
+        self.word.fetch_add(ENTRY + ACTIVE, AcqRel);
+        fence_after_update();
+    }
+
+    pub(super) fn leave(&self) {
+        if self.word.fetch_sub(ACTIVE, AcqRel) % ENTRY == ACTIVE {
+            fence_after_update();
+            self.watchers.wake();
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        (self.word.load(Acquire) % ENTRY) as usize
+    }
+
+    /// Returns false at the deadline.
+    pub(super) fn wait(&self, deadline: Option<Instant>, any_queued: impl Fn() -> bool) -> bool {
+        self.watchers.wait(deadline, || {
+            loop {
+                let before = self.word.load(Acquire);
+                if !before.is_multiple_of(ENTRY) || any_queued() {
+                    return false;
+                }
+                // If a queue was empty because someone had just taken its task, the entry shows.
+                fence(SeqCst);
+                if self.word.load(Acquire) == before {
+                    return true;
+                }
+            }
+        })
+    }
+}

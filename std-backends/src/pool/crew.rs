@@ -1,0 +1,154 @@
+//! The pool's threads: starting them, keeping spares, and counting them out.
+//!
+//! A thread without a slot is some slot's attendant, or else a spare. There is a thread for each
+//! slot and each blocked wait, and a spare that stays unneeded exits.
+#![forbid(unsafe_code)]
+
+use super::arena::Arena;
+use super::builder::ThreadHook;
+use super::mailbox::Mailbox;
+use super::seat::Seat;
+use super::slot::{Bell, Permit};
+use super::spin::Spin;
+use super::watchers::Watchers;
+use crate::sync::thread::{self, Thread, ThreadId};
+use crate::sync::{Mutex, SeqCst, fatal, fence, lock, park_timeout};
+use std::collections::HashMap;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+use std::{io, mem};
+
+const SPARE_LIFETIME: Duration = Duration::from_secs(1);
+
+pub(super) struct Crew {
+    pub(super) arena: OnceLock<Weak<Arena>>,
+    roll: Mutex<Roll>,
+    /// Those who wait for the threads to exit.
+    pub(super) watchers: Watchers,
+}
+
+#[derive(Default)]
+struct Roll {
+    started: usize,
+    /// Includes threads that have yet to enter themselves in `threads`.
+    alive: usize,
+    threads: HashMap<ThreadId, Thread>,
+    spares: Vec<Bell>,
+}
+
+impl Crew {
+    pub(super) fn new() -> Self {
+        Self { arena: OnceLock::new(), roll: Mutex::default(), watchers: Watchers::new() }
+    }
+
+    pub(super) fn alive(&self) -> usize {
+        lock(&self.roll).alive
+    }
+
+    pub(super) fn includes_this_thread(&self) -> bool {
+        lock(&self.roll).threads.contains_key(&thread::current().id())
+    }
+
+    /// Makes every sleeping thread see that the pool has shut down.
+    pub(super) fn rouse_all(&self) {
+        lock(&self.roll).threads.values().for_each(Thread::unpark);
+    }
+
+    fn count_out(&self) {
+        lock(&self.roll).alive -= 1;
+        fence(SeqCst);
+        self.watchers.wake();
+    }
+}
+
+impl Arena {
+    /// Starts a thread that sleeps until its bell is rung.
+    pub(super) fn start_thread(&self) -> io::Result<Bell> {
+        let arena = self.crew.arena.get().and_then(Weak::upgrade).expect("the arena is in use");
+        let mut roll = lock(&self.crew.roll);
+        let number = roll.started;
+        (roll.started, roll.alive) = (number + 1, roll.alive + 1);
+        drop(roll);
+
+        let mut builder = thread::Builder::new().name(format!("{}-{number}", self.options.name));
+        if let Some(bytes) = self.options.stack_size {
+            builder = builder.stack_size(bytes);
+        }
+        let mail = Arc::new(Mailbox::new());
+        let own_mail = mail.clone();
+        let handle = builder
+            .spawn(move || arena.live(number, &Bell { mail: own_mail, thread: thread::current() }))
+            .inspect_err(|_| self.crew.count_out())?;
+        Ok(Bell { mail, thread: handle.thread().clone() })
+    }
+
+    /// A thread to attend a slot that is about to be lent.
+    pub(super) fn find_attendant(&self) -> Bell {
+        let spare = lock(&self.crew.roll).spares.pop();
+        spare.map_or_else(|| self.start_thread(), Ok).unwrap_or_else(|error| {
+            fatal(format_args!(
+                "the PoolScheduler \"{}\" cannot start a thread to stand in for a blocked task: \
+                 {error}; lower max_blocked_waits or stack_size",
+                self.options.name
+            ))
+        })
+    }
+
+    fn live(&self, number: usize, bell: &Bell) {
+        lock(&self.crew.roll).threads.insert(bell.thread.id(), bell.thread.clone());
+        self.route.keep_during(|| {
+            call(self.options.on_thread_start.as_ref(), number);
+            Seat::take(self, true, |seat| self.work(seat, bell));
+            call(self.options.on_thread_exit.as_ref(), number);
+        });
+        lock(&self.crew.roll).threads.remove(&bell.thread.id());
+        self.crew.count_out();
+    }
+
+    fn work(&self, seat: &Seat, bell: &Bell) {
+        let (mut spin, mut attends) = (Spin::new(), true);
+        loop {
+            let asleep_since = Instant::now();
+            let Some(permit) = self.await_permit(bell, attends) else { return };
+            spin.slept(asleep_since.elapsed());
+            seat.permit.replace(Some(permit));
+            attends = self.serve(seat, bell, &mut spin);
+        }
+    }
+
+    /// Returns `None` if the thread is to exit.
+    fn await_permit(&self, bell: &Bell, attends: bool) -> Option<Box<Permit>> {
+        let mut spare_until = (!attends).then(|| {
+            lock(&self.crew.roll).spares.push(bell.clone());
+            Instant::now() + SPARE_LIFETIME
+        });
+        loop {
+            // In this order, whoever rings after our last look sees the shutdown too.
+            let closed = self.control.get().is_closed();
+            let permit = bell.mail.take();
+            if permit.is_some() || closed {
+                return permit;
+            }
+            match spare_until.map(|until| until.saturating_duration_since(Instant::now())) {
+                None => thread::park(),
+                Some(Duration::ZERO) => {
+                    let spares = &mut lock(&self.crew.roll).spares;
+                    if spares.extract_if(.., |spare| spare.is(bell)).next().is_some() {
+                        return None;
+                    }
+                    spare_until = None;
+                }
+                Some(left) => park_timeout(left),
+            }
+        }
+    }
+}
+
+/// The panic hook prints a panic in `hook`, and the thread goes on.
+fn call(hook: Option<&ThreadHook>, number: usize) {
+    if let Some(hook) = hook {
+        // A payload's destructor may panic too.
+        mem::forget(panic::catch_unwind(AssertUnwindSafe(|| hook(number))));
+    }
+}

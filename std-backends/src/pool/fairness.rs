@@ -1,0 +1,54 @@
+//! When a slot's next task must go behind the others.
+//!
+//! Newest first would let tasks that wake each other run for ever. But each interruption of a
+//! healthy recursion keeps a chain of its ancestors alive, so those are interrupted ever more
+//! rarely, for as long as tasks keep finishing.
+#![forbid(unsafe_code)]
+
+/// Activations between two looks at the queues.
+const PERIOD: u32 = 64;
+/// While tasks finish, the first interruption comes after `PERIOD << FIRST_SHIFT` activations.
+const FIRST_SHIFT: u32 = 4;
+const LAST_SHIFT: u32 = 14;
+
+#[derive(Default)]
+pub(super) struct Fairness {
+    activations: u32,
+    any_finished: bool,
+    /// These two count since the slot's queue was last empty.
+    periods: u32,
+    interruptions: u32,
+}
+
+impl Fairness {
+    /// Counts an activation, and returns whether the next task must go behind the others.
+    #[inline]
+    pub(super) fn is_due(&mut self, finished: bool, queue_is_empty: impl FnOnce() -> bool) -> bool {
+        self.any_finished |= finished;
+        self.activations += 1;
+        self.activations == PERIOD && self.end_period(queue_is_empty())
+    }
+
+    pub(super) fn queue_emptied(&mut self) {
+        (self.periods, self.interruptions) = (0, 0);
+    }
+
+    fn end_period(&mut self, queue_is_empty: bool) -> bool {
+        self.activations = 0;
+        if !std::mem::take(&mut self.any_finished) {
+            return true;
+        }
+        if queue_is_empty {
+            // Only tasks from outside can be waiting.
+            self.queue_emptied();
+            return true;
+        }
+        self.periods += 1;
+        let due = self.periods >= 1 << (FIRST_SHIFT + self.interruptions);
+        if due {
+            self.periods = 0;
+            self.interruptions = (self.interruptions + 1).min(LAST_SHIFT - FIRST_SHIFT);
+        }
+        due
+    }
+}

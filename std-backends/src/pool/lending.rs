@@ -1,0 +1,195 @@
+//! A thread that blocks lends its slot, and claims one again when it wakes. So a wait is never
+//! buried under other tasks, and at most N threads run at once.
+#![forbid(unsafe_code)]
+
+use super::arena::Arena;
+use super::seat::Seat;
+use super::slot::{Bell, Permit};
+use super::spin::Spin;
+use crate::backend::Blocking;
+use crate::sync::{AtomicUsize, Mutex, SeqCst, fence_after_update, lock, park_timeout};
+use crate::{Error, ErrorKind};
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+pub(super) struct Lending {
+    /// Threads that wait for a slot, oldest first. They come before queued tasks.
+    claimants: Mutex<VecDeque<Bell>>,
+    blocked_workers: AtomicUsize,
+    over_budget_now: AtomicUsize,
+    /// These two are only statistics, so Relaxed.
+    pub(super) loans: AtomicU64,
+    pub(super) over_budget: AtomicU64,
+}
+
+impl Lending {
+    pub(super) fn new() -> Self {
+        Self {
+            claimants: Mutex::default(),
+            blocked_workers: AtomicUsize::new(0),
+            over_budget_now: AtomicUsize::new(0),
+            loans: AtomicU64::new(0),
+            over_budget: AtomicU64::new(0),
+        }
+    }
+
+    pub(super) fn blocked_workers(&self) -> usize {
+        self.blocked_workers.load(SeqCst)
+    }
+
+    pub(super) fn any_over_budget(&self) -> bool {
+        self.over_budget_now.load(SeqCst) > 0
+    }
+}
+
+/// Takes the slot back when it is dropped.
+pub(super) struct Loan<'a> {
+    arena: &'a Arena,
+    seat: &'a Seat,
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        let Self { arena, seat } = *self;
+        if seat.is_worker {
+            arena.lending.blocked_workers.fetch_sub(1, SeqCst);
+        }
+        // The ticket first, since a thread that waits for one must not keep a slot meanwhile.
+        if seat.in_item.get() {
+            arena.await_ticket(seat);
+        }
+        arena.claim_slot(seat);
+        seat.is_lending.set(false);
+    }
+}
+
+impl Arena {
+    pub(super) fn block(&self, blocking: Blocking<'_>) -> Result<(), Error> {
+        Seat::find(self, |seat| {
+            let wait = blocking.wait();
+            let limit = if wait.can_fail() { self.options.max_blocked_waits } else { usize::MAX };
+            let _loan = self.lend(seat, limit).map_err(|OverLimit| {
+                let why = format!(
+                    "{limit} tasks of this pool are blocked already, each on a thread of its own; \
+                     await instead of blocking, or raise max_blocked_waits"
+                );
+                Error::new(ErrorKind::WaitLimit, wait.location(), why)
+            })?;
+            blocking.block()
+        })
+    }
+
+    /// Lends the seat's slot, if there is one to lend, unless `limit` workers are blocked already.
+    pub(super) fn lend<'a>(
+        &'a self,
+        seat: Option<&'a Seat>,
+        limit: usize,
+    ) -> Result<Option<Loan<'a>>, OverLimit> {
+        let Some(seat) = seat.filter(|seat| !seat.is_lending.get()) else { return Ok(None) };
+        if seat.is_worker {
+            let count = |blocked| (blocked < limit).then_some(blocked + 1);
+            self.lending.blocked_workers.fetch_update(SeqCst, SeqCst, count).or(Err(OverLimit))?;
+            fence_after_update();
+            self.crew.watchers.wake();
+        }
+        seat.is_lending.set(true);
+        self.lending.loans.fetch_add(1, Relaxed);
+        self.return_ticket(seat);
+        self.vacate(seat);
+        Ok(Some(Loan { arena: self, seat }))
+    }
+
+    /// Frees the seat's slot for other threads.
+    pub(super) fn vacate(&self, seat: &Seat) {
+        if let Some(mut permit) = self.unseat(seat) {
+            if permit.attendant.is_none() && !self.control.get().is_closed() {
+                permit.attendant = Some(self.find_attendant());
+            }
+            self.free_slot(permit, false);
+        }
+    }
+
+    /// Takes the seat's permit, or ends its run over budget.
+    pub(super) fn unseat(&self, seat: &Seat) -> Option<Box<Permit>> {
+        if seat.is_over_budget.take() {
+            self.lending.over_budget_now.fetch_sub(1, SeqCst);
+            fence_after_update();
+            self.window.pool_rested();
+        }
+        seat.permit.take()
+    }
+
+    /// Gets the seat a slot. If nothing completes for too long the thread goes on without one,
+    /// since it may hold a lock that the participants want.
+    pub(super) fn claim_slot(&self, seat: &Seat) {
+        let free = if self.control.get().is_claimed() { None } else { self.idle.claim() };
+        let permit = free.or_else(|| self.queue_for_slot());
+        if permit.is_none() {
+            seat.is_over_budget.set(true);
+            self.lending.over_budget_now.fetch_add(1, SeqCst);
+            self.lending.over_budget.fetch_add(1, Relaxed);
+        }
+        seat.permit.replace(permit);
+    }
+
+    fn queue_for_slot(&self) -> Option<Box<Permit>> {
+        let bell = Bell::for_this_thread();
+        let mut claimants = lock(&self.lending.claimants);
+        claimants.push_back(bell.clone());
+        self.control.set_claimed(true);
+        drop(claimants);
+        self.serve_claimants();
+
+        let take = || bell.mail.take();
+        let mut permit = Spin::new().until(take);
+        let mut patience = Patience::new(self);
+        while let (None, Some(left)) = (&permit, patience.left()) {
+            park_timeout(left);
+            permit = take();
+        }
+        permit.or_else(|| {
+            let mut claimants = lock(&self.lending.claimants);
+            claimants.retain(|other| !other.is(&bell));
+            self.control.set_claimed(!claimants.is_empty());
+            take()
+        })
+    }
+
+    pub(super) fn serve_claimants(&self) {
+        let mut claimants = lock(&self.lending.claimants);
+        while let Some(first) = claimants.front() {
+            let Some(permit) = self.idle.claim() else { return };
+            // Before the ring, or the claimant could see a claim that is only its own.
+            if claimants.len() == 1 {
+                self.control.set_claimed(false);
+            }
+            first.ring(permit);
+            claimants.pop_front();
+        }
+    }
+}
+
+pub(super) struct OverLimit;
+
+/// Runs out once nothing in the pool has completed for a whole period.
+pub(super) struct Patience<'a> {
+    arena: &'a Arena,
+    progress: u64,
+    since: Instant,
+}
+
+impl<'a> Patience<'a> {
+    pub(super) fn new(arena: &'a Arena) -> Self {
+        Self { arena, progress: arena.progress(), since: Instant::now() }
+    }
+
+    /// How long to sleep before asking again.
+    pub(super) fn left(&mut self) -> Option<Duration> {
+        let period = self.arena.options.patience;
+        period.checked_sub(self.since.elapsed()).or_else(|| {
+            let before = std::mem::replace(self, Self::new(self.arena));
+            (self.progress != before.progress).then_some(period)
+        })
+    }
+}

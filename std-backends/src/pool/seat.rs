@@ -1,0 +1,77 @@
+//! A thread's place in an arena, found through a thread-local. A worker has one for life, and the
+//! caller of a batch has one for that batch.
+
+use super::arena::Arena;
+use super::slot::Permit;
+use std::cell::{Cell, RefCell};
+use std::ptr;
+
+pub(super) struct Seat {
+    /// Only compared.
+    arena: *const Arena,
+    outer: *const Seat,
+    pub(super) is_worker: bool,
+    /// `None` while the slot is lent, or the thread runs over budget.
+    pub(super) permit: RefCell<Option<Box<Permit>>>,
+    pub(super) is_lending: Cell<bool>,
+    pub(super) is_over_budget: Cell<bool>,
+    pub(super) in_item: Cell<bool>,
+    pub(super) has_ticket: Cell<bool>,
+    /// Tasks that the current activation has admitted.
+    pub(super) admitted: Cell<usize>,
+}
+
+#[cfg(not(loom))]
+thread_local!(static INNERMOST: Cell<*const Seat> = const { Cell::new(ptr::null()) });
+#[cfg(loom)]
+loom::thread_local!(static INNERMOST: Cell<*const Seat> = Cell::new(ptr::null()));
+
+impl Seat {
+    /// Gives this thread a new seat, with no permit yet, while `f` runs.
+    pub(super) fn take<R>(arena: &Arena, is_worker: bool, f: impl FnOnce(&Self) -> R) -> R {
+        struct Leave(*const Seat);
+        impl Drop for Leave {
+            fn drop(&mut self) {
+                INNERMOST.with(|innermost| innermost.set(self.0));
+            }
+        }
+        let seat = Self {
+            arena,
+            outer: INNERMOST.with(Cell::get),
+            is_worker,
+            permit: RefCell::new(None),
+            is_lending: Cell::new(false),
+            is_over_budget: Cell::new(false),
+            in_item: Cell::new(false),
+            has_ticket: Cell::new(false),
+            admitted: Cell::new(0),
+        };
+        let _leave = Leave(seat.outer);
+        INNERMOST.with(|innermost| innermost.set(&seat));
+        f(&seat)
+    }
+
+    /// Calls `f` with this thread's innermost seat in `arena`.
+    #[inline(always)]
+    pub(super) fn find<R>(arena: &Arena, f: impl FnOnce(Option<&Self>) -> R) -> R {
+        Self::innermost(|mut seat| {
+            while let Some(other) = seat.filter(|seat| !ptr::eq(seat.arena, arena)) {
+                // SAFETY: an outer seat outlives an inner one.
+                seat = unsafe { other.outer.as_ref() };
+            }
+            f(seat)
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn innermost<R>(f: impl FnOnce(Option<&Self>) -> R) -> R {
+        // SAFETY: a seat stays on the stack until everything called inside `take` has returned.
+        f(unsafe { INNERMOST.with(Cell::get).as_ref() })
+    }
+
+    /// `f` runs no code of the user's, which could come back here.
+    #[inline(always)]
+    pub(super) fn with_permit<R>(&self, f: impl FnOnce(&mut Permit) -> R) -> Option<R> {
+        self.permit.borrow_mut().as_deref_mut().map(f)
+    }
+}

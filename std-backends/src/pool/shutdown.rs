@@ -1,0 +1,66 @@
+//! Ending a pool.
+#![forbid(unsafe_code)]
+
+use super::arena::Arena;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+/// What [`PoolScheduler::shutdown`](super::PoolScheduler::shutdown) does with queued tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Shutdown {
+    /// Runs them first, and those that they make ready, as `run_all` does.
+    Drain,
+    /// Cancels them. Running tasks are cancelled at their next suspension.
+    Cancel,
+}
+
+/// What a shutdown left undone. Suspended tasks are not counted: their next wake cancels them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Leftovers {
+    /// Tasks that were cancelled instead of run or resumed.
+    pub cancelled: usize,
+    /// Tasks that have not returned: they are blocked in a wait, or outlasted the deadline.
+    pub running: usize,
+}
+
+impl Arena {
+    pub(super) fn shut_down(&self, how: Shutdown, deadline: Option<Instant>) -> Leftovers {
+        self.origin.check();
+        let on_own_thread = self.crew.includes_this_thread();
+        if how == Shutdown::Drain {
+            assert!(
+                !on_own_thread,
+                "a pool cannot be drained from one of its own tasks, which would wait for itself; \
+                 use Shutdown::Cancel"
+            );
+            self.resume();
+            self.activity.wait(deadline, || self.has_queued_tasks());
+        }
+        self.control.close();
+        self.window.pool_rested();
+        self.crew.rouse_all();
+        self.cancel_queued();
+        if !on_own_thread {
+            let only_blocked_left = || self.crew.alive() <= self.lending.blocked_workers();
+            self.crew.watchers.wait(deadline, only_blocked_left);
+        }
+        Leftovers { cancelled: self.cancelled.load(Relaxed), running: self.activity.count() }
+    }
+
+    /// Empties every queue. Whoever holds tasks or a queue's lock meanwhile comes here afterwards.
+    #[cold]
+    pub(super) fn cancel_queued(&self) {
+        self.activity.enter();
+        let mut tasks = self.injector.take_all();
+        for slot in &self.slots {
+            while let Some(loot) = slot.queue.steal() {
+                loot.for_each(|task| tasks.push(task));
+            }
+        }
+        // Dropping them cancels them.
+        self.cancelled.fetch_add(tasks.count(), Relaxed);
+        self.activity.leave();
+    }
+}

@@ -1,0 +1,92 @@
+//! A slot: what all threads see of it, and the permit that lets one of them run work there.
+#![forbid(unsafe_code)]
+
+use super::deque::{self, Owner, Stealer};
+use super::fairness::Fairness;
+use super::mailbox::Mailbox;
+use crate::backend::Runnable;
+use crate::random::Random;
+use crate::sync::thread::{self, Thread};
+use crossbeam_utils::CachePadded;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering::Relaxed};
+
+pub(super) struct Slot {
+    pub(super) queue: Stealer<Runnable>,
+    pub(super) tally: Arc<CachePadded<Tally>>,
+}
+
+/// The right to run work in a slot. It moves from thread to thread.
+pub(super) struct Permit {
+    pub(super) index: usize,
+    pub(super) queue: Owner<Runnable>,
+    pub(super) tally: Arc<CachePadded<Tally>>,
+    pub(super) fairness: Fairness,
+    pub(super) victims: Random,
+    /// A sleeping thread that can take the slot over. A free slot always has one until shutdown,
+    /// so that a wake needs no lock and starts no thread.
+    pub(super) attendant: Option<Bell>,
+}
+
+pub(super) fn new(index: usize) -> (Slot, Box<Permit>) {
+    let (owner, stealer) = deque::new();
+    let tally = Arc::<CachePadded<Tally>>::default();
+    let permit = Permit {
+        index,
+        queue: owner,
+        tally: tally.clone(),
+        fairness: Fairness::default(),
+        victims: Random(index as u64),
+        attendant: None,
+    };
+    (Slot { queue: stealer, tally }, Box::new(permit))
+}
+
+/// Counts that only the permit's holder writes. They order nothing, so they are Relaxed.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub(super) activations: Count,
+    pub(super) batch_chunks: Count,
+    pub(super) steals: Count,
+    pub(super) wakes: Count,
+    pub(super) sleeps: Count,
+    /// Tasks admitted less tasks finished, which the window has yet to be told of.
+    pub(super) unreported: AtomicIsize,
+}
+
+#[derive(Default)]
+pub(super) struct Count(AtomicU64);
+
+impl Count {
+    #[inline]
+    pub(super) fn bump(&self) {
+        self.0.store(self.get() + 1, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// The way to hand a permit to a thread that sleeps until it gets one.
+#[derive(Clone)]
+pub(super) struct Bell {
+    pub(super) mail: Arc<Mailbox<Permit>>,
+    pub(super) thread: Thread,
+}
+
+impl Bell {
+    pub(super) fn for_this_thread() -> Self {
+        Self { mail: Arc::new(Mailbox::new()), thread: thread::current() }
+    }
+
+    pub(super) fn ring(&self, permit: Box<Permit>) {
+        self.mail.put(permit);
+        self.thread.unpark();
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.mail, &other.mail)
+    }
+}

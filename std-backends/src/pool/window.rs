@@ -1,0 +1,198 @@
+//! Holds back a submitter that runs far ahead of the workers, which bounds the graph's memory and
+//! keeps it in cache.
+//!
+//! The count of unfinished tasks is rough: slots report in steps, and tasks that are cancelled or
+//! move away are not seen. Whenever the window gives way it starts again from zero, which also
+//! clears that error. Nothing here orders other memory, so it is Relaxed.
+#![forbid(unsafe_code)]
+
+use super::arena::Arena;
+use super::seat::Seat;
+use super::slot::Tally;
+use super::watchers::Watchers;
+use crate::sync::{AtomicUsize, Relaxed, fence_after_update};
+use crossbeam_utils::CachePadded;
+use std::time::{Duration, Instant};
+
+/// The most tasks between two reports to the shared count.
+const LARGEST_STEP: usize = 64;
+/// The first sleep of a held submitter. Tasks that take longer to open the window are coarse.
+const FIRST_NAP: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum WindowSize {
+    Adaptive,
+    Fixed(usize),
+    Off,
+}
+
+pub(super) struct Window {
+    smallest: usize,
+    largest: usize,
+    /// A power of two.
+    step: usize,
+    /// Admissions by threads that hold no slot.
+    outside: CachePadded<AtomicUsize>,
+    shared: CachePadded<Shared>,
+}
+
+struct Shared {
+    unfinished: AtomicUsize,
+    size: AtomicUsize,
+    /// Lets a held submitter go even if another has filled the window again.
+    openings: AtomicUsize,
+    held_tasks: AtomicUsize,
+    held: Watchers,
+}
+
+impl Window {
+    pub(super) fn new(size: WindowSize, slots: usize) -> Self {
+        let (smallest, largest) = match size {
+            WindowSize::Adaptive => (2048 + 256 * slots, 32 * (2048 + 256 * slots)),
+            WindowSize::Fixed(tasks) => (tasks, tasks),
+            WindowSize::Off => (usize::MAX, usize::MAX),
+        };
+        let shared = Shared {
+            unfinished: AtomicUsize::new(0),
+            size: AtomicUsize::new(smallest),
+            openings: AtomicUsize::new(0),
+            held_tasks: AtomicUsize::new(0),
+            held: Watchers::new(),
+        };
+        let step = (smallest / (4 * slots)).clamp(1, LARGEST_STEP).next_power_of_two();
+        Self { smallest, largest, step, outside: AtomicUsize::new(0).into(), shared: shared.into() }
+    }
+
+    #[inline]
+    pub(super) fn count_in_slot(&self, tally: &Tally, change: isize) {
+        let unreported = tally.unreported.load(Relaxed) + change;
+        tally.unreported.store(unreported, Relaxed);
+        if unreported.unsigned_abs() >= self.step {
+            self.report_all(tally);
+        }
+    }
+
+    pub(super) fn report_all(&self, tally: &Tally) {
+        let unreported = tally.unreported.load(Relaxed);
+        if unreported != 0 {
+            tally.unreported.store(0, Relaxed);
+            self.report(unreported);
+        }
+    }
+
+    fn report(&self, change: isize) {
+        let add = |count: usize| Some(count.saturating_add_signed(change));
+        let _ = self.shared.unfinished.fetch_update(Relaxed, Relaxed, add);
+        fence_after_update();
+        if self.shared.held.any() && self.is_half_empty() {
+            self.open();
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.shared.unfinished.load(Relaxed) >= self.shared.size.load(Relaxed)
+    }
+
+    fn is_half_empty(&self) -> bool {
+        self.shared.unfinished.load(Relaxed) <= self.shared.size.load(Relaxed) / 2
+    }
+
+    fn open(&self) {
+        self.shared.openings.fetch_add(1, Relaxed);
+        fence_after_update();
+        self.shared.held.wake();
+    }
+
+    fn give_way(&self) {
+        self.shared.unfinished.store(0, Relaxed);
+        self.open();
+    }
+
+    /// Returns whether the size changed.
+    fn resize(&self, new: impl FnOnce(usize) -> usize) -> bool {
+        let old = self.shared.size.load(Relaxed);
+        let new = new(old).clamp(self.smallest, self.largest);
+        self.shared.size.store(new, Relaxed);
+        new != old
+    }
+
+    /// The pool may have nothing left that can run. The caller has fenced.
+    pub(super) fn pool_rested(&self) {
+        self.shared.held.wake();
+    }
+}
+
+impl Arena {
+    /// Counts an admission, and holds its submitter back if the window is full.
+    #[inline]
+    pub(super) fn pace_submitter(&self) {
+        let window = &self.window;
+        Seat::find(self, |seat| {
+            let in_slot = seat.and_then(|seat| {
+                seat.with_permit(|permit| window.count_in_slot(&permit.tally, 1))?;
+                seat.admitted.set(seat.admitted.get() + 1);
+                Some(seat.admitted.get())
+            });
+            let admitted =
+                in_slot.unwrap_or_else(|| window.outside.fetch_add(1, Relaxed).wrapping_add(1));
+            if admitted & (window.step - 1) == 0 {
+                if in_slot.is_none() {
+                    window.report(window.step.cast_signed());
+                }
+                // A task that admits only a few is not the one running ahead.
+                if in_slot.is_none_or(|count| count >= LARGEST_STEP) && window.is_full() {
+                    self.hold_back(seat);
+                }
+            }
+        });
+    }
+
+    #[cold]
+    fn hold_back(&self, seat: Option<&Seat>) {
+        let held_tasks = &self.window.shared.held_tasks;
+        if seat.is_none() {
+            return self.await_opening();
+        }
+        // Each held task costs a thread, and its stand-in may start the next such task.
+        if held_tasks.fetch_add(1, Relaxed) < 4 * self.slots.len() {
+            let _loan = self.lend(seat, usize::MAX);
+            self.await_opening();
+        }
+        held_tasks.fetch_sub(1, Relaxed);
+    }
+
+    fn await_opening(&self) {
+        let (window, shared) = (&self.window, &*self.window.shared);
+        let openings = shared.openings.load(Relaxed);
+        let has_opened = || shared.openings.load(Relaxed) != openings || window.is_half_empty();
+        let nothing_can_run = || self.is_at_rest() || self.control.get().is_closed();
+        let start = Instant::now();
+        let (mut nap, mut fewest, mut fewest_since) = (FIRST_NAP, self.unfinished(), start);
+        while !shared
+            .held
+            .wait(Instant::now().checked_add(nap), || has_opened() || nothing_can_run())
+        {
+            // Coarse tasks and idle slots: the window may be hiding work that could run.
+            if self.idle.any() && window.resize(|size| size.saturating_mul(2)) {
+                return window.open();
+            }
+            let unfinished = self.unfinished();
+            if unfinished < fewest {
+                (fewest, fewest_since) = (unfinished, Instant::now());
+            } else if fewest_since.elapsed() >= self.options.patience {
+                return window.give_way();
+            }
+            nap = (2 * nap).min(32 * FIRST_NAP);
+        }
+        if !has_opened() {
+            window.give_way();
+        } else if start.elapsed() < FIRST_NAP / 2 {
+            window.resize(|size| size / 2);
+        }
+    }
+
+    fn unfinished(&self) -> isize {
+        let unreported = self.slots.iter().map(|slot| slot.tally.unreported.load(Relaxed));
+        self.window.shared.unfinished.load(Relaxed).cast_signed() + unreported.sum::<isize>()
+    }
+}

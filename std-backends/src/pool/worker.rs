@@ -1,0 +1,162 @@
+//! What a worker does from the moment it gets a slot: search, run, and give the slot up.
+#![forbid(unsafe_code)]
+
+use super::arena::Arena;
+use super::batch::Helper;
+use super::seat::Seat;
+use super::slot::{Bell, Permit};
+use super::spin::Spin;
+use crate::backend::{Activation, Runnable};
+
+enum Found {
+    Task(Runnable),
+    Batch(Helper),
+}
+
+impl Arena {
+    /// Works until there is nothing to do, or the slot is wanted. The thread arrives counted as
+    /// searching. Returns whether it is now some slot's attendant.
+    pub(super) fn serve(&self, seat: &Seat, bell: &Bell, spin: &mut Spin) -> bool {
+        let was_searching = loop {
+            let Some(found) = self.search(seat, spin) else { break true };
+            self.idle.end_search();
+            self.wake_if_work(0);
+            match found {
+                Found::Task(task) => {
+                    self.run_tasks(seat, task);
+                    self.activity.leave();
+                }
+                Found::Batch(helper) => self.help_batch(seat, helper),
+            }
+            if seat.is_over_budget.get() || !self.idle.begin_search() {
+                break false;
+            }
+        };
+        let Some(mut permit) = self.unseat(seat) else { return false };
+        let attends = permit.attendant.get_or_insert_with(|| bell.clone()).is(bell);
+        permit.queue.trim();
+        permit.tally.sleeps.bump();
+        self.free_slot(permit, was_searching);
+        attends
+    }
+
+    /// With a task, the thread has entered the pool's activity.
+    fn search(&self, seat: &Seat, spin: &mut Spin) -> Option<Found> {
+        spin.until(|| {
+            let flags = self.control.get();
+            if flags.is_closed() || flags.is_claimed() {
+                return Some(None);
+            }
+            if let Some(helper) = self.board.join() {
+                return Some(Some(Found::Batch(helper)));
+            }
+            if flags.is_paused() || !self.has_queued_tasks() {
+                return None;
+            }
+            self.activity.enter();
+            let task = self.next_task(seat);
+            if task.is_none() {
+                self.activity.leave();
+            }
+            task.map(|task| Some(Found::Task(task)))
+        })?
+    }
+
+    fn run_tasks(&self, seat: &Seat, mut task: Runnable) {
+        // The flags are read with the task in hand, so one admitted after a pause never starts.
+        while !self.control.get().any() {
+            seat.admitted.set(0);
+            let (mut next, finished, yielded) = match task.activate() {
+                Activation::Finished(next) => (next, true, false),
+                Activation::Suspended => (None, false, false),
+                Activation::Yielded(task) => (Some(task), false, true),
+            };
+            let Some(goes_behind) = seat.with_permit(|permit| {
+                permit.tally.activations.bump();
+                if finished {
+                    self.window.count_in_slot(&permit.tally, -1);
+                }
+                next = next.take().or_else(|| permit.queue.pop());
+                permit.fairness.is_due(finished, || permit.queue.is_empty()) || yielded
+            }) else {
+                return next.into_iter().for_each(|task| self.put_back(task));
+            };
+            if goes_behind {
+                next = next.and_then(|task| self.go_behind(seat, task));
+            }
+            match next.or_else(|| self.next_task(seat)) {
+                Some(next) => task = next,
+                None => return,
+            }
+        }
+        self.put_back(task);
+    }
+
+    #[cold]
+    fn put_back(&self, task: Runnable) {
+        crate::backend::Backend::queue(self, task);
+    }
+
+    /// The slot's newest task, or else the oldest from outside or from another slot. Batches come
+    /// before those two, since their callers are blocked.
+    fn next_task(&self, seat: &Seat) -> Option<Runnable> {
+        let (task, brought_more) = seat.with_permit(|permit| {
+            if let Some(task) = permit.queue.pop() {
+                return Some((task, false));
+            }
+            permit.fairness.queue_emptied();
+            if self.board.wants_help() {
+                return None;
+            }
+            self.take_injected(permit).or_else(|| self.steal(permit))
+        })??;
+        if brought_more {
+            self.announce_tasks();
+        }
+        Some(task)
+    }
+
+    /// Returns the oldest, and whether there were others, which are now in a queue.
+    fn take_injected(&self, permit: &mut Permit) -> Option<(Runnable, bool)> {
+        let mut newest_first = self.injector.take_all();
+        let (mut oldest, mut any_others) = (newest_first.next()?, false);
+        let mut others = newest_first.by_ref().map(|older| {
+            any_others = true;
+            std::mem::replace(&mut oldest, older)
+        });
+        permit.queue.extend(&mut others);
+        others.for_each(|task| self.injector.push(task));
+        Some((oldest, any_others))
+    }
+
+    /// Like `take_injected`. The thief's own queue is empty, so the loot fits.
+    fn steal(&self, permit: &mut Permit) -> Option<(Runnable, bool)> {
+        let (before, after) = self.slots.split_at(permit.victims.below(self.slots.len()));
+        let mut loot = after.iter().chain(before).find_map(|slot| slot.queue.steal())?;
+        permit.tally.steals.bump();
+        let oldest = loot.next()?;
+        let mut any_others = false;
+        permit.queue.extend(&mut loot.rev().inspect(|_| any_others = true));
+        Some((oldest, any_others))
+    }
+
+    /// Puts `task` behind all that wait in this slot or outside, and returns the one to run.
+    #[inline]
+    fn go_behind(&self, seat: &Seat, task: Runnable) -> Option<Runnable> {
+        let mut injected = self.injector.take_all();
+        let any_injected = !injected.is_empty();
+        let next = seat.with_permit(|permit| {
+            if any_injected {
+                for task in std::mem::take(&mut injected).reversed() {
+                    let queued = permit.queue.rotate(task).and_then(|top| permit.queue.push(top));
+                    queued.unwrap_or_else(|task| self.injector.push(task));
+                }
+            }
+            permit.queue.rotate(task).map_err(|task| self.injector.push(task)).ok()
+        })?;
+        if any_injected || next.is_none() {
+            self.announce_tasks();
+        }
+        next
+    }
+}

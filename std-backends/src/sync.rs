@@ -1,0 +1,70 @@
+//! Atomics, locks and threads, swapped for loom's under `--cfg loom` so that the models check the
+//! code that ships.
+#![forbid(unsafe_code)]
+
+#[cfg(loom)]
+use loom as system;
+#[cfg(not(loom))]
+use std as system;
+
+pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+pub(crate) use system::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
+pub(crate) use system::sync::{Mutex, MutexGuard};
+pub(crate) use system::thread;
+
+#[cfg(loom)]
+pub(crate) use loom::cell::UnsafeCell;
+
+/// `std`'s cell with loom's methods.
+#[cfg(not(loom))]
+pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+#[cfg(not(loom))]
+impl<T> UnsafeCell<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    #[inline(always)]
+    pub(crate) fn with<R>(&self, f: impl FnOnce(*const T) -> R) -> R {
+        f(self.0.get())
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_mut<R>(&self, f: impl FnOnce(*mut T) -> R) -> R {
+        f(self.0.get())
+    }
+}
+
+/// A `SeqCst` fence straight after an atomic read-modify-write. On x86 that instruction is a full
+/// barrier already, and a second one would cost as much again.
+#[inline(always)]
+pub(crate) fn fence_after_update() {
+    if cfg!(all(any(target_arch = "x86", target_arch = "x86_64"), not(loom))) {
+        std::sync::atomic::compiler_fence(SeqCst);
+    } else {
+        fence(SeqCst);
+    }
+}
+
+/// No code of the user's runs under these locks, so none is ever poisoned.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under the scheduler's locks")
+}
+
+#[cfg(not(loom))]
+pub(crate) use std::thread::park_timeout;
+
+/// Under loom no time passes, so a model that needs a timeout to finish fails as a deadlock.
+#[cfg(loom)]
+pub(crate) fn park_timeout(_: std::time::Duration) {
+    thread::park();
+}
+
+/// Ends the process, for a failure of a scheduler itself.
+#[cold]
+pub(crate) fn fatal(message: std::fmt::Arguments<'_>) -> ! {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "epochal: aborting: {message}");
+    std::process::abort()
+}
