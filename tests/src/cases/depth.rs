@@ -1,0 +1,104 @@
+//! A million tasks in a row use constant stack, however they end.
+
+use crate::support::{Drops, Subject, gate, join};
+use epochal::prelude::*;
+use epochal::{ErrorKind, JoinHandle, Task, WriteBuffer};
+use std::pin::Pin;
+use std::thread;
+
+const TASKS: usize = 1_000_000;
+
+fn on_a_small_stack(test: impl FnOnce() + Send) {
+    thread::scope(|scope| {
+        thread::Builder::new().stack_size(128 << 10).spawn_scoped(scope, test).unwrap();
+    });
+}
+
+/// A million writers behind the returned write, and their closures' drops.
+fn writers(s: &Subject) -> (Async<usize>, WriteBuffer<usize>, Drops) {
+    let (mut value, drops) = (Async::new(0), Drops::default());
+    let first = value.write();
+    for _ in 0..TASKS {
+        let capture = drops.token();
+        s.submit(value.write(), move |value| (*value += 1, drop(capture)));
+    }
+    (value, first, drops)
+}
+
+/// Awaits a nest of `depth` tasks, the innermost of which is `last`.
+fn nest(depth: usize, last: Task<usize>) -> Pin<Box<dyn Future<Output = usize> + Send>> {
+    Box::pin(async move {
+        let inner = if depth == 1 { last } else { Task::new(nest(depth - 1, last)) };
+        inner.await.unwrap() + 1
+    })
+}
+
+/// A nest that has reached its innermost task, which waits for the returned write.
+fn suspended_nest(s: &Subject, drops: &Drops) -> (JoinHandle<usize>, WriteBuffer<()>) {
+    let ((gate, key), capture) = (gate(), drops.token());
+    let task = s.spawn(nest(TASKS, Task::declared(gate.read(), move |_| (drop(capture), 0).1)));
+    s.run_all();
+    (task, key)
+}
+
+cases! { depth_cases:
+
+fn a_chain_completes(s) {
+    on_a_small_stack(|| {
+        let (value, first, drops) = writers(s);
+        first.skip();
+        assert_eq!((*value.get_wait().unwrap(), drops.count()), (TASKS, TASKS));
+    });
+}
+
+fn a_chain_fails(s) {
+    on_a_small_stack(|| {
+        let (value, first, drops) = writers(s);
+        first.fail("at the head");
+        assert_eq!(value.get_wait().unwrap_err().cause().to_string(), "at the head");
+        assert_eq!(drops.count(), TASKS);
+    });
+}
+
+fn a_chain_is_cancelled_from_its_end(s) {
+    on_a_small_stack(|| {
+        let (mut value, drops) = (Async::new(0), Drops::default());
+        let first = value.write();
+        let submit = |capture| s.submit(value.write(), move |_| drop(capture));
+        let tasks = Vec::from_iter((0..TASKS).map(|_| drops.token()).map(submit));
+        tasks.iter().rev().for_each(JoinHandle::cancel);
+        first.skip();
+        assert_eq!(value.get_wait().unwrap_err().kind(), ErrorKind::Cancelled);
+        assert_eq!(drops.count(), TASKS);
+    });
+}
+
+fn a_chain_is_dropped_with_its_scheduler(s) {
+    on_a_small_stack(|| {
+        let other = s.another();
+        let (value, first, drops) = writers(&other);
+        drop((other, value));
+        first.skip();
+        assert_eq!(drops.count(), TASKS);
+    });
+}
+
+fn a_nest_completes(s) {
+    on_a_small_stack(|| {
+        let (task, key) = suspended_nest(s, &Drops::default());
+        key.skip();
+        assert_eq!(join(s, task), TASKS);
+    });
+}
+
+fn a_nest_is_cancelled(s) {
+    on_a_small_stack(|| {
+        let drops = Drops::default();
+        let (task, key) = suspended_nest(s, &drops);
+        task.cancel();
+        assert_eq!(drops.count(), 1);
+        key.skip();
+    });
+}
+
+}

@@ -1,0 +1,44 @@
+//! The tests that every Epochal scheduler must pass: values and epochs, failures, scopes, routes,
+//! batches and blocking waits. [`suite!`] runs them all on one scheduler.
+#![forbid(unsafe_code)]
+
+#[doc(hidden)]
+pub mod cases;
+#[doc(hidden)]
+pub mod program;
+#[doc(hidden)]
+pub mod support;
+
+/// Makes a module of tests for one scheduler.
+///
+/// The closure makes a new scheduler whose failure hook is the given one.
+///
+/// ```
+/// use epochal::prelude::*;
+///
+/// epochal_contract::suite!(three_participants, |hook| {
+///     PoolScheduler::builder().participants(3).failure_hook(move |e| hook(e)).build().unwrap()
+/// });
+/// ```
+#[macro_export]
+macro_rules! suite {
+    ($name:ident, $make:expr) => {
+        mod $name {
+            #[allow(unused_imports)]
+            use super::*;
+
+            fn subject() -> $crate::support::Subject {
+                $crate::support::Subject::new(|hook| $crate::support::erase($make, hook))
+            }
+
+            $crate::values_cases!(values);
+            $crate::failures_cases!(failures);
+            $crate::scopes_cases!(scopes);
+            $crate::depth_cases!(depth);
+            $crate::routes_cases!(routes);
+            $crate::wakes_cases!(wakes);
+            $crate::batches_cases!(batches);
+            $crate::waits_cases!(waits);
+        }
+    };
+}

@@ -1,0 +1,22 @@
+//! The suite, on each of our schedulers.
+#![cfg(not(loom))]
+
+use epochal::FailureHook;
+use epochal::prelude::*;
+use epochal_contract::suite;
+
+fn debug(order: Order, hook: FailureHook) -> DebugScheduler {
+    DebugScheduler::builder().order(order).failure_hook(move |error| hook(error)).build()
+}
+
+fn pool(participants: usize, hook: FailureHook) -> PoolScheduler {
+    let builder = PoolScheduler::builder().participants(participants);
+    builder.failure_hook(move |error| hook(error)).build().unwrap()
+}
+
+suite!(debug_fifo, |hook| debug(Order::Fifo, hook));
+suite!(debug_reverse, |hook| debug(Order::Reverse, hook));
+suite!(debug_random, |hook| debug(Order::Random { seed: 7 }, hook));
+suite!(pool_of_1, |hook| pool(1, hook));
+suite!(pool_of_2, |hook| pool(2, hook));
+suite!(pool_of_8, |hook| pool(8, hook));
