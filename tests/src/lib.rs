@@ -1,9 +1,10 @@
 //! The tests that every Epochal scheduler must pass: values and epochs, failures, scopes, routes,
 //! batches and blocking waits. [`suite!`] runs them all on one scheduler.
-#![forbid(unsafe_code)]
 
 #[doc(hidden)]
 pub mod cases;
+#[doc(hidden)]
+pub mod heap;
 #[doc(hidden)]
 pub mod program;
 #[doc(hidden)]
@@ -42,3 +43,9 @@ macro_rules! suite {
         }
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/tasks.md")]
+#[doc = include_str!("../../docs/schedulers.md")]
+struct CodeInTheDocs;

@@ -4,9 +4,9 @@
 //! depot. Each block is an allocation of its own, so it may outlive the thread that made it, and
 //! whatever the depot has no room for goes back to the allocator.
 
-#[cfg(all(feature = "std", not(any(loom, epochal_unpooled))))]
+#[cfg(all(feature = "std", not(any(loom, epochal_sanitizer))))]
 mod cache;
-#[cfg(all(feature = "std", not(any(loom, epochal_unpooled))))]
+#[cfg(all(feature = "std", not(any(loom, epochal_sanitizer))))]
 mod depot;
 
 #[cfg(not(loom))]
@@ -20,7 +20,7 @@ use loom::alloc as system;
 #[inline(always)]
 pub(crate) fn allocate<T>() -> NonNull<T> {
     const { assert!(size_of::<T>() > 0) };
-    #[cfg(all(feature = "std", not(any(loom, epochal_unpooled))))]
+    #[cfg(all(feature = "std", not(any(loom, epochal_sanitizer))))]
     if let Some(class) = const { cache::class_of(Layout::new::<T>()) } {
         return cache::take(class).cast();
     }
@@ -41,7 +41,7 @@ pub(crate) fn boxed<T>(value: T) -> NonNull<T> {
 /// `block` came from `allocate::<T>` and is not used again.
 #[inline(always)]
 pub(crate) unsafe fn free<T>(block: NonNull<T>) {
-    #[cfg(all(feature = "std", not(any(loom, epochal_unpooled))))]
+    #[cfg(all(feature = "std", not(any(loom, epochal_sanitizer))))]
     if let Some(class) = const { cache::class_of(Layout::new::<T>()) } {
         // SAFETY: `allocate` chose the same class.
         return unsafe { cache::give(class, block.cast()) };

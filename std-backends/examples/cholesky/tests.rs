@@ -1,0 +1,113 @@
+use super::*;
+
+const SYMMETRIC: &str = "%%MatrixMarket matrix coordinate real symmetric\n";
+const GENERAL: &str = "%%MatrixMarket matrix coordinate real general\n";
+
+fn run_with(words: &str) -> Result<Report, String> {
+    run(&Arguments::parse_from(["cholesky"].into_iter().chain(words.split_whitespace())))
+}
+
+fn run_file(content: impl AsRef<[u8]>, words: &str) -> Result<Report, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, content).unwrap();
+    let start = ["cholesky", file.path().to_str().unwrap()];
+    run(&Arguments::parse_from(start.into_iter().chain(words.split_whitespace())))
+}
+
+/// The second difference, whose determinant is `size + 1`, with `last` as its last entry.
+fn second_difference(size: usize, last: f64) -> String {
+    let rows = (1..size).map(|i| format!("{i} {i} 2\n{} {i} -1\n", i + 1));
+    format!(
+        "{SYMMETRIC}{size} {size} {}\n{}{size} {size} {last}\n",
+        2 * size - 1,
+        String::from_iter(rows)
+    )
+}
+
+#[test]
+fn any_tile_and_scheduler_gives_the_known_determinant() {
+    for tile in [1, 7, 20, 21, usize::MAX] {
+        for scheduler in ["--scheduler debug", "--threads 1", "--threads 3"] {
+            let words = format!("--tile {tile} {scheduler}");
+            let report = run_file(second_difference(20, 2.0), &words).unwrap();
+            assert!((report.log_determinant - 21f64.ln()).abs() < 1e-12, "{words}: {report}");
+            assert!(report.residual < 1e-13, "{words}: {report}");
+        }
+    }
+}
+
+#[test]
+fn the_result_is_the_same_to_the_bit_on_every_scheduler() {
+    let [debug, pool] = ["--scheduler debug", "--threads 4"]
+        .map(|words| run_with(&format!("--size 100 --tile 16 {words}")).unwrap());
+    assert_eq!((debug.log_determinant, debug.residual), (pool.log_determinant, pool.residual));
+    assert!(pool.residual < 1e-13, "{pool}");
+}
+
+#[test]
+fn the_task_count_is_what_the_pool_ran() {
+    let pool = PoolScheduler::new(2).unwrap();
+    let report = measure(&pool, &Tiles::from_fn(50, 8, tiles::covariance(50))).unwrap();
+    assert_eq!((report.tasks, pool.counters().activations), (84, 84));
+}
+
+#[test]
+fn the_residual_exposes_a_wrong_factor() {
+    let matrix = Tiles::from_fn(10, 4, tiles::covariance(10));
+    assert!(check::residual(&matrix, &matrix) > 0.01);
+}
+
+#[test]
+fn every_layout_and_way_of_saving_reads_alike() {
+    let files: [&[u8]; 7] = [
+        b"%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 4.0\n2 1 1e0\n2 2 3\n",
+        b"%%MatrixMarket matrix coordinate integer general\n2 2 4\n1 1 4\n1 2 1\n2 1 1\n2 2 3",
+        b"%%MatrixMarket matrix array real general\n2 2\n4\n1\n1\n3\n",
+        b"%%MatrixMarket matrix array integer symmetric\n2 2\n4\n1\n3\n",
+        b"\xef\xbb\xbf%%MatrixMarket matrix array real symmetric\r\n2 2\r\n4\r\n1\r\n3\r\n\r\n",
+        b"%%MatrixMarket matrix array real symmetric \n% caf\xe9\n\n  2\t2 \n 4\n\n 1\n 3 \n \n",
+        b"%%MatrixMarket matrix coordinate real symmetric\n2 2 4\n1 1 3\n1 1 1\n2 1 1\n2 2 3\n",
+    ];
+    for file in files {
+        let report = run_file(file, "").unwrap();
+        assert!((report.log_determinant - 11f64.ln()).abs() < 1e-14, "{}", file.escape_ascii());
+    }
+}
+
+#[test]
+fn a_bad_pivot_arrives_as_the_failure_of_a_task() {
+    for scheduler in ["pool", "debug"] {
+        let words = format!("--tile 4 --scheduler {scheduler}");
+        let late = run_file(second_difference(10, 0.5), &words).unwrap_err();
+        assert!(late.ends_with("not positive definite: pivot 10 is not positive"), "{late}");
+        let early = run_file(format!("{SYMMETRIC}9 9 1\n1 1 1\n"), &words).unwrap_err();
+        assert!(early.contains("pivot 2 "), "{early}");
+    }
+}
+
+#[test]
+fn an_unfit_matrix_gets_a_reason_on_one_line() {
+    let header = |words| format!("%%MatrixMarket matrix coordinate {words}\n1 1 1\n");
+    for (file, reason) in [
+        (format!("{GENERAL}2 3 1\n1 1 1\n"), "not square"),
+        (format!("{GENERAL}2 2 3\n1 1 2\n2 2 2\n1 2 1\n"), "not symmetric"),
+        (format!("{SYMMETRIC}1 1 1\n1 1 NaN\n"), "not finite"),
+        (format!("{SYMMETRIC}1 1 1\n1 1 1e999\n"), "not finite"),
+        (format!("{SYMMETRIC}0 0 0\n"), "from 1 to 20000"),
+        (format!("{SYMMETRIC}4000000000 4000000000 1\n1 1 1\n"), "from 1 to 20000"),
+        (format!("{SYMMETRIC}1 1 1\n99999999999999999999999 1 1\n"), "too large"),
+        (format!("{SYMMETRIC}2 2 3\n1 1 1\n"), "3 entries"),
+        (format!("{SYMMETRIC}2 2 1\n3 1 1\n"), "not a valid"),
+        (format!("{SYMMETRIC}2 2 1\n0 0 1\n"), "not a valid"),
+        (format!("{SYMMETRIC}1 1 1\n1 1 one\n"), "1 1 one"),
+        (header("complex general") + "1 1 1 0\n", "complex"),
+        (header("pattern general") + "1 1\n", "pattern"),
+        (String::new(), "not a valid"),
+    ] {
+        let refusal = run_file(&file, "").unwrap_err();
+        assert!(refusal.contains(reason) && !refusal.contains('\n'), "{file}: {refusal}");
+    }
+    assert!(run_with("no-such.mtx").unwrap_err().starts_with("no-such.mtx: "));
+    assert!(run_with("--size 20001").unwrap_err().contains("20000"));
+    assert!(run_with("--tile 1").unwrap_err().contains("at least 8"));
+}

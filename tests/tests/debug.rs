@@ -1,0 +1,183 @@
+//! What the debug scheduler promises beyond the suite.
+#![cfg(not(loom))]
+
+use epochal::prelude::*;
+use epochal::{ErrorKind, OutsideWake, yield_now};
+use epochal_contract::support::{Count, Log, gate, join, panic_text, within_deadline};
+use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
+
+/// Deadlocks are judged for the whole process, so tests that make one or hide one take turns.
+fn alone(test: impl FnOnce() + Send + 'static) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    within_deadline(test);
+}
+
+fn impatient() -> DebugScheduler {
+    DebugScheduler::builder().grace(Duration::from_millis(2)).failure_hook(|_| ()).build()
+}
+
+/// The order of eight tasks, and then of eight batch items.
+fn trace(debug: &DebugScheduler) -> [Vec<usize>; 2] {
+    let order = Log::new();
+    for (number, log) in vec![order.clone(); 8].into_iter().enumerate() {
+        debug.submit((), move |()| log.push(number));
+    }
+    debug.run_all();
+    let tasks = order.take();
+    debug.execute_batch(8, |index| order.push(index));
+    [tasks, order.take()]
+}
+
+#[test]
+fn each_order_applies_to_tasks_and_batch_items() {
+    let of = |order| trace(&DebugScheduler::with_order(order));
+    assert_eq!(of(Order::Fifo), [[0, 1, 2, 3, 4, 5, 6, 7]; 2]);
+    assert_eq!(of(Order::Reverse), [[7, 6, 5, 4, 3, 2, 1, 0]; 2]);
+    assert_eq!(trace(&DebugScheduler::new()), of(Order::Reverse));
+    assert_eq!(of(Order::RANDOM), of(Order::Random { seed: 0 }));
+    assert_ne!(of(Order::RANDOM), of(Order::Random { seed: 1 }));
+}
+
+/// Users keep seeds in their tests, so this must never change.
+#[test]
+fn one_seed_gives_one_trace_everywhere() {
+    let expected = [[7, 4, 6, 1, 2, 5, 0, 3], [4, 1, 5, 3, 6, 7, 0, 2]];
+    assert_eq!(trace(&DebugScheduler::with_order(Order::Random { seed: 7 })), expected);
+}
+
+#[test]
+fn a_round_runs_what_is_ready_now_on_the_calling_thread() {
+    let (debug, threads) = (DebugScheduler::new(), Log::new());
+    let log = threads.clone();
+    debug.spawn(async move {
+        epochal::spawn(async {});
+        for _ in 0..2 {
+            log.push(thread::current().id());
+            yield_now().await;
+        }
+    });
+    assert!(threads.take().is_empty());
+    assert_eq!([(); 4].map(|()| debug.run()), [1, 2, 1, 0]);
+    assert_eq!(threads.take(), [thread::current().id(); 2]);
+}
+
+#[test]
+fn a_task_spawned_in_one_threads_round_runs_when_another_thread_drives() {
+    let (debug, runs) = (DebugScheduler::new(), Count::default());
+    let count = runs.clone();
+    debug.submit((), move |()| drop(epochal::submit((), move |()| count.bump())));
+    thread::scope(|scope| assert_eq!(scope.spawn(|| debug.run()).join().unwrap(), 1));
+    assert_eq!(runs.get(), 0);
+    debug.run_all();
+    assert_eq!(runs.get(), 1);
+}
+
+#[test]
+fn run_all_waits_for_an_activation_on_another_thread() {
+    alone(|| {
+        let (debug, steps) = (DebugScheduler::new(), Count::default());
+        let count = steps.clone();
+        debug.submit((), move |()| {
+            count.bump();
+            count.await_reaching(2);
+            epochal::submit((), move |()| count.bump());
+        });
+        thread::scope(|scope| {
+            scope.spawn(|| debug.run());
+            steps.await_reaching(1);
+            scope.spawn(|| steps.bump());
+            debug.run_all();
+            assert_eq!(steps.get(), 3);
+        });
+    });
+}
+
+#[test]
+fn there_is_no_window() {
+    let (debug, mut value) = (DebugScheduler::new(), Async::new(0));
+    (0..100_000).for_each(|_| drop(debug.submit(value.write(), |value| *value += 1)));
+    assert_eq!(debug.run(), 1);
+    assert_eq!(*value.get_wait().unwrap(), 100_000);
+}
+
+#[test]
+fn waits_nest_to_the_stated_depth() {
+    fn descend(depth: usize) -> Result<(), epochal::Error> {
+        let mut below = Async::new(Ok(()));
+        if depth > 0 {
+            epochal::submit(below.write(), move |below| *below = descend(depth - 1));
+        }
+        below.get_wait()?.clone()
+    }
+    alone(|| {
+        descend(128).unwrap();
+        let error = descend(129).unwrap_err();
+        assert!(error.kind() == ErrorKind::WaitLimit && error.to_string().contains("128"));
+        epochal::run_all();
+    });
+}
+
+#[test]
+fn a_deadlock_panics_with_the_stuck_tasks_and_their_locations() {
+    alone(|| {
+        let (debug, mut value) = (impatient(), Async::new(0));
+        let forgotten = value.write();
+        let line = line!() + 1;
+        (0..3).for_each(|_| drop(debug.submit(value.write(), |value| *value += 1)));
+        let report = panic_text(|| value.get_wait());
+        assert!(report.starts_with(&format!("deadlock in the wait at {}", file!())), "{report}");
+        assert!(
+            report.contains(&format!("3 waiting, submitted at {}:{line}", file!())),
+            "{report}"
+        );
+
+        forgotten.skip();
+        assert_eq!(*value.get_wait().unwrap(), 3);
+    });
+}
+
+#[test]
+fn a_buried_wait_is_reported_as_that() {
+    alone(|| {
+        let debug = impatient();
+        let ((for_a, wake_a), (for_b, wake_b)) = (gate(), gate());
+        let b = debug.submit((), move |()| (wake_a.skip(), for_b.get_wait().is_ok()));
+        let a = debug.submit((), move |()| (for_a.get_wait().is_ok(), wake_b.skip()).0);
+        let report = debug.block_on(b).unwrap_err().to_string();
+        assert!(report.contains("buried") && report.contains("blocked in a wait"), "{report}");
+        assert!(join(&debug, a));
+    });
+}
+
+#[test]
+fn a_deadlocked_scope_cancels_its_tasks_and_then_panics() {
+    alone(|| {
+        let (debug, (gate, key), borrowed) = (impatient(), gate(), Count::default());
+        let stuck = || debug.scope(|scope| drop(scope.submit(gate.read(), |_| borrowed.bump())));
+        assert!(panic_text(stuck).contains("deadlock"));
+        key.skip();
+        debug.run_all();
+        assert_eq!(borrowed.get(), 0);
+    });
+}
+
+#[test]
+fn work_that_is_running_elsewhere_or_announced_is_no_deadlock() {
+    // Many grace periods pass: this is the one thing here that no event can stand for.
+    let dawdle = || thread::sleep(Duration::from_millis(30));
+    alone(move || {
+        let (debug, pool, mut value) = (impatient(), PoolScheduler::new(1).unwrap(), Async::new(0));
+        pool.submit(value.write(), move |_| dawdle());
+        let (write, announced) = (value.write(), OutsideWake::announce());
+        debug.submit(value.write(), |value| *value += 1);
+        let outside = thread::spawn(move || (dawdle(), dawdle(), write.skip(), drop(announced)));
+        assert_eq!(*debug.block_on(value.read()).unwrap(), 1);
+        outside.join().unwrap();
+
+        pool.submit(value.write(), move |_| dawdle());
+        assert_eq!(*debug.block_on(value.read()).unwrap(), 1);
+    });
+}

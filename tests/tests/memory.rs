@@ -1,0 +1,164 @@
+//! Memory follows live work.
+#![cfg(not(loom))]
+
+use epochal::prelude::*;
+use epochal::{Route, yield_now};
+use epochal_contract::heap::CountingHeap;
+use epochal_contract::support::{DEADLINE, gate, join, within_deadline};
+use std::hint::black_box;
+use std::pin::pin;
+use std::sync::Mutex;
+use std::task::{Context, Waker};
+
+#[global_allocator]
+static HEAP: CountingHeap = CountingHeap::new();
+
+const MIB: usize = 1 << 20;
+
+/// The counts are for the whole process, so the tests take turns.
+fn alone(test: impl FnOnce() + Send + 'static) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    within_deadline(test);
+}
+
+fn on_each_pool(test: fn(&PoolScheduler)) {
+    alone(move || {
+        for participants in [1, 2, 8] {
+            let builder = PoolScheduler::builder().participants(participants);
+            test(&builder.patience(DEADLINE).build().unwrap());
+        }
+    });
+}
+
+fn on_each_scheduler(test: fn(Route)) {
+    alone(move || {
+        for order in [Order::Fifo, Order::Reverse, Order::RANDOM] {
+            test(DebugScheduler::with_order(order).route());
+        }
+        [1, 2, 8].into_iter().for_each(|n| test(PoolScheduler::new(n).unwrap().route()));
+    });
+}
+
+#[test]
+fn finished_readers_of_an_epoch_that_stays_current_are_not_retained() {
+    on_each_scheduler(|s| {
+        let value = Async::new(1);
+        let usage = HEAP.measure(|| {
+            for _ in 0..1000 {
+                (0..100).for_each(|_| drop(s.submit(value.read(), |_| ())));
+                s.run_all();
+            }
+        });
+        assert!(usage.peak < MIB, "{usage:?}");
+    });
+}
+
+#[test]
+fn abandoned_waits_do_not_pile_up_on_a_closed_epoch() {
+    alone(|| {
+        let (gate, key) = gate();
+        let usage = HEAP.measure(|| {
+            for _ in 0..100_000 {
+                let wait = pin!(gate.read().into_future());
+                assert!(wait.poll(&mut Context::from_waker(Waker::noop())).is_pending());
+            }
+        });
+        assert!(usage.peak < MIB / 16, "{usage:?}");
+        key.skip();
+    });
+}
+
+#[test]
+fn a_long_scope_does_not_retain_its_finished_tasks() {
+    on_each_scheduler(|s| {
+        let usage = HEAP.measure(|| {
+            let all = s.scope(|scope| {
+                for _ in 0..1000 {
+                    (0..100).for_each(|_| drop(scope.spawn(yield_now())));
+                    s.run_all();
+                }
+            });
+            all.unwrap();
+        });
+        assert!(usage.peak < MIB, "{usage:?}");
+    });
+}
+
+#[test]
+fn a_batch_allocates_nothing_for_each_item() {
+    on_each_scheduler(|s| {
+        let usage = HEAP.measure(|| s.execute_batch(100_000, |index| _ = black_box(index)));
+        assert!(usage.calls < 200, "{usage:?}");
+    });
+}
+
+#[test]
+fn the_window_bounds_a_long_chain_from_outside_and_from_a_task() {
+    fn chain(s: Route) {
+        let mut value = Async::new(0);
+        (0..1_000_000).for_each(|_| drop(s.submit(value.write(), |value| *value += 1)));
+        assert_eq!(*value.get_wait().unwrap(), 1_000_000);
+    }
+    on_each_pool(|pool| {
+        let route = pool.route();
+        let outside = HEAP.measure(|| chain(route));
+        let inside = HEAP.measure(|| join(pool, pool.submit((), move |()| chain(route))));
+        // The window at its largest. All of the tasks would take 190 MiB.
+        assert!(outside.peak.max(inside.peak) < 32 * MIB, "{outside:?}, {inside:?}");
+    });
+}
+
+#[test]
+fn a_steady_stream_of_tasks_does_not_call_the_allocator() {
+    on_each_pool(|pool| {
+        let mut value = Async::new(0);
+        let mut stream = || {
+            for _ in 0..200 {
+                (0..1000).for_each(|_| drop(pool.submit(value.write(), |value| *value += 1)));
+                pool.run_all();
+            }
+        };
+        stream();
+        let usage = HEAP.measure(stream);
+        if cfg!(epochal_sanitizer) {
+            return eprintln!("skipped: blocks are not pooled under a sanitizer");
+        }
+        assert!(usage.calls < 200_000 / 50, "{usage:?}");
+    });
+}
+
+#[test]
+fn pooled_memory_goes_back_after_a_burst() {
+    on_each_pool(|pool| {
+        let usage = HEAP.measure(|| {
+            let (gate, key) = gate();
+            (0..300_000).for_each(|_| drop(pool.submit(gate.read(), |_| ())));
+            key.skip();
+            pool.run_all();
+            while pool.counters().sleeps < pool.counters().wakes {
+                std::thread::yield_now();
+            }
+        });
+        assert!(usage.peak > 24 * MIB && usage.kept < 3 * MIB, "{usage:?}");
+    });
+}
+
+#[test]
+fn independent_chains_keep_only_a_few_large_values_alive() {
+    on_each_pool(|pool| {
+        let chains = |s: Route| {
+            for _ in 0..2000 {
+                let mut value = Async::<Vec<u8>>::empty();
+                s.submit(value.overwrite(), |value| *value = Some(Vec::with_capacity(8 * MIB)));
+                s.submit(value.write(), |value| value.push(1));
+                s.submit(value.read(), |value| assert_eq!(value[..], [1]));
+            }
+        };
+        let route = pool.route();
+        let outside = HEAP.measure(|| (chains(route), pool.run_all()).1);
+        let inside = HEAP.measure(|| (pool.submit((), move |()| chains(route)), pool.run_all()).1);
+        let alive = outside.peak.max(inside.peak) / (8 * MIB);
+        assert!(alive <= 4 * pool.participants(), "{alive} values were alive at once");
+    });
+}

@@ -1,0 +1,108 @@
+//! Holding back a submitter that runs ahead.
+
+use crate::patient;
+use epochal::prelude::*;
+use epochal_contract::support::{Count, gate, join};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// Submits a chain, and returns by how many tasks the submitter was ahead at most.
+fn furthest_ahead(s: &impl Scheduler, tasks: usize) -> usize {
+    let (done, mut chain) = (Arc::new(AtomicUsize::new(0)), Async::new(()));
+    let ahead = (1..=tasks).map(|submitted| {
+        let count = done.clone();
+        s.submit(chain.write(), move |_| (std::thread::yield_now(), count.fetch_add(1, SeqCst)));
+        submitted - done.load(SeqCst)
+    });
+    ahead.max().unwrap()
+}
+
+tests! {
+
+fn it_holds_back_the_application_and_a_task() {
+    for participants in [1, 3] {
+        let pool = patient(participants).window(Some(100)).build().unwrap();
+        let from_outside = furthest_ahead(&pool, 10_000);
+        pool.run_all();
+        let task = pool.submit((), |()| furthest_ahead(&epochal::current_scheduler(), 10_000));
+        let from_inside = join(&pool, task);
+        pool.run_all();
+        assert!(from_outside.max(from_inside) < 250, "{from_outside} and {from_inside} ahead");
+    }
+}
+
+fn it_can_be_switched_off() {
+    let (pool, release) = (patient(1).window(None).build().unwrap(), Count::default());
+    let busy = release.clone();
+    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
+    release.await_reaching(1);
+    assert_eq!(furthest_ahead(&pool, 100_000), 100_000);
+    release.bump();
+    pool.run_all();
+}
+
+fn it_gives_way_when_nothing_can_run() {
+    let pool = patient(2).window(Some(16)).build().unwrap();
+    let (gate, key) = gate();
+    let gate = Arc::new(gate);
+    let submit_all = |s: epochal::Route, gate: Arc<Async<()>>| {
+        (0..1000).for_each(|_| drop(s.submit(gate.read(), |_| ())));
+    };
+    submit_all(pool.route(), gate.clone());
+    let route = pool.route();
+    join(&pool, pool.submit((), move |()| submit_all(route, gate)));
+    pool.pause();
+    assert_eq!(furthest_ahead(&pool, 1000), 1000);
+    key.skip();
+    pool.run_all();
+}
+
+fn it_gives_way_when_the_submitter_holds_a_lock_that_its_tasks_want() {
+    let pool = patient(2).window(Some(16)).patience(Duration::from_millis(2)).build().unwrap();
+    let lock = Arc::new(Mutex::new(0));
+    let held = lock.lock().unwrap();
+    for lock in vec![lock.clone(); 200] {
+        pool.submit((), move |()| *lock.lock().unwrap() += 1);
+    }
+    drop(held);
+    pool.run_all();
+    assert_eq!(*lock.lock().unwrap(), 200);
+}
+
+fn it_gives_way_while_only_unrelated_tasks_complete() {
+    let pool = patient(1).window(Some(16)).patience(Duration::from_millis(2)).build().unwrap();
+    let endless = pool.spawn(async { while epochal::spawn(async {}).await.is_ok() {} });
+    let (gate, key) = gate();
+    let tasks = Vec::from_iter((0..200).map(|_| pool.submit(gate.read(), |_| 1)));
+    key.skip();
+    assert_eq!(tasks.into_iter().map(|task| join(&pool, task)).sum::<i32>(), 200);
+    endless.cancel();
+    pool.run_all();
+}
+
+fn it_never_holds_back_a_wake() {
+    let (pool, release) = (patient(1).window(Some(16)).build().unwrap(), Count::default());
+    let (gate, key) = gate();
+    let tasks = Vec::from_iter((0..1000).map(|_| pool.submit(gate.read(), |_| ())));
+    pool.pause();
+    let busy = release.clone();
+    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
+    pool.resume();
+    release.await_reaching(1);
+    key.skip();
+    release.bump();
+    pool.run_all();
+    assert!(tasks.iter().all(epochal::JoinHandle::is_finished));
+}
+
+fn by_default_it_grows_to_find_work_for_idle_workers() {
+    let (pool, far_task_ran) = (patient(2).build().unwrap(), Count::default());
+    let (mut chain, count) = (Async::new(()), far_task_ran.clone());
+    pool.submit(chain.write(), move |_| count.await_reaching(1));
+    (0..20_000).for_each(|_| drop(pool.submit(chain.write(), |_| ())));
+    pool.submit((), move |()| far_task_ran.bump());
+    chain.get_wait().unwrap();
+}
+
+}

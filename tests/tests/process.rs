@@ -1,0 +1,171 @@
+//! What concerns a whole process: the global scheduler, printing, aborts, `fork` and CPU masks.
+//! Each test runs again in a process of its own.
+#![cfg(not(loom))]
+
+use epochal::prelude::*;
+use epochal::{ErrorKind, current_scheduler, global_scheduler};
+use epochal_contract::support::{gate, join, keep_for_ever, quiet_panic, within_deadline};
+use std::process::{self, Command};
+use std::time::Duration;
+use std::{env, thread};
+
+/// Returns whether the child process succeeded, and what it wrote to standard error.
+fn in_child(test: fn()) -> (bool, String) {
+    if env::var_os("EPOCHAL_TEST_CHILD").is_some() {
+        within_deadline(test);
+        process::exit(0);
+    }
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    let output = child.env("EPOCHAL_TEST_CHILD", "1").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("running 1 test"));
+    (output.status.success(), String::from_utf8_lossy(&output.stderr).into())
+}
+
+#[track_caller]
+fn passes(test: fn()) -> String {
+    let (passed, printed) = in_child(test);
+    assert!(passed, "{printed}");
+    printed
+}
+
+#[track_caller]
+fn aborts_with(reason: &str, test: fn()) {
+    let (passed, printed) = in_child(test);
+    assert!(!passed && printed.contains("aborting") && printed.contains(reason), "{printed}");
+}
+
+#[test]
+fn the_global_scheduler_can_be_set_read_and_reset() {
+    passes(|| {
+        let default = global_scheduler();
+        assert_ne!(thread::spawn(global_scheduler).join().unwrap(), default);
+        let here = epochal::block_on(epochal::spawn(async { thread::current().id() }));
+        assert_eq!(here.unwrap(), thread::current().id());
+
+        let pool = PoolScheduler::new(2).unwrap();
+        let route = pool.route();
+        epochal::set_global_scheduler(pool);
+        assert_eq!(global_scheduler(), route);
+        let elsewhere = || epochal::block_on(epochal::spawn(async { current_scheduler() }));
+        assert_eq!(thread::spawn(elsewhere).join().unwrap().unwrap(), route);
+
+        epochal::reset_global_scheduler();
+        assert_eq!(current_scheduler(), default);
+        assert_eq!(route.block_on(route.spawn(async {})).unwrap_err().kind(), ErrorKind::Cancelled);
+    });
+}
+
+#[test]
+fn by_default_an_unhandled_failure_is_printed() {
+    let printed = passes(|| {
+        epochal::submit((), |()| quiet_panic("nobody looks"));
+        epochal::run_all();
+        thread::spawn(|| drop(epochal::spawn(async {}))).join().unwrap();
+    });
+    assert!(printed.contains("panicked: nobody looks") && printed.contains(file!()), "{printed}");
+    assert!(printed.contains("call run_all()"), "{printed}");
+}
+
+#[test]
+fn a_deadlock_can_abort() {
+    aborts_with("deadlock in the wait", || {
+        let builder = DebugScheduler::builder().grace(Duration::from_millis(1));
+        let (gate, _key) = gate();
+        drop(builder.abort_on_deadlock(true).build().block_on(gate.read()));
+    });
+}
+
+#[test]
+fn a_scope_that_can_neither_wait_nor_cancel_aborts() {
+    struct Hoarder;
+    impl epochal::backend::Backend for Hoarder {
+        fn queue(&self, task: epochal::backend::Runnable) {
+            keep_for_ever(task);
+        }
+        fn run_all(&self) {}
+        fn wait(&self, wait: epochal::backend::Blocking<'_>) -> Result<(), epochal::Error> {
+            Err(epochal::Error::new(ErrorKind::WaitLimit, wait.wait().location(), "never"))
+        }
+    }
+    aborts_with("a scope can neither wait", || {
+        drop(epochal::backend::Port::new(|_| Hoarder).scope(|scope| drop(scope.spawn(async {}))));
+    });
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use super::*;
+    use epochal_contract::support::panic_text;
+
+    /// Sanitizers need far more address space, and do not allow threads after a fork.
+    fn skipped_under_a_sanitizer() -> bool {
+        if cfg!(epochal_sanitizer) {
+            eprintln!("skipped: it cannot run under a sanitizer");
+        }
+        cfg!(epochal_sanitizer)
+    }
+
+    #[test]
+    fn the_default_pool_respects_the_affinity_mask() {
+        passes(|| {
+            // SAFETY: a zeroed set is empty, and the call gets its true size.
+            unsafe {
+                let mut only_this_cpu = std::mem::zeroed();
+                libc::CPU_SET(libc::sched_getcpu() as usize, &mut only_this_cpu);
+                assert_eq!(
+                    libc::sched_setaffinity(0, size_of_val(&only_this_cpu), &only_this_cpu),
+                    0
+                );
+            }
+            assert_eq!(PoolScheduler::builder().build().unwrap().participants(), 1);
+        });
+    }
+
+    #[test]
+    fn a_pool_that_gets_no_thread_is_an_error_at_first_and_fatal_later() {
+        if skipped_under_a_sanitizer() {
+            return;
+        }
+        aborts_with("PoolScheduler \"solver\" cannot start a thread", || {
+            let builder = PoolScheduler::builder().thread_name("solver").stack_size(1 << 30);
+            let pool = builder.clone().participants(1).build().unwrap();
+            let limit = libc::rlimit { rlim_cur: 2 << 30, rlim_max: 2 << 30 };
+            // SAFETY: the call only reads `limit`.
+            assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+            assert_eq!(builder.build().unwrap_err().kind(), ErrorKind::Setup);
+            let (gate, _key) = gate();
+            join(&pool, pool.submit((), move |()| gate.get_wait().is_ok()));
+        });
+    }
+
+    #[test]
+    fn a_pool_fails_clearly_after_fork_and_a_new_one_works() {
+        if skipped_under_a_sanitizer() {
+            return;
+        }
+        passes(|| {
+            let pool = PoolScheduler::new(2).unwrap();
+            let started = epochal_contract::support::Count::default();
+            pool.execute_batch(2, |_| (started.bump(), started.await_reaching(2)).1);
+            // SAFETY: the other threads are idle, and the child ends with `_exit`.
+            let child = unsafe { libc::fork() };
+            if child == 0 {
+                let in_the_child = std::panic::AssertUnwindSafe(|| {
+                    assert!(panic_text(|| pool.spawn(async {})).contains("before fork()"));
+                    assert!(panic_text(|| pool.run_all()).contains("before fork()"));
+                    assert!(panic_text(|| pool.execute_batch(2, |_| ())).contains("before fork()"));
+                    drop(pool);
+                    let new = PoolScheduler::new(2).unwrap();
+                    join(&new, new.spawn(async {}));
+                });
+                // SAFETY: it has no precondition.
+                unsafe { libc::_exit(std::panic::catch_unwind(in_the_child).is_err().into()) }
+            }
+            let mut status = -1;
+            // SAFETY: the call only writes `status`.
+            unsafe { libc::waitpid(child, &mut status, 0) };
+            assert_eq!((status, join(&pool, pool.spawn(async { 1 }))), (0, 1));
+        });
+    }
+}
