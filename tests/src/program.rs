@@ -32,7 +32,7 @@ enum Form {
     Declared,
     Fallible,
     Async,
-    FreeForm,
+    Spawned,
     Nested,
     Batched,
     Blocking,
@@ -87,7 +87,7 @@ impl Step {
                 *out = self.compute_or_panic(*out, inputs);
                 Ok(())
             })),
-            Form::FreeForm => drop(s.spawn(self.free_form(reads, write))),
+            Form::Spawned => drop(s.spawn(self.free_form(reads, write))),
             Form::Nested => drop(s.spawn(Task::new(self.free_form(reads, write)).into_future())),
             Form::Batched => drop(s.submit((reads, write), move |(inputs, out)| {
                 let new = AtomicU64::new(0);
@@ -140,7 +140,7 @@ impl Program {
             let reads = (0..rng.usize(..4)).map(|_| rng.usize(..values));
             let reads = reads.filter(|&read| read != target).collect();
             let fails = rng.f64() < failure_rate;
-            let forms = [Declared, Declared, Fallible, Async, FreeForm, Nested, Batched, Blocking];
+            let forms = [Declared, Declared, Fallible, Async, Spawned, Nested, Batched, Blocking];
             let form = match rng.u8(..20) {
                 0 => Skipped,
                 1..4 if failure_rate > 0.0 => Overwriting,

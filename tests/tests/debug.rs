@@ -140,6 +140,16 @@ fn a_deadlock_panics_with_the_stuck_tasks_and_their_locations() {
 }
 
 #[test]
+fn a_guard_that_is_still_held_is_reported_though_no_task_is_stuck() {
+    alone(|| {
+        let (debug, mut value) = (impatient(), Async::new(0));
+        debug.submit(value.write(), |value| *value += 1);
+        let _guard = debug.block_on(value.read());
+        assert!(panic_text(|| value.take_wait()).contains("still held"));
+    });
+}
+
+#[test]
 fn a_buried_wait_is_reported_as_that() {
     alone(|| {
         let debug = impatient();

@@ -4,7 +4,9 @@
 
 use epochal::prelude::*;
 use epochal::{ErrorKind, current_scheduler, global_scheduler};
-use epochal_contract::support::{gate, join, keep_for_ever, quiet_panic, within_deadline};
+use epochal_contract::support::{
+    OnDrop, gate, join, keep_for_ever, on_drop, quiet_panic, within_deadline,
+};
 use std::process::{self, Command};
 use std::time::Duration;
 use std::{env, thread};
@@ -65,6 +67,36 @@ fn by_default_an_unhandled_failure_is_printed() {
     });
     assert!(printed.contains("panicked: nobody looks") && printed.contains(file!()), "{printed}");
     assert!(printed.contains("call run_all()"), "{printed}");
+}
+
+#[test]
+fn a_backend_that_panics_when_asked_for_its_hook_gets_the_default() {
+    struct Broken;
+    impl epochal::backend::Backend for Broken {
+        fn queue(&self, task: epochal::backend::Runnable) {
+            drop(task);
+        }
+        fn run_all(&self) {}
+        fn failure_hook(&self) -> Option<epochal::FailureHook> {
+            quiet_panic("no hook")
+        }
+    }
+    let printed = passes(|| drop(epochal::backend::Port::new(|_| Broken).spawn(async {})));
+    assert!(printed.contains("unhandled failure"), "{printed}");
+}
+
+#[test]
+fn a_thread_local_destructor_can_wait_for_a_debug_scheduler() {
+    if cfg!(epochal_sanitizer) {
+        return eprintln!("skipped: such a wait leaks a few bytes");
+    }
+    fn use_a_scheduler() {
+        let (debug, mut value) = (DebugScheduler::new(), Async::new(1));
+        debug.submit(value.write(), |value| *value += 1);
+        assert_eq!(*value.get_wait().unwrap(), 2);
+    }
+    thread_local!(static LAST: OnDrop<fn()> = on_drop(use_a_scheduler));
+    passes(|| thread::spawn(|| LAST.with(|_| use_a_scheduler())).join().unwrap());
 }
 
 #[test]

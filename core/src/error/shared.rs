@@ -113,9 +113,11 @@ impl Error {
     #[cold]
     pub(crate) fn unseen(mut self, reporter: Option<Route>) -> Self {
         if let (Some(failure), Some(route)) = (Arc::get_mut(&mut self.0.0), reporter) {
-            unwind::contain(|| {
-                failure.hook = route.with_backend(|backend| backend?.failure_hook());
-            });
+            // Reporting a panic here would ask for the hook again.
+            match unwind::catch(|| route.with_backend(|backend| backend?.failure_hook())) {
+                Ok(hook) => failure.hook = hook,
+                Err(panic) => panic.discard(),
+            }
         }
         self.failures().iter().for_each(|error| error.0.0.seen.store(false, Relaxed));
         self

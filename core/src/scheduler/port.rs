@@ -8,8 +8,11 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicPtr, Ordering::Acquire};
 use core::{fmt, iter, ops::Deref};
 
-/// Makes a [`Backend`] a [`Scheduler`], and gives it a route. Once the port is dropped, tasks sent
-/// along the route are cancelled.
+/// Makes a [`Backend`] a [`Scheduler`], and gives it a route.
+///
+/// The backend is dropped once the port is, and no thread is using it or is in
+/// [`Route::keep_during`]. From then on, tasks sent along the route are cancelled. So a backend
+/// with threads of its own must be told to stop by the port's owner, and not by its own `Drop`.
 pub struct Port<B: Backend> {
     owner: Use,
     backend: Arc<B>,

@@ -12,6 +12,7 @@ use crate::{Error, ErrorKind};
 use alloc::{sync::Arc, vec::Vec};
 use core::cell::{Cell, RefCell};
 use core::fmt;
+use core::mem::ManuallyDrop;
 use core::panic::Location;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
@@ -42,7 +43,19 @@ impl Terms {
 }
 
 crate::sync::local! {
-    static HELPED: RefCell<Vec<Route>> = RefCell::new(Vec::new());
+    /// It has no destructor, so that it still works in those of other thread-locals.
+    static HELPED: ManuallyDrop<RefCell<Vec<Route>>> = ManuallyDrop::new(RefCell::new(Vec::new()));
+}
+crate::sync::local! {
+    static EMPTY_ON_EXIT: EmptyOnExit = EmptyOnExit;
+}
+
+struct EmptyOnExit;
+
+impl Drop for EmptyOnExit {
+    fn drop(&mut self) {
+        let _ = HELPED.try_with(|helped| helped.take());
+    }
 }
 
 /// Makes every later wait on this thread call that backend's [`help`](super::Backend::help).
@@ -52,6 +65,7 @@ pub fn help_on_this_thread(route: Route) {
         if !helped.contains(&route) {
             helped.retain(|route| route.is_alive());
             helped.push(route);
+            let _ = EMPTY_ON_EXIT.try_with(|_| ());
         }
     });
 }

@@ -28,6 +28,8 @@ pub(crate) struct Members {
     until_sweep: AtomicUsize,
     last_failure: AtomicUsize,
     failures: Bag<Error>,
+    /// Not zero once the scope's wait has failed. Relaxed, since it guards no memory.
+    cancelling: AtomicUsize,
 }
 
 // SAFETY: `alive` guards `all_gone`, and the rest is atomic.
@@ -73,6 +75,7 @@ impl Members {
             until_sweep: AtomicUsize::new(SWEEP_AFTER),
             last_failure: AtomicUsize::new(0),
             failures: Bag(Stack::new()),
+            cancelling: AtomicUsize::new(0),
         }
     }
 
@@ -90,6 +93,18 @@ impl Members {
             let kept = self.tasks.retain(|task| !task.is_spent());
             self.until_sweep.store(kept + SWEEP_AFTER, Relaxed);
         }
+        // The scope's own pass has missed this task, and any that the sweep had taken out.
+        if self.cancelling.load(Relaxed) != 0 {
+            self.cancel_all();
+        }
+    }
+
+    #[cold]
+    fn cancel_all(&self) {
+        self.tasks.retain(|task| {
+            task.cancel(Reason::Requested);
+            !task.is_spent()
+        });
     }
 
     /// Returns once every body and unclaimed result is destroyed, and never unwinds. If the wait
@@ -127,10 +142,8 @@ impl Members {
         let terms = Terms::user(None);
         let outcome = latch.wait(route, terms);
         if outcome.is_err() {
-            self.tasks.retain(|task| {
-                task.cancel(Reason::Requested);
-                true
-            });
+            self.cancelling.store(1, Relaxed);
+            self.cancel_all();
             if let Err(error) = latch.wait(route, terms.insistent()) {
                 unwind::abort(format_args!(
                     "a scope can neither wait for its tasks nor cancel them: {error}"

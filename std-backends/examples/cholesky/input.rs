@@ -2,7 +2,7 @@
 
 use crate::tiles::Tiles;
 use faer::Mat;
-use nalgebra_sparse::io::{MatrixMarketErrorKind, load_coo_from_matrix_market_str};
+use nalgebra_sparse::io::{MatrixMarketScalar, load_coo_from_matrix_market_str};
 use nalgebra_sparse::{CooMatrix, CscMatrix};
 use std::path::Path;
 use std::{fs, panic};
@@ -56,21 +56,30 @@ fn parse(text: &str) -> Result<CooMatrix<f64>, String> {
     // The parser knows no byte-order mark, and no blank line before the sizes.
     let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty());
     let text = Vec::from_iter(lines).join("\n");
-    // It panics on an index that overflows.
+    let header = text.lines().next().filter(|line| line.starts_with("%%"));
+    let header = header.unwrap_or_default().to_lowercase();
+    if header.contains("integer") {
+        let integers = load::<i64>(&text)?;
+        let mut reals = CooMatrix::new(integers.nrows(), integers.ncols());
+        integers.triplet_iter().for_each(|(i, j, &x)| reals.push(i, j, x as f64));
+        return Ok(reals);
+    }
+    match ["complex", "pattern"].into_iter().find(|field| header.contains(field)) {
+        Some(field) => Err(format!("it is a {field} matrix, and must be real or integer")),
+        None => load(&text),
+    }
+}
+
+fn load<T: MatrixMarketScalar>(text: &str) -> Result<CooMatrix<T>, String> {
+    // The parser panics on an index that overflows.
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| ()));
-    let parsed = panic::catch_unwind(|| load_coo_from_matrix_market_str(&text));
+    let loaded = panic::catch_unwind(|| load_coo_from_matrix_market_str(text));
     panic::set_hook(hook);
-    parsed.or(Err("a size or an index is too large"))?.map_err(|error| match error.kind() {
-        MatrixMarketErrorKind::TypeMismatch => {
-            let header = text.lines().next().unwrap_or_default();
-            format!("only real and integer matrices can be factorised, and this is \"{header}\"")
-        }
-        _ => {
-            let words = error.message().split_whitespace().take(60).flat_map(|word| [word, " "]);
-            let reason =
-                String::from_iter(words.flat_map(str::chars).filter(|c| !c.is_control()).take(300));
-            format!("not a valid Matrix Market file: {}", reason.trim_end())
-        }
+    loaded.or(Err("a size or an index is too large"))?.map_err(|error| {
+        // Its messages have several lines, and quote the file.
+        let words = Vec::from_iter(error.message().split_whitespace()).join(" ");
+        let reason = String::from_iter(words.chars().filter(|c| !c.is_control()).take(300));
+        format!("not a valid Matrix Market file: {reason}")
     })
 }

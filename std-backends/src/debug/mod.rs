@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod order;
+mod queue;
 mod registry;
 mod rounds;
 

@@ -36,10 +36,6 @@ impl Registry {
         std::mem::take(self).tasks
     }
 
-    pub(super) fn has_live_tasks(&self, here: Route) -> bool {
-        self.tasks.iter().rev().any(|task| is_live(task, here))
-    }
-
     pub(super) fn report(&self, here: Route, wait: &Wait<'_>) -> String {
         let mut counts = BTreeMap::<_, usize>::new();
         let live: HashSet<_> = self.tasks.iter().filter(|task| is_live(task, here)).collect();

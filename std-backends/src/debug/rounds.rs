@@ -1,13 +1,12 @@
-//! The debug backend: one queue, run in rounds by whichever thread asks.
+//! The debug backend: its queue is run by whichever thread asks, or waits.
 
-use super::order::Arranger;
+use super::queue::Queue;
 use super::registry::{Registry, is_live};
 use super::{DebugBuilder, Order};
 use crate::backend::{self, Backend, Batch, Blocking, Help, Runnable, TaskRef, Wait};
 use crate::sync::thread::{self, ThreadId};
 use crate::sync::{Mutex, MutexGuard, fatal, lock};
 use crate::{Error, ErrorKind, FailureHook, Route};
-use std::collections::VecDeque;
 use std::mem;
 use std::task::Waker;
 
@@ -18,12 +17,7 @@ pub(super) struct Rounds {
 }
 
 struct State {
-    /// Tasks that wait for the next round, oldest first.
-    ready: Vec<Runnable>,
-    /// Tasks of rounds that have begun, each with its round.
-    arranged: VecDeque<(u64, Runnable)>,
-    round: u64,
-    arranger: Arranger,
+    queue: Queue,
     registry: Registry,
     /// One entry for each activation and batch in progress.
     runs: Vec<Run>,
@@ -37,25 +31,23 @@ struct Run {
     thread: ThreadId,
     is_task: bool,
     asleep: bool,
+    /// The number of the first task that was queued after it began.
+    first_own: u64,
+    /// How many tasks its waits have run.
+    helped: usize,
 }
 
 impl State {
-    fn begin_round(&mut self) -> u64 {
-        self.round += 1;
-        self.arranger.arrange(&mut self.ready);
-        self.arranged.extend(self.ready.drain(..).map(|task| (self.round, task)));
-        self.round
-    }
-
-    fn has_tasks(&self) -> bool {
-        !self.ready.is_empty() || !self.arranged.is_empty()
-    }
-
-    fn next_task(&mut self) -> Option<Runnable> {
-        if self.arranged.is_empty() {
-            self.begin_round();
-        }
-        self.arranged.pop_front().map(|(_, task)| task)
+    /// A wait inside a task starts with what that task made ready. Otherwise it would run its
+    /// siblings first, and all their waits would pile up on the stack. The preference runs out,
+    /// the later the deeper the stack, since those tasks may be polling for an older one.
+    fn next_for_wait(&mut self, depth: usize) -> Option<Runnable> {
+        let thread = thread::current().id();
+        let own = self.runs.iter_mut().rfind(|run| run.thread == thread).and_then(|run| {
+            run.helped += 1;
+            (run.helped / 64 / depth < depth).then(|| self.queue.pop_since(run.first_own))?
+        });
+        own.or_else(|| self.queue.pop())
     }
 
     fn add_sleeper(&mut self, waker: Waker) {
@@ -74,10 +66,7 @@ fn unlock_and_wake(mut state: MutexGuard<'_, State>) {
 impl Rounds {
     pub(super) fn new(route: Route, options: DebugBuilder) -> Self {
         let state = State {
-            ready: Vec::new(),
-            arranged: VecDeque::new(),
-            round: 0,
-            arranger: Arranger::new(options.order),
+            queue: Queue::new(options.order),
             registry: Registry::default(),
             runs: Vec::new(),
             started: 0,
@@ -92,18 +81,15 @@ impl Rounds {
     }
 
     pub(super) fn run_round(&self) -> usize {
-        let round = lock(&self.state).begin_round();
-        let next = |state: &mut State| {
-            state.arranged.pop_front_if(|(of, _)| *of <= round).map(|(_, task)| task)
-        };
-        (0..).take_while(|_| self.run_one(next)).count()
+        let round = lock(&self.state).queue.begin_round();
+        (0..).take_while(|_| self.run_one(|queue| queue.pop_up_to(round))).count()
     }
 
     /// Cancels every task, and those that come later.
     pub(super) fn close(&self) {
         let mut state = lock(&self.state);
         state.closed = true;
-        let queued = (mem::take(&mut state.arranged), mem::take(&mut state.ready));
+        let queued = mem::replace(&mut state.queue, Queue::new(self.options.order));
         let admitted = state.registry.take_all();
         unlock_and_wake(state);
         drop(queued);
@@ -112,9 +98,9 @@ impl Rounds {
     }
 
     /// Returns whether `choose` gave a task.
-    fn run_one(&self, choose: impl FnOnce(&mut State) -> Option<Runnable>) -> bool {
+    fn run_one(&self, choose: impl FnOnce(&mut Queue) -> Option<Runnable>) -> bool {
         let mut state = lock(&self.state);
-        let Some(task) = choose(&mut state) else { return false };
+        let Some(task) = choose(&mut state.queue) else { return false };
         self.record_run(state, true, || task.run());
         true
     }
@@ -122,7 +108,8 @@ impl Rounds {
     /// Neither tasks nor batches unwind, so the entry is always removed.
     fn record_run(&self, mut state: MutexGuard<'_, State>, is_task: bool, run: impl FnOnce()) {
         let thread = thread::current().id();
-        state.runs.push(Run { thread, is_task, asleep: false });
+        let first_own = state.queue.next_number();
+        state.runs.push(Run { thread, is_task, asleep: false, first_own, helped: 0 });
         state.started += 1;
         drop(state);
         backend::help_on_this_thread(self.route);
@@ -157,7 +144,7 @@ impl Backend for Rounds {
             drop(state);
             return drop(task);
         }
-        state.ready.push(task);
+        state.queue.push(task);
         unlock_and_wake(state);
     }
 
@@ -176,12 +163,12 @@ impl Backend for Rounds {
     fn run_all(&self) {
         let mut done = false;
         while !done {
-            while self.run_one(State::next_task) {}
+            while self.run_one(Queue::pop) {}
             // Another thread may be in an activation, which can make more tasks ready.
             let _ = backend::wait_until(None, |waker| {
                 let mut state = lock(&self.state);
-                done = !state.has_tasks() && !state.runs.iter().any(|run| run.is_task);
-                let must_sleep = !done && !state.has_tasks();
+                done = !state.queue.has_tasks() && !state.runs.iter().any(|run| run.is_task);
+                let must_sleep = !done && !state.queue.has_tasks();
                 if must_sleep {
                     state.add_sleeper(waker.clone());
                 }
@@ -192,7 +179,7 @@ impl Backend for Rounds {
 
     fn run_batch(&self, batch: &Batch<'_>) {
         let mut state = lock(&self.state);
-        let indices = state.arranger.indices(batch.count());
+        let indices = state.queue.arranger.indices(batch.count());
         self.record_run(state, false, || indices.for_each(|index| batch.run(index..index + 1)));
     }
 
@@ -206,10 +193,10 @@ impl Backend for Rounds {
     fn help(&self, wait: &Wait<'_>) -> Result<Help, Error> {
         let limit = self.options.max_nested_waits;
         let mut state = lock(&self.state);
-        if state.has_tasks() {
+        if state.queue.has_tasks() {
             // A wait that cannot be refused gets a reserve, in which its cancelled tasks can end.
             if wait.depth() <= if wait.can_fail() { limit } else { limit.saturating_mul(2) } {
-                let task = state.next_task().expect("there are tasks");
+                let task = state.next_for_wait(wait.depth()).expect("there are tasks");
                 self.record_run(state, true, || task.run());
                 return Ok(Help::Ran);
             }
@@ -220,11 +207,8 @@ impl Backend for Rounds {
             return Err(Error::new(ErrorKind::WaitLimit, wait.location(), why));
         }
         state.add_sleeper(wait.nudge());
-        // A wait under another scheduler, or with nothing of ours pending, is not ours to judge.
-        let is_ours = match wait.scheduler() {
-            Some(current) => current == self.route,
-            None => state.registry.has_live_tasks(self.route),
-        };
+        // A wait under another scheduler is not ours to judge.
+        let is_ours = wait.scheduler().is_none_or(|current| current == self.route);
         match (is_ours, wait.has_stalled()) {
             (true, true) => Err(self.deadlock(&state, wait)),
             (true, false) => Ok(Help::Watch(self.options.grace)),

@@ -7,6 +7,8 @@
 
 /// Activations between two looks at the queues.
 const PERIOD: u32 = 64;
+/// A short chain may end first, since interrupting it would keep its values alive.
+const CHAIN_GRACE: u32 = 16;
 /// While tasks finish, the first interruption comes after `PERIOD << FIRST_SHIFT` activations.
 const FIRST_SHIFT: u32 = 4;
 const LAST_SHIFT: u32 = 14;
@@ -23,10 +25,17 @@ pub(super) struct Fairness {
 impl Fairness {
     /// Counts an activation, and returns whether the next task must go behind the others.
     #[inline]
-    pub(super) fn is_due(&mut self, finished: bool, queue_is_empty: impl FnOnce() -> bool) -> bool {
+    pub(super) fn is_due(
+        &mut self,
+        finished: bool,
+        handed_over: bool,
+        queue_is_empty: impl FnOnce() -> bool,
+    ) -> bool {
         self.any_finished |= finished;
         self.activations += 1;
-        self.activations == PERIOD && self.end_period(queue_is_empty())
+        self.activations >= PERIOD
+            && (!handed_over || self.activations >= PERIOD + CHAIN_GRACE)
+            && self.end_period(queue_is_empty())
     }
 
     pub(super) fn queue_emptied(&mut self) {

@@ -23,6 +23,8 @@ pub(super) struct Permit {
     pub(super) tally: Arc<CachePadded<Tally>>,
     pub(super) fairness: Fairness,
     pub(super) victims: Random,
+    /// Another slot, and its activations when this one last looked.
+    pub(super) watched: (usize, u64),
     /// A sleeping thread that can take the slot over. A free slot always has one until shutdown,
     /// so that a wake needs no lock and starts no thread.
     pub(super) attendant: Option<Bell>,
@@ -37,6 +39,7 @@ pub(super) fn new(index: usize) -> (Slot, Box<Permit>) {
         tally: tally.clone(),
         fairness: Fairness::default(),
         victims: Random(index as u64),
+        watched: (index, 0),
         attendant: None,
     };
     (Slot { queue: stealer, tally }, Box::new(permit))

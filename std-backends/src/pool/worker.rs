@@ -6,7 +6,7 @@ use super::batch::Helper;
 use super::seat::Seat;
 use super::slot::{Bell, Permit};
 use super::spin::Spin;
-use crate::backend::{Activation, Runnable};
+use crate::backend::{Activation, Runnable, TaskList};
 
 enum Found {
     Task(Runnable),
@@ -71,18 +71,19 @@ impl Arena {
                 Activation::Suspended => (None, false, false),
                 Activation::Yielded(task) => (Some(task), false, true),
             };
-            let Some(goes_behind) = seat.with_permit(|permit| {
+            let Some(is_due) = seat.with_permit(|permit| {
                 permit.tally.activations.bump();
                 if finished {
                     self.window.count_in_slot(&permit.tally, -1);
                 }
+                let handed_over = finished && next.is_some();
                 next = next.take().or_else(|| permit.queue.pop());
-                permit.fairness.is_due(finished, || permit.queue.is_empty()) || yielded
+                permit.fairness.is_due(finished, handed_over, || permit.queue.is_empty())
             }) else {
                 return next.into_iter().for_each(|task| self.put_back(task));
             };
-            if goes_behind {
-                next = next.and_then(|task| self.go_behind(seat, task));
+            if is_due || yielded {
+                next = next.and_then(|task| self.go_behind(seat, task, is_due));
             }
             match next.or_else(|| self.next_task(seat)) {
                 Some(next) => task = next,
@@ -142,8 +143,11 @@ impl Arena {
 
     /// Puts `task` behind all that wait in this slot or outside, and returns the one to run.
     #[inline]
-    fn go_behind(&self, seat: &Seat, task: Runnable) -> Option<Runnable> {
+    fn go_behind(&self, seat: &Seat, task: Runnable, look_around: bool) -> Option<Runnable> {
         let mut injected = self.injector.take_all();
+        if look_around {
+            seat.with_permit(|permit| self.relieve_stalled_slot(permit, &mut injected));
+        }
         let any_injected = !injected.is_empty();
         let next = seat.with_permit(|permit| {
             if any_injected {
@@ -158,5 +162,21 @@ impl Arena {
             self.announce_tasks();
         }
         next
+    }
+
+    /// Looks at one other slot in turn, and steals if that has been in one activation since the
+    /// last look. No idle worker may be left to do so.
+    fn relieve_stalled_slot(&self, permit: &mut Permit, tasks: &mut TaskList) {
+        let (index, activations) = permit.watched;
+        let slot = &self.slots[index];
+        if index != permit.index
+            && slot.tally.activations.get() == activations
+            && let Some(loot) = slot.queue.steal()
+        {
+            permit.tally.steals.bump();
+            loot.for_each(|task| tasks.push(task));
+        }
+        let next = (index + 1) % self.slots.len();
+        permit.watched = (next, self.slots[next].tally.activations.get());
     }
 }

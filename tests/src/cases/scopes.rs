@@ -102,6 +102,14 @@ fn a_results_destructor_can_start_another_task_in_the_scope(s) {
     assert_eq!(count.into_inner(), 1);
 }
 
+fn many_tasks_can_each_open_a_scope(s) {
+    let with_scope = |()| {
+        epochal::current_scheduler().scope(|scope| drop(scope.spawn(yield_now())))
+    };
+    let tasks = Vec::from_iter((0..1000).map(|_| s.submit((), with_scope)));
+    tasks.into_iter().for_each(|task| join(s, task).unwrap());
+}
+
 fn a_task_can_open_a_scope(s) {
     let task = s.submit((), |()| {
         let mut halves = [0, 0];

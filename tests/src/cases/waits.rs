@@ -5,7 +5,8 @@ use epochal::backend::wait_until;
 use epochal::prelude::*;
 use epochal::{ErrorKind, OutsideWake, ScopedScheduler, WriteBuffer, yield_now};
 use std::future::poll_fn;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::task::{Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -61,6 +62,19 @@ fn tasks_start_a_child_and_block_on_it_fifty_deep(s) {
         below.get_wait().unwrap() + 1
     }
     assert_eq!(join(s, s.submit((), |()| descend(50))), 50);
+}
+
+fn a_blocked_tasks_child_can_poll_for_an_older_task(s) {
+    let flag = Arc::new(AtomicBool::new(false));
+    let polled = flag.clone();
+    let child = async move {
+        while !polled.load(SeqCst) {
+            yield_now().await;
+        }
+    };
+    let parent = s.submit((), |()| epochal::block_on(epochal::spawn(child)));
+    s.submit((), move |()| flag.store(true, SeqCst));
+    join(s, parent).unwrap();
 }
 
 fn a_writer_waits_for_every_earlier_access(s) {

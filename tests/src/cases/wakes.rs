@@ -1,6 +1,6 @@
 //! Wakers: ours in others' hands, and others' in ours.
 
-use crate::support::{Count, Log, gate, join, quiet_panic};
+use crate::support::{Count, gate, join, quiet_panic};
 use epochal::prelude::*;
 use epochal::{ErrorKind, OutsideWake, ScopedScheduler};
 use std::future::poll_fn;
@@ -91,10 +91,7 @@ fn wakes_of_a_queued_or_running_task_merge_and_none_is_lost(s) {
 }
 
 fn a_waker_that_outlives_its_task_does_nothing(s) {
-    let wakers = Log::new();
-    let log = wakers.clone();
-    join(s, s.spawn(poll_fn(move |cx| Poll::Ready(log.push(cx.waker().clone())))));
-    let waker = wakers.take().remove(0);
+    let waker = join(s, s.spawn(poll_fn(move |cx| Poll::Ready(cx.waker().clone()))));
     waker.wake_by_ref();
     waker.wake();
     assert_eq!(join(s, s.spawn(async { 1 })), 1);

@@ -105,6 +105,23 @@ fn a_task_that_awaits_child_after_child_cannot_starve_the_rest() {
     });
 }
 
+fn a_task_that_wakes_itself_cannot_starve_the_queue_of_a_busy_slot() {
+    let (pool, child_ran) = (pool(2), Count::default());
+    let count = child_ran.clone();
+    pool.spawn(async move {
+        while count.get() == 0 {
+            yield_now().await;
+        }
+    });
+    pool.submit((), move |()| {
+        let count = child_ran.clone();
+        epochal::submit((), move |()| count.bump());
+        child_ran.await_reaching(1);
+    });
+    pool.run_all();
+    assert!(pool.counters().activations >= 3);
+}
+
 fn admission_and_wakes_neither_wait_for_a_slot_nor_run_the_task() {
     let (pool, release, threads) = (pool(1), Count::default(), Log::new());
     let busy = release.clone();

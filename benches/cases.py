@@ -1,0 +1,160 @@
+"""What is measured: the tables, and the runs behind each of their cells."""
+
+from dataclasses import dataclass, replace
+
+EPOCHAL = ["Epochal", "Epochal, from a task"]
+OPENMP = ["GCC OpenMP", "GCC OpenMP, taskwait", "LLVM OpenMP", "LLVM OpenMP, taskwait"]
+DATA_FLOW = [*EPOCHAL, *OPENMP, "StarPU", "oneTBB", "Taskflow", "Taskflow, async"]
+EXECUTORS = ["tokio", "async-executor"]
+STENCIL_GRAINS = [2**power for power in range(4, 15)]
+
+
+@dataclass(frozen=True)
+class Run:
+    program: str
+    workload: str
+    threads: int
+    size: int
+    grain: int = 0
+
+    def operations(self) -> int:
+        """What its time is divided by."""
+        if self.workload != "fib":
+            return self.size
+        before, forks = 0, 0
+        for _ in range(self.size - 1):
+            before, forks = forks, forks + before + 1
+        return forks
+
+    def reference(self) -> "Run":
+        """The run that gives the right checksum."""
+        if self.program in ("Cholesky", "OpenBLAS"):
+            return Run("Cholesky", "loop", 1, self.size, 256)
+        return replace(self, program="serial", threads=1)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    # ns, ms, MiB, GFLOP/s, efficiency or counts.
+    unit: str
+    # By row and column.
+    cells: dict[tuple[str, str], Run]
+
+
+def column(
+    title: str, programs: list[str], workload: str, threads: int, size: int, grain: int = 0
+) -> dict[tuple[str, str], Run]:
+    def scaled(program: str) -> int:
+        # These take tens of microseconds a task, and GCC's time for each grows with the backlog.
+        slow = program == "StarPU" or (
+            program == "GCC OpenMP" and workload not in ("chain", "batch")
+        )
+        return max(size // 20, min(size, 3200)) if slow else size
+
+    return {
+        (program, title): Run(program, workload, threads, scaled(program), grain)
+        for program in programs
+    }
+
+
+def merged(columns: list[dict[tuple[str, str], Run]]) -> dict[tuple[str, str], Run]:
+    return {key: run for cells in columns for key, run in cells.items()}
+
+
+def graphs(sizes: dict[str, int], threads: list[int]) -> dict[tuple[str, str], Run]:
+    return merged(
+        [
+            column(f"{name}, {count}", DATA_FLOW, name, count, size)
+            for name, size in sizes.items()
+            for count in threads
+        ]
+    )
+
+
+def cholesky(threads: int) -> dict[tuple[str, str], Run]:
+    cells = {}
+    for tile in [32, 64, 128, 256, 512]:
+        cells["Epochal, faer's kernels", str(tile)] = Run(
+            "Cholesky", "epochal", threads, 4096, tile
+        )
+        cells["plain loop, faer's kernels", str(tile)] = Run("Cholesky", "loop", 1, 4096, tile)
+        cells["GCC OpenMP tasks, OpenBLAS's kernels", str(tile)] = Run(
+            "OpenBLAS", "openmp", threads, 4096, tile
+        )
+    cells["faer's parallel Cholesky", "whole"] = Run("Cholesky", "faer", threads, 4096)
+    cells["OpenBLAS's dpotrf", "whole"] = Run("OpenBLAS", "openblas", threads, 4096)
+    return cells
+
+
+def tables(threads: int) -> dict[str, Table]:
+    loops = [*EPOCHAL, "rayon", "oneTBB", "GCC OpenMP", "LLVM OpenMP"]
+    tasks = [
+        column("spawn", [*EPOCHAL, "rayon", "oneTBB", *EXECUTORS], "spawn", threads, 1_000_000),
+        column("fib", ["Epochal", "rayon", "chili", *EXECUTORS], "fib", threads, 32),
+        column("yield", ["Epochal", *EXECUTORS], "yield", threads, 1_000_000),
+        column("ping-pong", ["Epochal", *EXECUTORS], "ping-pong", threads, 200_000),
+        column("round trip", ["Epochal", "rayon", "tokio"], "round-trip", threads, 20_000),
+        column("batch, trivial", loops, "batch", threads, 100_000),
+        column("batch, uneven", loops, "batch", threads, 500, 6000),
+    ]
+    sweep = [
+        column(str(grain), DATA_FLOW, "stencil", threads, 64 * min(1000, 1_024_000 // grain), grain)
+        for grain in STENCIL_GRAINS
+    ]
+    growth = [
+        column("1 M tasks", EPOCHAL, "chain", threads, 1_000_000),
+        column("10 M tasks", EPOCHAL, "chain", threads, 10_000_000),
+        column("128 readers", EPOCHAL, "fanout", threads, 1_000_000, 128),
+        column("1280 readers", EPOCHAL, "fanout", threads, 1_000_000, 1280),
+        column("10 inputs", EPOCHAL, "inputs", threads, 4_000_000, 10),
+        column("100 inputs", EPOCHAL, "inputs", threads, 4_000_000, 100),
+        column("1000 inputs", EPOCHAL, "inputs", threads, 4_000_000, 1000),
+    ]
+    loads = {
+        "stencil": (256_000, 0),
+        "fanout": (258_000, 0),
+        "spawn": (1_000_000, 0),
+        "fib": (30, 0),
+    }
+    workers = {
+        (name, f"{count} workers"): Run("Epochal", name, count, *load)
+        for name, load in loads.items()
+        for count in [2, 8, 64]
+    }
+    regular = {"chain": 1_000_000, "stencil": 256_000, "fanout": 258_000}
+    irregular = dict.fromkeys(["wavefront", "tree", "random"], 256_000)
+    return {
+        "graphs": Table(
+            "Nanoseconds per task, by workload and threads", "ns", graphs(regular, [1, threads])
+        ),
+        "irregular": Table(
+            "Nanoseconds per task, by workload and threads", "ns", graphs(irregular, [threads])
+        ),
+        "efficiency": Table(
+            "Smallest stencil task, in µs, that reaches an efficiency", "efficiency", merged(sweep)
+        ),
+        "tasks": Table(f"Nanoseconds per operation on {threads} threads", "ns", merged(tasks)),
+        "idle": Table(
+            "Milliseconds of CPU time for a task each millisecond, over 2 s",
+            "ms",
+            column("idle", ["Epochal", "rayon", *EXECUTORS, "serial"], "idle", threads, 2000),
+        ),
+        "growth": Table("Nanoseconds per task, reader or input", "ns", merged(growth)),
+        "memory": Table(
+            "Peak resident MiB",
+            "MiB",
+            merged(
+                [
+                    column(f"10 M chain, {count}", EPOCHAL, "chain", count, 10_000_000)
+                    for count in [1, threads]
+                ]
+            ),
+        ),
+        "workers": Table("Steals / wakes / sleeps per 1000 tasks (ns per task)", "counts", workers),
+        "cholesky": Table(
+            f"Cholesky at size 4096 on {threads} threads: GFLOP/s by tile",
+            "GFLOP/s",
+            cholesky(threads),
+        ),
+    }

@@ -1,0 +1,42 @@
+// oneTBB: a flow graph that is built and then run, a task_group, and parallel_for.
+#include "plan.hpp"
+#include <deque>
+#include <oneapi/tbb.h>
+
+static double run_graph() {
+    using Signal = tbb::flow::continue_msg;
+    static const Plan plan;
+    tbb::flow::graph flow;
+    std::deque<tbb::flow::continue_node<Signal>> nodes;
+    std::vector<int> roots;
+    double start = now();
+    for (int k = 0; k < size; k++) {
+        auto &node = nodes.emplace_back(flow, [t = task_number(k)](Signal) { perform(t); });
+        for (int earlier : plan.before(k)) make_edge(nodes[earlier], node);
+        if (plan.before(k).empty()) roots.push_back(k);
+    }
+    for (int root : roots) nodes[root].try_put({});
+    flow.wait_for_all();
+    return now() - start;
+}
+
+static double work() {
+    if (graph >= 0) return run_graph();
+    double start = now();
+    if (is("spawn")) {
+        tbb::task_group group;
+        for (long k = 0; k < size; k++) group.run([] { tally(); });
+        group.wait();
+    } else {
+        auto item = [](int i) { batch_item(i); };
+        for (long call = 0; call < size; call++)
+            grain ? tbb::parallel_for(0, +BATCH_ITEMS, item)
+                  : tbb::parallel_for(0, +BATCH_ITEMS, item, tbb::static_partitioner());
+    }
+    return now() - start;
+}
+
+int main(int argc, char **argv) {
+    read_arguments(argc, argv);
+    tbb::task_arena(threads).execute([] { measure(work); });
+}

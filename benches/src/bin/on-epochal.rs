@@ -1,0 +1,124 @@
+//! The workloads on a pool with default settings. The application's thread submits, or with
+//! `FROM_TASK` set, a task does.
+
+use epochal::prelude::*;
+use epochal_benches::executor::{self, Executor};
+use epochal_benches::graphs::{self, CELLS, Task, mix};
+use epochal_benches::*;
+
+struct Epochal;
+
+impl Executor for Epochal {
+    fn spawn<T: Send + 'static>(
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> impl Future<Output = T> + Send {
+        futures_lite::future::poll_fn({
+            let mut handle = epochal::spawn(future);
+            move |cx| std::pin::Pin::new(&mut handle).poll(cx).map(Result::unwrap)
+        })
+    }
+
+    fn detach(future: impl Future<Output = ()> + Send + 'static) {
+        epochal::spawn(future);
+    }
+
+    fn yield_now() -> impl Future<Output = ()> + Send {
+        epochal::yield_now()
+    }
+}
+
+fn new_cells(count: usize) -> Vec<Async<u64>> {
+    (1..=count as u64).map(Async::new).collect()
+}
+
+fn submit_graph(
+    s: &impl Scheduler,
+    run: Run,
+    rule: impl Fn(usize, usize) -> Task,
+) -> Vec<Async<u64>> {
+    let (mut cells, grain) = (new_cells(CELLS), run.grain);
+    for k in 0..run.size {
+        match rule(k, grain) {
+            Task::Advance { cell } => s.submit(cells[cell].write(), |x| *x = step(*x)),
+            Task::Observe { cell, sink } => {
+                s.submit(cells[cell].read(), move |x| LINES[sink].update(|old| step(old ^ x)))
+            }
+            Task::Merge { from, cell } => {
+                let buffers = (from.map(|i| cells[i].read()), cells[cell].write());
+                s.submit(buffers, move |([a, b], x)| *x = mix([*a, *x, *b], grain))
+            }
+            Task::Relax { from, cell } => {
+                let buffers = (from.map(|i| cells[i].read()), cells[cell].write());
+                s.submit(buffers, move |(from, x)| *x = mix(from.map(|x| *x), grain))
+            }
+        };
+    }
+    cells
+}
+
+/// Each task reads `grain` cells and writes the next, for `size` inputs in all.
+fn submit_wide_tasks(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
+    let mut cells = new_cells(run.grain + 1);
+    for _ in 0..run.size / run.grain {
+        let (last, others) = cells.split_last_mut().unwrap();
+        let buffers = (Vec::from_iter(others.iter().map(Async::read)), last.write());
+        s.submit(buffers, |(others, x)| *x = step(others.into_iter().fold(*x, |x, y| x ^ y)));
+        cells.swap(0, run.grain);
+    }
+    cells
+}
+
+/// Returns the cells to check.
+fn submit(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
+    match run.workload {
+        "spawn" => (0..run.size).for_each(|_| drop(s.submit((), |()| tally()))),
+        "idle" => every_millisecond(run.size, || drop(s.submit((), |()| tally()))),
+        "batch" => {
+            (0..run.size).for_each(|_| s.execute_batch(BATCH_ITEMS, |i| batch_item(i, run.grain)))
+        }
+        "inputs" => return submit_wide_tasks(s, run),
+        "round-trip" => {
+            let mut cells = new_cells(1);
+            for _ in 0..run.size {
+                s.submit(cells[0].write(), |x| *x = step(*x));
+                cells[0].get_wait().unwrap();
+            }
+            return cells;
+        }
+        name => {
+            let cells = with_graph!(name, |rule| submit_graph(s, run, rule));
+            return cells.unwrap_or_else(|| run.unknown());
+        }
+    }
+    Vec::new()
+}
+
+fn work(pool: &PoolScheduler, run: Run, from_task: bool) -> u64 {
+    if let "fib" | "yield" | "ping-pong" = run.workload {
+        return pool.block_on(pool.spawn(executor::in_task::<Epochal>(run))).unwrap();
+    }
+    let cells = if from_task {
+        let task = pool.submit((), move |()| submit(&epochal::current_scheduler(), run));
+        pool.block_on(task).unwrap()
+    } else {
+        submit(pool, run)
+    };
+    pool.run_all();
+    let mut values = cells.iter().map(|cell| *cell.get_wait().unwrap());
+    match run.workload {
+        "spawn" | "idle" => take_tallies(),
+        "batch" => take_batch_digest(),
+        "round-trip" => values.next().unwrap(),
+        _ => graphs::checksum(values),
+    }
+}
+
+fn main() {
+    let (run, from_task) = (Run::from_arguments(), std::env::var_os("FROM_TASK").is_some());
+    let pool = PoolScheduler::new(run.threads).unwrap();
+    let counters = || {
+        let all = pool.counters();
+        vec![("steals", all.steals), ("wakes", all.wakes), ("sleeps", all.sleeps)]
+    };
+    run.measure_counting(|run| work(&pool, run, from_task), counters);
+}

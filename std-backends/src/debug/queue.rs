@@ -1,0 +1,73 @@
+//! Ready tasks, arranged in rounds.
+
+use super::Order;
+use super::order::Arranger;
+use crate::backend::Runnable;
+use std::collections::VecDeque;
+
+pub(super) struct Queue {
+    /// Tasks that wait for the next round, oldest first.
+    ready: Vec<Entry>,
+    /// Tasks of rounds that have begun.
+    arranged: VecDeque<Entry>,
+    pub(super) arranger: Arranger,
+    rounds: u64,
+    pushed: u64,
+}
+
+struct Entry {
+    number: u64,
+    round: u64,
+    task: Runnable,
+}
+
+impl Queue {
+    pub(super) fn new(order: Order) -> Self {
+        let arranger = Arranger::new(order);
+        Self { ready: Vec::new(), arranged: VecDeque::new(), arranger, rounds: 0, pushed: 0 }
+    }
+
+    pub(super) fn has_tasks(&self) -> bool {
+        !self.ready.is_empty() || !self.arranged.is_empty()
+    }
+
+    pub(super) fn next_number(&self) -> u64 {
+        self.pushed
+    }
+
+    pub(super) fn push(&mut self, task: Runnable) {
+        self.ready.push(Entry { number: self.pushed, round: self.rounds + 1, task });
+        self.pushed += 1;
+    }
+
+    pub(super) fn begin_round(&mut self) -> u64 {
+        self.arranger.arrange(&mut self.ready);
+        self.arranged.extend(self.ready.drain(..));
+        self.rounds += 1;
+        self.rounds
+    }
+
+    /// The next task, from a new round if need be.
+    pub(super) fn pop(&mut self) -> Option<Runnable> {
+        if self.arranged.is_empty() {
+            self.begin_round();
+        }
+        self.pop_up_to(self.rounds)
+    }
+
+    pub(super) fn pop_up_to(&mut self, round: u64) -> Option<Runnable> {
+        self.arranged.pop_front_if(|entry| entry.round <= round).map(|entry| entry.task)
+    }
+
+    /// The next of the tasks from `number` on, which go ahead as a round of their own.
+    pub(super) fn pop_since(&mut self, number: u64) -> Option<Runnable> {
+        if self.arranged.front().is_none_or(|entry| entry.number < number) {
+            let first = self.ready.partition_point(|entry| entry.number < number);
+            self.arranger.arrange(&mut self.ready[first..]);
+            for entry in self.ready.drain(first..).rev() {
+                self.arranged.push_front(Entry { round: 0, ..entry });
+            }
+        }
+        self.arranged.pop_front_if(|entry| entry.number >= number).map(|entry| entry.task)
+    }
+}
