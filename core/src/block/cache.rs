@@ -10,6 +10,7 @@ use core::ptr;
 /// Blocks are whole cache lines, so that two tasks never share one.
 pub(super) const LINE: usize = 64;
 pub(super) const CLASSES: usize = 16;
+const PREFETCH_DISTANCE: usize = 3;
 
 pub(super) const fn class_of(layout: Layout) -> Option<usize> {
     let class = (layout.size() - 1) / LINE;
@@ -48,10 +49,27 @@ pub(super) fn take(class: usize) -> Block {
         Some(shelf) if shelf.len > 0 => {
             shelf.len -= 1;
             // SAFETY: the first `len` entries are blocks.
-            unsafe { shelf.blocks.get_unchecked(shelf.len).assume_init() }
+            let block_at =
+                |index: usize| unsafe { shelf.blocks.get_unchecked(index).assume_init() };
+            prefetch(block_at(shelf.len.saturating_sub(PREFETCH_DISTANCE)), class + 1);
+            block_at(shelf.len)
         }
         _ => refill_and_take(class),
     }
+}
+
+/// A free block was often last used by another core, and the next atomic update would wait for it.
+#[inline(always)]
+fn prefetch(block: Block, lines: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..lines {
+        // SAFETY: a prefetch has no effect on the program.
+        unsafe {
+            let line = block.as_ptr().wrapping_add(line * LINE);
+            core::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
+    }
+    let _ = (block, lines);
 }
 
 /// # Safety
@@ -80,15 +98,17 @@ fn ensure_shelf(class: usize) -> *mut Shelf {
 
 #[cold]
 fn refill_and_take(class: usize) -> Block {
-    // SAFETY: as in `take`.
-    if let Some(shelf) = unsafe { ensure_shelf(class).as_mut() }
-        && let Some([block, rest @ ..]) = depot::take(class)
-    {
-        shelf.blocks[..rest.len()].copy_from_slice(&rest.map(MaybeUninit::new));
-        shelf.len = rest.len();
-        return block;
+    if ensure_shelf(class).is_null() {
+        return super::from_system(layout_of(class));
     }
-    super::from_system(layout_of(class))
+    // Searching an empty depot takes longer than an allocation, so that is not done for each block.
+    let fresh = || core::array::from_fn(|_| super::from_system(layout_of(class)));
+    let [block, rest @ ..] = depot::take(class).unwrap_or_else(fresh);
+    // SAFETY: as in `take`; it was checked not to be null.
+    let shelf = unsafe { &mut *shelf(class) };
+    shelf.blocks[..rest.len()].copy_from_slice(&rest.map(MaybeUninit::new));
+    shelf.len = rest.len();
+    block
 }
 
 #[cold]

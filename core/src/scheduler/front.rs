@@ -159,14 +159,8 @@ pub trait Scheduler {
 #[inline(always)]
 #[track_caller]
 fn start<B: Body + 'static>(link: Link<'_>, buffers: B::Buffers, body: B) -> JoinHandle<B::Output> {
-    // SAFETY: the body is `'static`, and so are its buffers and output. The task is new.
-    unsafe {
-        let handle = heap::create(buffers, body, None);
-        match handle.admit(link, |_| ()) {
-            Ok(()) => handle,
-            Err(refusal) => handle.refuse(refusal),
-        }
-    }
+    // SAFETY: the body is `'static`, and so are its buffers and output.
+    unsafe { heap::start(link, buffers, body, None) }
 }
 
 impl Scheduler for Route {

@@ -87,7 +87,7 @@ impl Members {
     }
 
     #[inline]
-    pub(super) fn list(&self, task: TaskRef) {
+    pub(crate) fn list(&self, task: TaskRef) {
         self.tasks.add(task);
         if self.until_sweep.fetch_sub(1, Relaxed) == 1 {
             let kept = self.tasks.retain(|task| !task.is_spent());

@@ -95,16 +95,8 @@ impl<'scope> Scope<'scope, '_> {
         buffers: B::Buffers,
         body: B,
     ) -> ScopedJoinHandle<'scope, B::Output> {
-        // SAFETY: `Members::end` destroys the body and the result before `'scope` ends. The task
-        // is new.
-        let handle = unsafe {
-            let handle = heap::create(buffers, body, Some(&self.members));
-            // If the backend's `accepts` panics, the dropped handle cancels the task.
-            match handle.admit(self.link, |task| self.members.list(task.clone())) {
-                Ok(()) => handle,
-                Err(refusal) => handle.refuse(refusal),
-            }
-        };
+        // SAFETY: `Members::end` destroys the body and the result before `'scope` ends.
+        let handle = unsafe { heap::start(self.link, buffers, body, Some(&self.members)) };
         ScopedJoinHandle { handle, scope: PhantomData }
     }
 }

@@ -3,8 +3,8 @@
 use super::body::{Body, Failure};
 use super::header::{Header, TaskVTable};
 use super::state::Reason;
-use super::{JoinHandle, RawTask, Released, Runnable, waker};
-use crate::scheduler::context;
+use super::{JoinHandle, RawTask, Released, Runnable, TaskRef, waker};
+use crate::scheduler::{Link, context};
 use crate::scope::Member;
 use crate::value::{self, Declare, Inputs};
 use crate::waker_slot::WakerSlot;
@@ -55,7 +55,7 @@ union Stage<B: Body> {
 /// Whatever `body` and its output borrow outlives them: it is `'static`, or `scope` waits.
 #[inline(always)]
 #[track_caller]
-pub(crate) unsafe fn create<B: Body>(
+pub(super) unsafe fn create<B: Body>(
     buffers: B::Buffers,
     body: B,
     scope: Option<&crate::scope::Members>,
@@ -74,6 +74,32 @@ pub(crate) unsafe fn create<B: Body>(
             stage: Stage { body: ManuallyDrop::new(body) },
         });
         JoinHandle::new(RawTask(task.cast()))
+    }
+}
+
+/// Makes a task and admits it.
+///
+/// # Panics
+/// Also if the scheduler cannot run it. If `accepts` panics, the dropped handle cancels the task.
+///
+/// # Safety
+/// As for [`create`].
+#[inline(always)]
+#[track_caller]
+pub(crate) unsafe fn start<B: Body>(
+    link: Link<'_>,
+    buffers: B::Buffers,
+    body: B,
+    scope: Option<&crate::scope::Members>,
+) -> JoinHandle<B::Output> {
+    // SAFETY: passed on from the caller. The task is new, and is a `HeapTask<B>`.
+    unsafe {
+        let handle = create(buffers, body, scope);
+        let list = |task: &TaskRef| scope.into_iter().for_each(|scope| scope.list(task.clone()));
+        match handle.admit(link, HeapTask::<B>::link_inputs, list) {
+            Ok(()) => handle,
+            Err(refusal) => handle.refuse(refusal),
+        }
     }
 }
 
@@ -118,7 +144,7 @@ impl<B: Body> HeapTask<B> {
     }
 
     /// Makes the task wait for its inputs. The caller holds the only reference, and keeps it.
-    #[inline]
+    #[inline(always)]
     unsafe fn link_inputs(task: RawTask) -> Option<Runnable> {
         // SAFETY: the task is unshared until its first input is linked, and cannot run before we
         // have been through all of them.

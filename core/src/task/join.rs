@@ -1,7 +1,7 @@
 //! The handle to a task's result, and admission.
 
 use super::state::Reason;
-use super::{RawTask, TaskRef, TaskState};
+use super::{RawTask, Runnable, TaskRef, TaskState};
 use crate::Error;
 use crate::scheduler::{Link, Route, context};
 use core::fmt;
@@ -57,10 +57,12 @@ impl<T> JoinHandle<T> {
     ///
     /// # Safety
     /// The task has not been admitted or cancelled, and this handle is its only reference.
+    /// `link_inputs` is its vtable's, which a caller that knows the type can name to have it inlined.
     #[inline(always)]
     pub(crate) unsafe fn admit(
         &self,
         link: Link<'_>,
+        link_inputs: unsafe fn(RawTask) -> Option<Runnable>,
         registered: impl FnOnce(&TaskRef),
     ) -> Result<(), Error> {
         let task = &*self.task;
@@ -70,7 +72,7 @@ impl<T> JoinHandle<T> {
             }
             task.header().route.store(link.route());
             // SAFETY: passed on from the caller.
-            if let Some(mut runnable) = unsafe { (task.0.heap_vtable().link_inputs)(task.0) } {
+            if let Some(mut runnable) = unsafe { link_inputs(task.0) } {
                 runnable.address();
                 runnable.queue_on(backend);
             }
@@ -81,6 +83,12 @@ impl<T> JoinHandle<T> {
             }
             Ok(())
         })
+    }
+
+    /// [`admit`](Self::admit), for a task whose type is no longer known.
+    pub(super) unsafe fn admit_erased(&self, link: Link<'_>) -> Result<(), Error> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.admit(link, self.task.0.heap_vtable().link_inputs, |_| ()) }
     }
 
     /// Panics with `refusal` after cancelling the task, which was never admitted.

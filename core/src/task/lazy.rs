@@ -66,7 +66,7 @@ impl<T> Task<T> {
     pub(crate) fn schedule(mut self, unless_bound: Link<'_>) -> JoinHandle<T> {
         let handle = self.nested.handle.take().expect("a task is admitted once");
         // SAFETY: a `Task` is the only reference to a task that has not been admitted.
-        match unsafe { handle.admit(self.nested.bound.map_or(unless_bound, Link::from), |_| ()) } {
+        match unsafe { handle.admit_erased(self.nested.bound.map_or(unless_bound, Link::from)) } {
             Ok(()) => handle,
             Err(refusal) => handle.refuse(refusal),
         }
@@ -105,7 +105,7 @@ impl<T> Nested<T> {
         let outcome = match self.bound.or_else(inherited) {
             // SAFETY: it has not been admitted, and we are its only reference. If this unwinds,
             // the handle is gone and we cannot come here again.
-            Some(route) => unsafe { handle.admit(route.into(), |_| ()) },
+            Some(route) => unsafe { handle.admit_erased(route.into()) },
             None => Err(handle.task.refusal("it has no route of its domain to inherit; bind it")),
         };
         self.admitted = outcome.is_ok();

@@ -58,7 +58,7 @@ pub trait Declare: Send + Sized {
     /// Every input is still held, and its turn has come.
     unsafe fn check(inputs: &Self::Inputs, location: Site) -> Result<(), Error>;
 
-    #[inline]
+    #[inline(always)]
     fn count(inputs: &Self::Inputs) -> usize {
         let mut count = 0;
         Self::each(inputs, &mut |_| count += 1);
@@ -107,7 +107,7 @@ impl Input<'_> {
     }
 
     /// Gives up the hold. `had_turn` may be false if the caller does not know.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn release(self, had_turn: bool, failure: Option<&Error>, to: &mut Released) {
         let epoch = self.slot.epoch;
         // SAFETY: passed on from the caller.
@@ -131,27 +131,34 @@ impl Input<'_> {
 pub(crate) fn declare<B: Buffers>(buffers: B, location: Site) -> Inputs<B> {
     let inputs = buffers.into_inputs();
     if waits_for_itself::<B>(&inputs) {
-        let why = "it names one value twice, so it would wait for itself; \
-                   only reads with no write taken between them may repeat";
-        let error = Error::new(crate::ErrorKind::Refused, location, why);
-        Released::dispatch_after(|released| {
-            // SAFETY: each input is released once, and never used again.
-            B::each(&inputs, &mut |input| unsafe { input.release(false, Some(&error), released) });
-        });
-        panic!("{error}");
+        refuse::<B>(inputs, location);
     }
     inputs
 }
 
 #[cfg(feature = "alloc")]
+#[cold]
+#[track_caller]
+fn refuse<B: Buffers>(inputs: Inputs<B>, location: Site) -> ! {
+    let why = "it names one value twice, so it would wait for itself; \
+               only reads with no write taken between them may repeat";
+    let error = Error::new(crate::ErrorKind::Refused, location, why);
+    Released::dispatch_after(|released| {
+        // SAFETY: each input is released once, and never used again.
+        B::each(&inputs, &mut |input| unsafe { input.release(false, Some(&error), released) });
+    });
+    panic!("{error}");
+}
+
+#[cfg(feature = "alloc")]
 #[inline(always)]
 fn waits_for_itself<B: Buffers>(inputs: &Inputs<B>) -> bool {
-    /// Up to here, comparing every pair beats sorting.
+    /// Up to here, comparing every pair beats sorting. For a tuple it compiles to straight code.
     const FEW: usize = 16;
     // SAFETY: the inputs are held.
     let value = |claim: Claim| unsafe { claim.epoch.value() };
     let clash =
-        |a: Claim, b: Claim| (a.writes || b.writes || a.epoch != b.epoch) && value(a) == value(b);
+        |a: Claim, b: Claim| value(a) == value(b) && (a.writes || b.writes || a.epoch != b.epoch);
     let count = B::count(inputs);
     if count > FEW {
         assert!(u32::try_from(count).is_ok(), "a task can declare at most 2^32 - 1 buffers");
@@ -160,11 +167,13 @@ fn waits_for_itself<B: Buffers>(inputs: &Inputs<B>) -> bool {
         claims.sort_unstable_by_key(|(value, _)| *value);
         return claims.windows(2).any(|pair| pair[0].0 == pair[1].0 && clash(pair[0].1, pair[1].1));
     }
-    let (mut earlier, mut seen, mut found) = ([None; FEW], 0, false);
-    B::each(inputs, &mut |input| {
-        found |= earlier[..seen].iter().flatten().any(|&other| clash(other, input.claim()));
-        earlier[seen] = Some(input.claim());
-        seen += 1;
+    let mut found = false;
+    B::each(inputs, &mut |a| {
+        let mut passed = false;
+        B::each(inputs, &mut |b| {
+            found |= passed && clash(a.claim(), b.claim());
+            passed |= core::ptr::eq(a.slot, b.slot);
+        });
     });
     found
 }
@@ -174,17 +183,17 @@ macro_rules! single {
         impl<T: Send + Sync, M: Mode> Declare for $buffer<T, M> {
             type Inputs = Slot;
 
-            #[inline]
+            #[inline(always)]
             fn into_inputs(self) -> Slot {
                 Slot { waiter: Waiter::new(), epoch: ManuallyDrop::new(self).claim().epoch }
             }
 
-            #[inline]
+            #[inline(always)]
             fn each(slot: &Slot, f: &mut impl FnMut(Input<'_>)) {
                 f(Input { slot, writes: $writes });
             }
 
-            #[inline]
+            #[inline(always)]
             unsafe fn check(slot: &Slot, location: Site) -> Result<(), Error> {
                 // SAFETY: passed on from the caller.
                 unsafe { ValueCell::<T>::check::<M>(slot.epoch, location) }
@@ -198,7 +207,7 @@ single!(WriteBuffer, true);
 impl<'a, T: Send + Sync, M: Mode> Lend<'a> for ReadBuffer<T, M> {
     type View = &'a M::Content<T>;
 
-    #[inline]
+    #[inline(always)]
     unsafe fn lend(slot: &Slot) -> Self::View {
         // SAFETY: the hold keeps writers out.
         unsafe { &*ValueCell::<T>::content::<M>(slot.epoch, false) }
@@ -208,7 +217,7 @@ impl<'a, T: Send + Sync, M: Mode> Lend<'a> for ReadBuffer<T, M> {
 impl<'a, T: Send + Sync, M: Mode> Lend<'a> for WriteBuffer<T, M> {
     type View = &'a mut M::Content<T>;
 
-    #[inline]
+    #[inline(always)]
     unsafe fn lend(slot: &Slot) -> Self::View {
         // SAFETY: the hold keeps every other access out.
         unsafe {
@@ -223,17 +232,19 @@ macro_rules! sequence {
         impl<B: Declare, $($length)*> Declare for $sequence {
             type Inputs = $inputs;
 
-            #[inline]
+            #[inline(always)]
             fn into_inputs(self) -> Self::Inputs {
                 $map!(self, B::into_inputs)
             }
 
-            #[inline]
+            #[inline(always)]
             fn each(inputs: &Self::Inputs, f: &mut impl FnMut(Input<'_>)) {
-                inputs.iter().for_each(|inputs| B::each(inputs, f));
+                for inputs in inputs {
+                    B::each(inputs, f);
+                }
             }
 
-            #[inline]
+            #[inline(always)]
             unsafe fn check(inputs: &Self::Inputs, location: Site) -> Result<(), Error> {
                 // SAFETY: passed on from the caller.
                 inputs.iter().try_for_each(|inputs| unsafe { B::check(inputs, location) })
@@ -243,7 +254,7 @@ macro_rules! sequence {
         impl<'a, B: Lend<'a>, $($length)*> Lend<'a> for $sequence {
             type View = $view;
 
-            #[inline]
+            #[inline(always)]
             unsafe fn lend(inputs: &Self::Inputs) -> Self::View {
                 // SAFETY: passed on from the caller.
                 $map!(&inputs, |inputs| unsafe { B::lend(inputs) })
@@ -284,18 +295,18 @@ macro_rules! tuple {
         impl<$($B: Declare),*> Declare for ($($B,)*) {
             type Inputs = ($($B::Inputs,)*);
 
-            #[inline]
+            #[inline(always)]
             fn into_inputs(self) -> Self::Inputs {
                 let ($($B,)*) = self;
                 ($($B.into_inputs(),)*)
             }
 
-            #[inline]
+            #[inline(always)]
             fn each(($($B,)*): &Self::Inputs, f: &mut impl FnMut(Input<'_>)) {
                 $($B::each($B, f);)*
             }
 
-            #[inline]
+            #[inline(always)]
             unsafe fn check(($($B,)*): &Self::Inputs, location: Site) -> Result<(), Error> {
                 // SAFETY: passed on from the caller.
                 $(unsafe { $B::check($B, location) }?;)*
@@ -307,7 +318,7 @@ macro_rules! tuple {
         impl<'a, $($B: Lend<'a>),*> Lend<'a> for ($($B,)*) {
             type View = ($($B::View,)*);
 
-            #[inline]
+            #[inline(always)]
             unsafe fn lend(($($B,)*): &Self::Inputs) -> Self::View {
                 // SAFETY: passed on from the caller.
                 ($(unsafe { $B::lend($B) },)*)

@@ -64,7 +64,8 @@ impl Arena {
     fn has_work(&self) -> bool {
         let flags = self.control.get();
         !flags.is_closed()
-            && (self.board.wants_help() || !flags.is_paused() && self.has_queued_tasks())
+            && (self.board.wanting_help().is_some()
+                || !flags.is_paused() && self.has_queued_tasks())
     }
 
     /// Whether nothing runs, and nothing will unless something outside happens.

@@ -31,8 +31,10 @@ pub(super) struct Window {
     largest: usize,
     /// A power of two.
     step: usize,
-    /// Admissions by threads that hold no slot.
-    outside: CachePadded<AtomicUsize>,
+    /// The thread that made the pool. It usually submits most, and needs no atomic update to count.
+    maker: usize,
+    /// Admissions by threads that hold no slot: by the maker, and by the others.
+    outside: CachePadded<[AtomicUsize; 2]>,
     shared: CachePadded<Shared>,
 }
 
@@ -43,6 +45,13 @@ struct Shared {
     openings: AtomicUsize,
     held_tasks: AtomicUsize,
     held: Watchers,
+}
+
+/// A number that no other living thread has.
+#[inline]
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
 impl Window {
@@ -60,7 +69,20 @@ impl Window {
             held: Watchers::new(),
         };
         let step = (smallest / (4 * slots)).clamp(1, LARGEST_STEP).next_power_of_two();
-        Self { smallest, largest, step, outside: AtomicUsize::new(0).into(), shared: shared.into() }
+        let outside = [0; 2].map(AtomicUsize::new).into();
+        Self { smallest, largest, step, maker: this_thread(), outside, shared: shared.into() }
+    }
+
+    /// Returns the count so far.
+    #[inline]
+    fn count_outside(&self) -> usize {
+        let [by_maker, by_others] = &*self.outside;
+        if this_thread() != self.maker {
+            return by_others.fetch_add(1, Relaxed).wrapping_add(1);
+        }
+        let count = by_maker.load(Relaxed).wrapping_add(1);
+        by_maker.store(count, Relaxed);
+        count
     }
 
     #[inline]
@@ -133,8 +155,7 @@ impl Arena {
                 seat.admitted.set(seat.admitted.get() + 1);
                 Some(seat.admitted.get())
             });
-            let admitted =
-                in_slot.unwrap_or_else(|| window.outside.fetch_add(1, Relaxed).wrapping_add(1));
+            let admitted = in_slot.unwrap_or_else(|| window.count_outside());
             if admitted & (window.step - 1) == 0 {
                 if in_slot.is_none() {
                     window.report(window.step.cast_signed());

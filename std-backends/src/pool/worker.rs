@@ -7,6 +7,8 @@ use super::seat::Seat;
 use super::slot::{Bell, Permit};
 use super::spin::Spin;
 use crate::backend::{Activation, Runnable, TaskList};
+use crate::sync::thread;
+use std::ops::ControlFlow::{self, Break, Continue};
 
 enum Found {
     Task(Runnable),
@@ -42,24 +44,36 @@ impl Arena {
 
     /// With a task, the thread has entered the pool's activity.
     fn search(&self, seat: &Seat, spin: &mut Spin) -> Option<Found> {
-        spin.until(|| {
-            let flags = self.control.get();
-            if flags.is_closed() || flags.is_claimed() {
-                return Some(None);
+        let mut noticed = None;
+        loop {
+            if let Break(found) = spin.until(|| self.look(seat, &mut noticed))? {
+                return found;
             }
-            if let Some(helper) = self.board.join() {
-                return Some(Some(Found::Batch(helper)));
-            }
-            if flags.is_paused() || !self.has_queued_tasks() {
-                return None;
-            }
+            thread::yield_now();
+        }
+    }
+
+    /// A batch is joined only at the second look. Helping one that ends sooner would slow it down.
+    fn look(&self, seat: &Seat, noticed: &mut Option<u64>) -> Option<ControlFlow<Option<Found>>> {
+        let flags = self.control.get();
+        if flags.is_closed() || flags.is_claimed() {
+            return Some(Break(None));
+        }
+        let batch = self.board.wanting_help();
+        if batch.is_some()
+            && std::mem::replace(noticed, batch) == batch
+            && let Some(helper) = self.board.join()
+        {
+            return Some(Break(Some(Found::Batch(helper))));
+        }
+        if !flags.is_paused() && self.has_queued_tasks() {
             self.activity.enter();
-            let task = self.next_task(seat);
-            if task.is_none() {
-                self.activity.leave();
+            if let Some(task) = self.next_task(seat) {
+                return Some(Break(Some(Found::Task(task))));
             }
-            task.map(|task| Some(Found::Task(task)))
-        })?
+            self.activity.leave();
+        }
+        batch.map(|_| Continue(()))
     }
 
     fn run_tasks(&self, seat: &Seat, mut task: Runnable) {
@@ -98,17 +112,13 @@ impl Arena {
         crate::backend::Backend::queue(self, task);
     }
 
-    /// The slot's newest task, or else the oldest from outside or from another slot. Batches come
-    /// before those two, since their callers are blocked.
+    /// The slot's newest task, or else the oldest from outside or from another slot.
     fn next_task(&self, seat: &Seat) -> Option<Runnable> {
         let (task, brought_more) = seat.with_permit(|permit| {
             if let Some(task) = permit.queue.pop() {
                 return Some((task, false));
             }
             permit.fairness.queue_emptied();
-            if self.board.wants_help() {
-                return None;
-            }
             self.take_injected(permit).or_else(|| self.steal(permit))
         })??;
         if brought_more {

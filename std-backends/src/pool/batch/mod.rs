@@ -8,50 +8,55 @@ pub(super) use job::Helper;
 use super::arena::Arena;
 use super::seat::Seat;
 use crate::backend::Batch;
-use crate::sync::{AtomicBool, Mutex, Relaxed, lock};
+use crate::sync::{AtomicU64, Mutex, Relaxed, lock};
 use job::Job;
 use std::sync::Arc;
 use tickets::Tickets;
 
 /// The batches that may have indices left.
 pub(super) struct Board {
-    jobs: Mutex<Vec<Arc<Job>>>,
-    /// Spares the lock. It is work like a queued task, and is ordered by the fences of `idle`.
-    any: AtomicBool,
+    jobs: Mutex<Jobs>,
+    /// The number of the oldest, or 0. It is work like a queued task, ordered as in `idle`.
+    oldest: AtomicU64,
     tickets: Option<Tickets>,
+}
+
+#[derive(Default)]
+struct Jobs {
+    open: Vec<(u64, Arc<Job>)>,
+    posted: u64,
 }
 
 impl Board {
     pub(super) fn new(cap: Option<usize>) -> Self {
-        Self { jobs: Mutex::default(), any: AtomicBool::new(false), tickets: cap.map(Tickets::new) }
+        Self { jobs: Mutex::default(), oldest: AtomicU64::new(0), tickets: cap.map(Tickets::new) }
     }
 
+    /// The number of the batch that `join` would join.
     #[inline]
-    pub(super) fn wants_help(&self) -> bool {
-        self.any.load(Relaxed) && self.tickets.as_ref().is_none_or(Tickets::any)
+    pub(super) fn wanting_help(&self) -> Option<u64> {
+        let oldest = self.oldest.load(Relaxed);
+        (oldest != 0 && self.tickets.as_ref().is_none_or(Tickets::any)).then_some(oldest)
     }
 
     /// Joins the oldest batch, with a ticket if there is a cap.
     pub(super) fn join(&self) -> Option<Helper> {
-        if !self.wants_help() {
-            return None;
-        }
-        let helper = self.edit(|jobs| jobs.first()?.join())?;
+        let helper = self.edit(|jobs| jobs.open.first()?.1.join())?;
         self.tickets.as_ref().is_none_or(Tickets::take).then_some(helper)
     }
 
-    fn edit<R>(&self, edit: impl FnOnce(&mut Vec<Arc<Job>>) -> R) -> R {
+    fn edit<R>(&self, edit: impl FnOnce(&mut Jobs) -> R) -> R {
         let mut jobs = lock(&self.jobs);
-        jobs.retain(|job| job.has_indices());
+        jobs.open.retain(|(_, job)| job.has_indices());
         let result = edit(&mut jobs);
-        self.any.swap(!jobs.is_empty(), Relaxed);
+        self.oldest.swap(jobs.open.first().map_or(0, |(number, _)| *number), Relaxed);
         result
     }
 }
 
 impl Arena {
     pub(super) fn lead_batch(&self, batch: &Batch<'_>) {
-        let parts = if self.board.tickets.is_some() { usize::MAX } else { 4 * self.slots.len() };
+        let parts = if self.board.tickets.is_some() { usize::MAX } else { 2 * self.slots.len() };
         Job::share(batch, parts, |job| {
             Seat::find(self, |seat| match seat.filter(|seat| !seat.is_lending.get()) {
                 Some(seat) => self.lead_from(seat, job, batch.count()),
@@ -76,7 +81,10 @@ impl Arena {
         }
         let helper = job.join().expect("its caller is still leading it");
         if count > 1 {
-            self.board.edit(|jobs| jobs.push(job.clone()));
+            self.board.edit(|jobs| {
+                jobs.posted += 1;
+                jobs.open.push((jobs.posted, job.clone()));
+            });
             self.wake_if_work(0);
         }
         while run_chunk(seat, &helper) {}
