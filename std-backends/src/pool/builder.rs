@@ -92,7 +92,7 @@ impl PoolBuilder {
     /// Holds a submitter back at about this many unfinished tasks, until half are done. `None`
     /// never holds it back.
     ///
-    /// By default the window is 2048 tasks plus 256 for each participant, and grows up to 32 times
+    /// By default the window is 2048 tasks plus 256 for each participant, and grows up to 16 times
     /// that while coarse tasks leave workers idle. Any window gives way when nothing can run, or
     /// when the [`patience`](Self::patience) runs out.
     pub fn window(self, tasks: Option<usize>) -> Self {

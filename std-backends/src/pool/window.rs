@@ -16,8 +16,10 @@ use std::time::{Duration, Instant};
 
 /// The most tasks between two reports to the shared count.
 const LARGEST_STEP: usize = 64;
-/// The first sleep of a held submitter. Tasks that take longer to open the window are coarse.
-const FIRST_NAP: Duration = Duration::from_millis(1);
+/// Tasks are coarse if they take this long to open the smallest window, and so on in proportion.
+const COARSE_HOLD: Duration = Duration::from_millis(2);
+/// A held submitter looks at least this often for idle slots and for a stall.
+const LONGEST_NAP: Duration = Duration::from_millis(32);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum WindowSize {
@@ -57,7 +59,7 @@ fn this_thread() -> usize {
 impl Window {
     pub(super) fn new(size: WindowSize, slots: usize) -> Self {
         let (smallest, largest) = match size {
-            WindowSize::Adaptive => (2048 + 256 * slots, 32 * (2048 + 256 * slots)),
+            WindowSize::Adaptive => (2048 + 256 * slots, 16 * (2048 + 256 * slots)),
             WindowSize::Fixed(tasks) => (tasks, tasks),
             WindowSize::Off => (usize::MAX, usize::MAX),
         };
@@ -188,10 +190,13 @@ impl Arena {
         let has_opened = || shared.openings.load(Relaxed) != openings || window.is_half_empty();
         let nothing_can_run = || self.is_at_rest() || self.control.get().is_closed();
         let start = Instant::now();
-        let (mut nap, mut fewest, mut fewest_since) = (FIRST_NAP, self.unfinished(), start);
+        let times_smallest = shared.size.load(Relaxed) / window.smallest;
+        let nap = COARSE_HOLD * times_smallest as u32;
+        let (mut fewest, mut fewest_since) = (self.unfinished(), start);
+        let may_go = || has_opened() || nothing_can_run();
         while !shared
             .held
-            .wait(Instant::now().checked_add(nap), || has_opened() || nothing_can_run())
+            .wait(Instant::now().checked_add(nap.max(start.elapsed()).min(LONGEST_NAP)), may_go)
         {
             // Coarse tasks and idle slots: the window may be hiding work that could run.
             if self.idle.any() && window.resize(|size| size.saturating_mul(2)) {
@@ -203,11 +208,10 @@ impl Arena {
             } else if fewest_since.elapsed() >= self.options.patience {
                 return window.give_way();
             }
-            nap = (2 * nap).min(32 * FIRST_NAP);
         }
         if !has_opened() {
             window.give_way();
-        } else if start.elapsed() < FIRST_NAP / 2 {
+        } else if start.elapsed() < nap / 2 {
             window.resize(|size| size / 2);
         }
     }
