@@ -19,7 +19,7 @@ PEERS = {
     "StarPU": "gcc peers/starpu.c $(pkg-config --cflags --libs starpu-1.3)",
     "oneTBB": "g++ -std=c++20 peers/tbb.cpp -ltbb",
     "Taskflow": "g++ -std=c++20 peers/taskflow.cpp",
-    "Taskflow, async": "g++ -std=c++20 -DDEPENDENT_ASYNC peers/taskflow.cpp",
+    "Taskflow, async": "g++ -std=c++20 -DSUBMIT_WHILE_RUNNING peers/taskflow.cpp",
     "OpenBLAS": "gcc -fopenmp cholesky/openblas.c -llapacke -lopenblas -lm",
 }
 

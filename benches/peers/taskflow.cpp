@@ -1,4 +1,4 @@
-// Taskflow: a graph that is built and then run, or with -DDEPENDENT_ASYNC, dependent async tasks that a
+// Taskflow: a graph that is built and then run, or with -DSUBMIT_WHILE_RUNNING, dependent async tasks that a
 // worker submits while earlier ones run.
 #include "plan.hpp"
 #include <taskflow/taskflow.hpp>
@@ -6,7 +6,7 @@
 static double work() {
     static const Plan plan;
     static tf::Executor executor(threads);
-#ifdef DEPENDENT_ASYNC
+#ifdef SUBMIT_WHILE_RUNNING
     // A handle keeps its task, so each is let go after its last successor is submitted.
     std::vector<int> last_use(size);
     for (int k = 0; k < size; k++)
