@@ -5,13 +5,12 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | none | tasks and values in statics, and a small executor: see [`fixed`] |
 //! | `alloc` | `Async`, tasks, join handles, scopes and the `Scheduler` trait |
 //! | `std` (default) | caught panics, pooled memory, the current scheduler, and waits that sleep |
 //!
 //! Without `std`, a panic in a task cannot be caught, and aborts if it would unwind.
 #![no_std]
-// Tasks and values are stored only on the heap, so without it their protocols have no caller.
-#![cfg_attr(not(feature = "alloc"), allow(dead_code))]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
@@ -19,9 +18,12 @@ extern crate alloc;
 extern crate std;
 
 #[cfg(feature = "alloc")]
+mod bag;
+#[cfg(feature = "alloc")]
 mod block;
 mod epoch;
 mod error;
+pub mod fixed;
 mod scheduler;
 #[cfg(feature = "alloc")]
 mod scope;
@@ -41,7 +43,7 @@ pub use {
     error::{BoxError, FailureHook},
     scheduler::Scheduler,
     scope::{Scope, ScopedJoinHandle},
-    task::{JoinHandle, Nested, Task, body::AsyncBody},
+    task::{JoinHandle, Nested, Task, async_body::AsyncBody},
     value::Async,
 };
 #[cfg(feature = "std")]
@@ -50,12 +52,13 @@ pub use {
     task::migrate,
 };
 
-/// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a `Port`.
+/// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a `Port` or a
+/// [`StaticPort`](backend::StaticPort).
 pub mod backend {
-    pub use crate::scheduler::{Backend, Domain, Link};
+    pub use crate::scheduler::{Backend, Domain, RawBackend, RawVTable, StaticPort};
     #[cfg(feature = "alloc")]
     pub use crate::scheduler::{
-        Batch, Help, Port,
+        Batch, Help, InFlight, Link, Port,
         wait::{Blocking, Wait},
     };
     #[cfg(feature = "std")]

@@ -67,14 +67,11 @@ impl<T: Linked> List<T> {
 pub(crate) struct Stack<T: Linked>(AtomicPtr<T>);
 
 impl<T: Linked> Stack<T> {
-    #[inline]
-    pub(crate) fn new() -> Self {
-        Self(AtomicPtr::new(ptr::null_mut()))
-    }
-
-    #[cfg(not(feature = "std"))]
-    pub(crate) const fn new_static() -> Self {
-        Self(AtomicPtr::new(ptr::null_mut()))
+    crate::sync::const_fn! {
+        #[inline]
+        pub(crate) fn new() -> Self {
+            Self(AtomicPtr::new(ptr::null_mut()))
+        }
     }
 
     /// A hint, unless the caller orders it with a fence.

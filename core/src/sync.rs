@@ -2,10 +2,37 @@
 //! check the code that ships.
 
 pub(crate) use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-#[cfg(not(loom))]
+#[cfg(all(not(loom), target_has_atomic = "ptr"))]
 pub(crate) use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 #[cfg(loom)]
 pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+
+// Without compare-and-swap, each update is a short critical section.
+#[cfg(not(target_has_atomic = "ptr"))]
+pub(crate) use portable_atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+
+/// Makes a function `const`, except under loom, whose atomics and cells cannot be made so.
+macro_rules! const_fn {
+    ($(#[$meta:meta])* $vis:vis fn $($rest:tt)*) => {
+        #[cfg(not(loom))]
+        $(#[$meta])* $vis const fn $($rest)*
+        #[cfg(loom)]
+        $(#[$meta])* $vis fn $($rest)*
+    };
+}
+pub(crate) use const_fn;
+
+/// An array of copies of a `const_fn!` call.
+macro_rules! array_of {
+    ($element:expr) => {{
+        #[cfg(not(loom))]
+        let array = [const { $element }; _];
+        #[cfg(loom)]
+        let array = core::array::from_fn(|_| $element);
+        array
+    }};
+}
+pub(crate) use array_of;
 
 #[cfg(not(loom))]
 use core::cell::UnsafeCell;
@@ -20,9 +47,11 @@ use loom::cell::UnsafeCell;
 pub(crate) struct Guarded<T>(UnsafeCell<T>);
 
 impl<T> Guarded<T> {
-    #[inline]
-    pub(crate) fn new(value: T) -> Self {
-        Self(UnsafeCell::new(value))
+    const_fn! {
+        #[inline]
+        pub(crate) fn new(value: T) -> Self {
+            Self(UnsafeCell::new(value))
+        }
     }
 
     #[inline]

@@ -43,8 +43,10 @@ impl Panic {
         match self {}
     }
 
+    #[cfg(feature = "alloc")]
     pub(crate) fn discard(self) {}
 
+    #[cfg(feature = "alloc")]
     pub(crate) fn resume(self) -> ! {
         match self {}
     }
@@ -59,6 +61,9 @@ pub(crate) fn catch<R>(f: impl FnOnce() -> R) -> Result<R, Panic> {
 #[cfg(not(feature = "std"))]
 #[inline(always)]
 pub(crate) fn catch<R>(f: impl FnOnce() -> R) -> Result<R, Panic> {
+    if cfg!(panic = "abort") {
+        return Ok(f());
+    }
     // A panic cannot leave an `extern "C"` function.
     extern "C" fn without_unwinding<R, F: FnOnce() -> R>(f: &mut Option<F>, out: &mut Option<R>) {
         *out = f.take().map(|f| f());
@@ -81,7 +86,8 @@ pub(crate) fn contain(f: impl FnOnce()) {
 #[cold]
 fn report(panic: Panic, fallback: &'static Location<'static>) {
     let location = context::task_location().unwrap_or(fallback);
-    drop(panic.into_error(ErrorKind::CleanUpPanicked, location).unseen(context::current()));
+    let _dropped_unseen =
+        panic.into_error(ErrorKind::CleanUpPanicked, location).unseen(context::current());
 }
 
 /// Ends the process, for when going on would be unsound.

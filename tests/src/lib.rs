@@ -12,7 +12,9 @@ pub mod support;
 
 /// Makes a module of tests for one scheduler.
 ///
-/// The closure makes a new scheduler whose failure hook is the given one.
+/// The closure makes a new scheduler whose failure hook is the given one. Dropping that scheduler
+/// must cancel its queued tasks and wait for its running ones. A test that hangs fails after 300
+/// seconds, or after `EPOCHAL_TEST_SECONDS`.
 ///
 /// ```
 /// use epochal::prelude::*;
@@ -48,4 +50,5 @@ macro_rules! suite {
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/tasks.md")]
 #[doc = include_str!("../../docs/schedulers.md")]
+#[doc = include_str!("../../docs/embedding.md")]
 struct CodeInTheDocs;

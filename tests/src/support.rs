@@ -73,12 +73,16 @@ pub fn run_case(make: fn() -> Subject, case: fn(&Subject)) {
 
 /// Runs `test` on a thread of its own, and fails instead of hanging.
 pub fn within_deadline(test: impl FnOnce() + Send + 'static) {
+    let seconds = std::env::var("EPOCHAL_TEST_SECONDS").map(|text| text.parse());
+    let deadline = seconds.map_or(DEADLINE, |parsed| {
+        Duration::from_secs(parsed.expect("EPOCHAL_TEST_SECONDS must be a whole number"))
+    });
     let (ended, end) = mpsc::channel::<()>();
     let thread = thread::spawn(move || {
         let _ended = ended;
         test();
     });
-    assert_ne!(end.recv_timeout(DEADLINE), Err(mpsc::RecvTimeoutError::Timeout), "the test hung");
+    assert_ne!(end.recv_timeout(deadline), Err(mpsc::RecvTimeoutError::Timeout), "the test hung");
     thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
 }
 

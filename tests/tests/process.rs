@@ -76,7 +76,6 @@ fn a_backend_that_panics_when_asked_for_its_hook_gets_the_default() {
         fn queue(&self, task: epochal::backend::Runnable) {
             drop(task);
         }
-        fn run_all(&self) {}
         fn failure_hook(&self) -> Option<epochal::FailureHook> {
             quiet_panic("no hook")
         }
@@ -115,7 +114,6 @@ fn a_scope_that_can_neither_wait_nor_cancel_aborts() {
         fn queue(&self, task: epochal::backend::Runnable) {
             keep_for_ever(task);
         }
-        fn run_all(&self) {}
         fn wait(&self, wait: epochal::backend::Blocking<'_>) -> Result<(), epochal::Error> {
             Err(epochal::Error::new(ErrorKind::WaitLimit, wait.wait().location(), "never"))
         }

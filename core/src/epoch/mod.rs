@@ -24,12 +24,13 @@ use gate::Gate;
 
 /// The seam between epochs and the storage of a value, which is all that knows its type.
 pub(crate) struct Storage {
-    pub(crate) new_waker_node: unsafe fn(NonNull<ValueHeader>) -> NonNull<WakerNode>,
-    pub(crate) free_epoch: unsafe fn(NonNull<ValueHeader>, NonNull<Epoch>),
+    pub(crate) new_waker_node: unsafe fn(NonNull<ValueHeader>) -> Option<NonNull<WakerNode>>,
+    pub(crate) free_epoch: unsafe fn(NonNull<Epoch>),
     /// Drops the value. It does not unwind.
     pub(crate) destroy: unsafe fn(NonNull<ValueHeader>),
     pub(crate) has_destructor: bool,
     /// Whether `destroy` is sound even after the last buffer's borrows have ended.
+    #[cfg_attr(not(feature = "std"), expect(dead_code, reason = "only a caught panic asks"))]
     pub(crate) may_outlive_buffers: bool,
 }
 
@@ -101,23 +102,26 @@ impl EpochPtr {
     }
 
     /// Appends an epoch, held by its writer and the `Async`. The caller is the `Async`, with
-    /// exclusive access, and gives up its hold on this one.
+    /// exclusive access, and gives up its hold on this one, unless there is no room.
     #[inline]
     #[track_caller]
-    pub(crate) unsafe fn advance(self, allocate: impl FnOnce() -> NonNull<Epoch>) -> Self {
+    pub(crate) unsafe fn advance(
+        self,
+        allocate: impl FnOnce() -> Option<NonNull<Epoch>>,
+    ) -> Option<Self> {
         // SAFETY: nobody reads `next` before our release, and a sole holder may reuse the epoch.
         unsafe {
             let epoch = self.get();
             if epoch.has_one_holder() {
                 WakerNode::release_spares(&epoch.spare_nodes);
                 self.0.write(Epoch::unwritten(epoch.value, true));
-                return self;
+                return Some(self);
             }
-            let next = allocate();
+            let next = allocate()?;
             next.write(Epoch::unwritten(epoch.value, false));
             epoch.next.replace(Some(Self(next)));
             Released::dispatch_after(|released| self.release(released));
-            Self(next)
+            Some(Self(next))
         }
     }
 
@@ -195,7 +199,7 @@ impl EpochPtr {
                 let (next, value) = (self.get().next.get(), self.value());
                 let storage = value.as_ref().storage;
                 WakerNode::release_spares(&self.get().spare_nodes);
-                (storage.free_epoch)(value, self.0);
+                (storage.free_epoch)(self.0);
                 let Some(next) = next else {
                     if storage.has_destructor || value.as_ref().failure.with(Option::is_some) {
                         released.dispatch();

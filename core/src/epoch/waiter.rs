@@ -122,11 +122,19 @@ impl Claim {
                 return true;
             }
             *node = node.or_else(|| self.node_in_gate());
-            node.is_none_or(|node| !node.as_ref().slot.arm(&node.as_ref().word, waker))
+            match node {
+                Some(node) => !node.as_ref().slot.arm(&node.as_ref().word, waker),
+                None if self.has_turn() => true,
+                None => {
+                    // A fixed value has no node left, so this wait polls.
+                    waker.wake_by_ref();
+                    false
+                }
+            }
         }
     }
 
-    /// Returns `None` if the gate has opened.
+    /// Returns `None` if the gate has opened, or there is no room for a node.
     unsafe fn node_in_gate(self) -> Option<NonNull<WakerNode>> {
         // SAFETY: the claim keeps the epoch and the value. A node that did not get in is unshared.
         unsafe {
@@ -138,7 +146,7 @@ impl Claim {
                     return Some(node);
                 }
             }
-            let node = (epoch.value.as_ref().storage.new_waker_node)(epoch.value);
+            let node = (epoch.value.as_ref().storage.new_waker_node)(epoch.value)?;
             if self.enqueue(node.cast()) {
                 return Some(node);
             }

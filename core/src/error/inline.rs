@@ -34,6 +34,10 @@ impl Error {
         Self(Repr { kind, location, cause })
     }
 
+    pub(crate) fn returned(cause: &'static str, location: &'static Location<'static>) -> Self {
+        Self::new(ErrorKind::Failed, location, cause)
+    }
+
     pub(crate) fn unseen(self, _: Option<Route>) -> Self {
         self
     }

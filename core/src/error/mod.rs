@@ -10,6 +10,12 @@ use core::panic::Location;
 #[cfg(feature = "alloc")]
 pub use repr::{BoxError, FailureHook};
 
+/// What a program fails a task or a write with.
+#[cfg(feature = "alloc")]
+pub(crate) type Cause = BoxError;
+#[cfg(not(feature = "alloc"))]
+pub(crate) type Cause = &'static str;
+
 /// Why a task, a value or a wait failed.
 ///
 /// A failure travels along the graph unchanged, so its text gives the first cause and where that

@@ -4,8 +4,8 @@
 use crate::task::{Runnable, TaskRef};
 #[cfg(feature = "alloc")]
 use {
-    super::Batch,
     super::wait::{Blocking, Wait},
+    super::{Batch, InFlight},
     crate::{Error, FailureHook},
 };
 
@@ -43,22 +43,32 @@ pub enum Help {
 
 /// The part of a scheduler that decides when and where tasks run.
 ///
-/// No mistake in an implementation can cause undefined behaviour.
+/// Only [`queue`](Self::queue) is required. No mistake in an implementation can cause undefined behaviour.
 pub trait Backend: Send + Sync + 'static {
     /// Queues one activation. Any thread may call this, so it must not block, and it must not run
     /// the task. A backend that has shut down drops it.
     fn queue(&self, task: Runnable);
 
     /// Returns once nothing is queued or running.
-    fn run_all(&self);
+    #[cfg(feature = "alloc")]
+    fn run_all(&self, in_flight: InFlight) {
+        in_flight.wait();
+    }
+
+    /// Whether [`run_all`](Self::run_all) does without [`InFlight`], which saves two updates of a
+    /// shared count for each activation. It is asked once.
+    #[cfg(feature = "alloc")]
+    fn keeps_own_count(&self) -> bool {
+        false
+    }
 
     /// Whether it can run tasks of this domain and device.
     fn accepts(&self, domain: Domain) -> bool {
         domain == Domain::Host
     }
 
-    /// Called on the submitter's thread after a task was admitted or moved here; it may already
-    /// have run. A backend can note the task, or hold the submitter back.
+    /// Called on the submitter's thread after a heap task was admitted or moved here; it may
+    /// already have run. A backend can note the task, or hold the submitter back.
     fn admitted(&self, task: &TaskRef) {
         let _ = task;
     }

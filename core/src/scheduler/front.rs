@@ -1,9 +1,10 @@
 //! The `Scheduler` trait: what a program does with any scheduler.
 
 use super::wait::{self, Terms};
-use super::{Link, Route, batch, context};
+use super::{InFlight, Link, Route, batch, context};
 use crate::scope::{self, Scope};
-use crate::task::body::{self, AsyncBody, Body, DeclaredAsync, FreeForm};
+use crate::task::async_body::{AsyncBody, DeclaredAsync};
+use crate::task::body::{self, Body, FreeForm};
 use crate::task::{JoinHandle, Task, heap};
 use crate::value::{Buffers, View};
 use crate::{BoxError, Error};
@@ -152,7 +153,8 @@ pub trait Scheduler {
             "run_all() was called from one of its scheduler's own tasks or batch items, so it \
              would wait for itself; wait for a value or a handle instead"
         );
-        self.link().with_backend(|backend| backend.map(|backend| backend.run_all()));
+        self.link()
+            .with_backend(|backend| backend.map(|backend| backend.run_all(InFlight(self.route()))));
     }
 }
 

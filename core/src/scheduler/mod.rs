@@ -8,23 +8,46 @@ mod batch;
 pub(crate) mod context;
 #[cfg(feature = "alloc")]
 mod front;
+#[cfg(feature = "alloc")]
+mod in_flight;
+#[cfg(feature = "alloc")]
+mod link;
 #[cfg(feature = "std")]
 mod overrides;
 #[cfg(feature = "alloc")]
 mod port;
+mod raw;
 mod route;
 #[cfg(feature = "alloc")]
 mod signal;
 #[cfg(feature = "std")]
 mod stall;
+mod static_port;
 #[cfg(feature = "alloc")]
 #[cfg_attr(not(feature = "std"), path = "spin_wait.rs")]
 pub(crate) mod wait;
 
 pub use backend::{Backend, Domain};
-pub(crate) use route::AtomicRoute;
-pub use route::{Link, Route};
 #[cfg(feature = "alloc")]
-pub use {backend::Help, batch::Batch, front::Scheduler, port::Port};
+pub(crate) use in_flight::Flight;
+pub use raw::{RawBackend, RawVTable};
+pub(crate) use route::AtomicRoute;
+pub use route::Route;
+pub use static_port::StaticPort;
+#[cfg(feature = "alloc")]
+pub use {
+    backend::Help, batch::Batch, front::Scheduler, in_flight::InFlight, link::Link, port::Port,
+};
 #[cfg(feature = "std")]
 pub use {overrides::ScopedScheduler, overrides::set_global_route, stall::OutsideWake};
+
+/// With no `run_all`, nothing is counted.
+#[cfg(not(feature = "alloc"))]
+pub(crate) enum Flight {}
+
+#[cfg(not(feature = "alloc"))]
+impl Flight {
+    pub(crate) unsafe fn begin(_: Route) -> Option<Self> {
+        None
+    }
+}

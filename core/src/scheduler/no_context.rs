@@ -17,6 +17,7 @@ pub(crate) fn in_task<R>(
     f()
 }
 
+#[cfg(feature = "alloc")]
 pub(crate) fn in_item<R>(_: Route, f: impl FnOnce() -> R) -> R {
     f()
 }
@@ -29,10 +30,12 @@ pub(crate) fn task_location() -> Option<&'static Location<'static>> {
     None
 }
 
+#[cfg(feature = "alloc")]
 pub(crate) fn task_domain() -> Option<super::Domain> {
     None
 }
 
+#[cfg(feature = "alloc")]
 pub(crate) fn is_inside(_: Route) -> bool {
     false
 }

@@ -1,10 +1,10 @@
 //! The owner of a backend, and the supply of targets for routes.
 
-use super::route::{GENERATION, Target, USER, Use, VACANT};
+use super::route::{GENERATION, Target, Use, VACANT};
 use super::{Backend, Link, Route, Scheduler};
-use crate::sync::{AcqRel, AtomicUsize, Guarded, Relaxed, Release};
+use crate::sync::{AcqRel, Relaxed, Release};
 use alloc::{boxed::Box, sync::Arc};
-use core::ptr::{self, NonNull};
+use core::ptr::{self};
 use core::sync::atomic::{AtomicPtr, Ordering::Acquire};
 use core::{fmt, iter, ops::Deref};
 
@@ -23,10 +23,11 @@ impl<B: Backend> Port<B> {
     pub fn new(make: impl FnOnce(Route) -> B) -> Self {
         let route = reserve_target();
         let backend = Arc::new(make(route));
-        let erased: *const dyn Backend = Arc::into_raw(backend.clone());
-        // SAFETY: a reserved target has no users, so nobody reads its backend.
-        unsafe { route.target().backend.replace(NonNull::new(erased.cast_mut())) };
-        route.target().word.store(route.generation() + USER, Release);
+        let counts_flights = !backend.keeps_own_count();
+        // SAFETY: a reserved target has no users, and `vacate` gives up this reference.
+        unsafe {
+            route.target().open(route.generation(), Arc::into_raw(backend.clone()), counts_flights)
+        };
         Self { owner: Use(route), backend }
     }
 }
@@ -68,16 +69,14 @@ pub(super) fn routes() -> impl Iterator<Item = Route> {
 
 fn reserve_target() -> Route {
     let reserve = |target: &'static Target| {
-        let take = |word| (word & VACANT != 0).then_some(word & GENERATION);
+        // An activation can outlast its backend, and the next one must not wait for it.
+        let take =
+            |word| (word & VACANT != 0 && target.flights.none()).then_some(word & GENERATION);
         let word = target.word.fetch_update(AcqRel, Relaxed, take).ok()?;
         Some(Route::new(target, word & GENERATION))
     };
     targets().find_map(reserve).unwrap_or_else(|| {
-        let target: &'static Target = Box::leak(Box::new(Target {
-            word: AtomicUsize::new(0),
-            backend: Guarded::new(None),
-            older: Guarded::new(None),
-        }));
+        let target: &'static Target = Box::leak(Box::new(Target::new()));
         // loom's atomics do not outlive one run of a model, so its targets are not reused.
         if !cfg!(loom) {
             let _ = NEWEST.fetch_update(AcqRel, Acquire, |newest| {

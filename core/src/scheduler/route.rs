@@ -5,7 +5,9 @@
 //! when the generations run out, so an old route never reaches a new scheduler.
 
 use super::Backend;
-use crate::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Guarded, Relaxed, Release};
+#[cfg(feature = "alloc")]
+use crate::sync::{AcqRel, Relaxed};
+use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Guarded, Release};
 use core::fmt;
 use core::ptr::{self, NonNull};
 
@@ -22,6 +24,43 @@ pub(super) struct Target {
     pub(super) backend: Guarded<Option<NonNull<dyn Backend>>>,
     #[cfg(feature = "alloc")]
     pub(super) older: Guarded<Option<&'static Target>>,
+    #[cfg(feature = "alloc")]
+    pub(super) flights: super::in_flight::Flights,
+}
+
+impl Target {
+    crate::sync::const_fn! {
+        pub(super) fn new() -> Self {
+            Self {
+                word: AtomicUsize::new(0),
+                backend: Guarded::new(None),
+                #[cfg(feature = "alloc")]
+                older: Guarded::new(None),
+                #[cfg(feature = "alloc")]
+                flights: super::in_flight::Flights::new(),
+            }
+        }
+    }
+
+    /// Gives the target a backend, and its first count.
+    ///
+    /// # Safety
+    /// It has no users, nobody else opens it, and `backend` stays valid for as long as it has some.
+    pub(super) unsafe fn open(
+        &self,
+        generation: usize,
+        backend: *const dyn Backend,
+        counts_flights: bool,
+    ) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            #[cfg(feature = "alloc")]
+            self.flights.are_counted.replace(counts_flights);
+            self.backend.replace(NonNull::new(backend.cast_mut()));
+        }
+        let _ = counts_flights;
+        self.word.store(generation + USER, Release);
+    }
 }
 
 // SAFETY: `word` guards `backend`, which is `Send + Sync`; `older` is set before it is shared.
@@ -47,11 +86,11 @@ crate::sync::local! {
 }
 
 impl Route {
-    #[cfg(feature = "alloc")]
     pub(super) fn new(target: &'static Target, generation: usize) -> Self {
         Self(NonNull::from(target).map_addr(|addr| addr | generation))
     }
 
+    #[cfg(feature = "alloc")]
     pub(super) fn generation(self) -> usize {
         self.0.addr().get() & GENERATION
     }
@@ -61,6 +100,7 @@ impl Route {
         unsafe { &*self.0.as_ptr().map_addr(|addr| addr & !GENERATION) }
     }
 
+    #[cfg(feature = "alloc")]
     fn leads_somewhere(self, word: usize) -> bool {
         word & GENERATION == self.generation() && word >= USER
     }
@@ -71,7 +111,16 @@ impl Route {
         self.leads_somewhere(self.target().word.load(Relaxed))
     }
 
+    /// Calls `f` with the backend. Without `alloc` it is in a static, and its uses need no count.
+    #[cfg(not(feature = "alloc"))]
+    #[inline]
+    pub(crate) fn with_backend<R>(self, f: impl FnOnce(Option<&dyn Backend>) -> R) -> R {
+        // SAFETY: it was set before any route to it existed, and stays for good.
+        f(unsafe { self.target().backend.get().map(|backend| backend.as_ref()) })
+    }
+
     /// Calls `f` with the backend, or with `None` if that is gone.
+    #[cfg(feature = "alloc")]
     #[inline]
     pub(crate) fn with_backend<R>(self, f: impl FnOnce(Option<&dyn Backend>) -> R) -> R {
         #[cfg(feature = "std")]
@@ -108,8 +157,10 @@ impl fmt::Debug for Route {
 }
 
 /// One count on a target. The last one drops the backend.
+#[cfg(feature = "alloc")]
 pub(super) struct Use(pub(super) Route);
 
+#[cfg(feature = "alloc")]
 impl Use {
     fn begin(route: Route) -> Option<Self> {
         let count = |word| route.leads_somewhere(word).then(|| word + USER);
@@ -122,56 +173,13 @@ impl Use {
     }
 }
 
+#[cfg(feature = "alloc")]
 impl Drop for Use {
     fn drop(&mut self) {
         if self.0.target().word.fetch_sub(USER, AcqRel) < 2 * USER {
-            #[cfg(feature = "alloc")]
             // SAFETY: that was the last count.
-            unsafe {
-                super::port::vacate(self.0)
-            };
+            unsafe { super::port::vacate(self.0) };
         }
-    }
-}
-
-/// A route, and its backend too if the scheduler is at hand, which saves counting a use.
-#[derive(Clone, Copy)]
-pub struct Link<'a> {
-    route: Route,
-    backend: Option<&'a dyn Backend>,
-}
-
-impl<'a> Link<'a> {
-    #[cfg(feature = "alloc")]
-    #[inline]
-    pub(super) fn direct(route: Route, backend: &'a dyn Backend) -> Self {
-        Self { route, backend: Some(backend) }
-    }
-
-    #[inline]
-    pub(crate) fn route(self) -> Route {
-        self.route
-    }
-
-    #[inline(always)]
-    pub(crate) fn with_backend<R>(self, f: impl FnOnce(Option<&dyn Backend>) -> R) -> R {
-        match self.backend {
-            Some(backend) => f(Some(backend)),
-            None => self.route.with_backend(f),
-        }
-    }
-}
-
-impl From<Route> for Link<'_> {
-    #[inline]
-    fn from(route: Route) -> Self {
-        Self { route, backend: None }
-    }
-}
-
-impl fmt::Debug for Link<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Link").field(&self.route).finish()
     }
 }
 

@@ -2,13 +2,13 @@
 //!
 //! None of it depends on a handle or buffer being dropped, so leaking those is safe.
 
+use crate::bag::Bag;
 use crate::scheduler::Route;
 use crate::scheduler::wait::{self, Terms};
-use crate::stack::{Linked, List, Next, Stack};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed};
 use crate::task::{Reason, TaskRef};
 use crate::waker_slot::{FIRED, WakerSlot};
-use crate::{Error, ErrorKind, block, unwind};
+use crate::{Error, ErrorKind, unwind};
 use alloc::{collections::BTreeSet, sync::Arc, vec::Vec};
 use core::future::poll_fn;
 use core::panic::Location;
@@ -71,10 +71,10 @@ impl Members {
         Self {
             alive: AtomicUsize::new(1),
             all_gone: Guarded::new(None),
-            tasks: Bag(Stack::new()),
+            tasks: Bag::new(),
             until_sweep: AtomicUsize::new(SWEEP_AFTER),
             last_failure: AtomicUsize::new(0),
-            failures: Bag(Stack::new()),
+            failures: Bag::new(),
             cancelling: AtomicUsize::new(0),
         }
     }
@@ -191,58 +191,5 @@ impl Latch {
         let location = Location::caller();
         unwind::catch(|| wait::block_on(route, terms, set))
             .unwrap_or_else(|panic| Err(panic.into_error(ErrorKind::CleanUpPanicked, location)))
-    }
-}
-
-/// A lock-free collection of owned items.
-struct Bag<T>(Stack<Item<T>>);
-
-struct Item<T> {
-    next: Next<Self>,
-    value: T,
-}
-
-impl<T> Linked for Item<T> {
-    fn next(&self) -> &Next<Self> {
-        &self.next
-    }
-}
-
-impl<T> Bag<T> {
-    fn add(&self, value: T) {
-        // SAFETY: the item is new, and is freed only after it has been popped.
-        unsafe { self.0.push(block::boxed(Item { next: Guarded::new(None), value })) }
-    }
-
-    /// Empties the bag, oldest first.
-    fn take(&self) -> impl Iterator<Item = T> {
-        let mut items = self.0.take_all().reversed();
-        core::iter::from_fn(move || {
-            let item = items.pop()?;
-            // SAFETY: `add` made the block, and popping it made it ours.
-            unsafe {
-                let value = item.read().value;
-                block::free(item);
-                Some(value)
-            }
-        })
-    }
-
-    /// Returns how many it kept.
-    fn retain(&self, mut keep: impl FnMut(&T) -> bool) -> usize {
-        let (mut items, mut kept, mut count) = (self.0.take_all(), List::EMPTY, 0);
-        while let Some(item) = items.pop() {
-            // SAFETY: `add` made the block, and popping it made it ours.
-            unsafe {
-                if keep(&item.as_ref().value) {
-                    kept.push(item);
-                    count += 1;
-                } else {
-                    block::destroy(item);
-                }
-            }
-        }
-        self.0.push_all(kept);
-        count
     }
 }

@@ -5,7 +5,8 @@ mod members;
 pub(crate) use members::{Member, Members};
 
 use crate::scheduler::Link;
-use crate::task::body::{self, AsyncBody, Body, DeclaredAsync, FreeForm};
+use crate::task::async_body::{AsyncBody, DeclaredAsync};
+use crate::task::body::{self, Body, FreeForm};
 use crate::task::{JoinHandle, heap};
 use crate::value::{Buffers, View};
 use crate::{BoxError, Error, ErrorKind, unwind};

@@ -1,7 +1,8 @@
-//! The kinds of task body: a future, a closure over views, and an async closure over views.
+//! The kinds of task body: a future, and a closure over views.
 
+use crate::Error;
+use crate::error::Cause;
 use crate::value::{Buffers, Inputs, View};
-use crate::{BoxError, Error};
 use core::marker::PhantomData;
 use core::panic::Location;
 use core::pin::Pin;
@@ -11,10 +12,10 @@ use core::task::{Context, Poll};
 pub(crate) enum Failure {
     /// An input had failed before, or is empty.
     Input(Error),
-    Returned(BoxError),
+    Returned(Cause),
 }
 
-type Site = &'static Location<'static>;
+pub(super) type Site = &'static Location<'static>;
 
 pub(crate) trait Body: Send {
     type Buffers: Buffers;
@@ -59,7 +60,7 @@ impl<B, F> Unpin for Declared<B, F> {}
 pub(crate) fn fallible<B, F, R>(body: F) -> Declared<B, F>
 where
     B: Buffers,
-    F: FnOnce(View<'_, B>) -> Result<R, BoxError>,
+    F: FnOnce(View<'_, B>) -> Result<R, Cause>,
 {
     Declared(Some(body), PhantomData)
 }
@@ -73,7 +74,7 @@ pub(crate) fn infallible<B: Buffers, R: Send>(
 impl<B, F, R> Body for Declared<B, F>
 where
     B: Buffers,
-    F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send,
+    F: FnOnce(View<'_, B>) -> Result<R, Cause> + Send,
     R: Send,
 {
     type Buffers = B;
@@ -91,63 +92,5 @@ where
             unsafe { crate::value::views::<B>(inputs, location) }.map_err(Failure::Input)?;
         let body = self.0.take().expect("a declared task runs once");
         Poll::Ready(body(views).map_err(Failure::Returned))
-    }
-}
-
-/// An async closure whose future is `Send`, which `AsyncFnOnce + Send` alone does not promise.
-///
-/// Every such closure implements this.
-pub trait AsyncBody<Views, R>: FnOnce(Views) -> Self::Future {
-    /// What calling the closure returns.
-    type Future: Future<Output = Result<R, BoxError>> + Send;
-}
-
-impl<F, Views, Fut, R> AsyncBody<Views, R> for F
-where
-    F: FnOnce(Views) -> Fut,
-    Fut: Future<Output = Result<R, BoxError>> + Send,
-{
-    type Future = Fut;
-}
-
-/// An async closure that is called once all of its buffers are ready, and keeps them to its end.
-///
-/// The future's views claim to live for `'a`. They do not, but a closure that works for every
-/// lifetime cannot tell.
-pub(crate) enum DeclaredAsync<'a, B, F, R>
-where
-    B: Buffers + 'a,
-    F: AsyncBody<View<'a, B>, R>,
-{
-    Waiting(Option<F>),
-    Started(F::Future),
-}
-
-impl<'a, B, F, R> Body for DeclaredAsync<'a, B, F, R>
-where
-    B: Buffers + 'a,
-    F: for<'any> AsyncBody<View<'any, B>, R> + Send,
-    R: Send,
-{
-    type Buffers = B;
-    type Output = R;
-
-    unsafe fn poll(
-        self: Pin<&mut Self>,
-        inputs: &Inputs<B>,
-        location: Site,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<R, Failure>> {
-        // SAFETY: only the future is pinned, and it is never moved.
-        let this = unsafe { self.get_unchecked_mut() };
-        if let Self::Waiting(body) = this {
-            // SAFETY: the inputs are ready, and are held until the future is dropped.
-            let views: View<'a, B> =
-                unsafe { crate::value::views::<B>(inputs, location) }.map_err(Failure::Input)?;
-            *this = Self::Started(body.take().expect("a declared task starts once")(views));
-        }
-        let Self::Started(future) = this else { unreachable!("it was started above") };
-        // SAFETY: as above.
-        unsafe { Pin::new_unchecked(future) }.poll(cx).map_err(Failure::Returned)
     }
 }

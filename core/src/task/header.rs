@@ -2,7 +2,9 @@
 
 use super::state::{Dropped, Reason, State};
 use super::{Released, Runnable, reaper};
-use crate::scheduler::{AtomicRoute, Domain, Route};
+use crate::scheduler::AtomicRoute;
+#[cfg(feature = "alloc")]
+use crate::scheduler::{Domain, Route};
 use crate::stack::{Linked, Next};
 use crate::sync::{AcqRel, Acquire, AtomicU32, Guarded};
 use core::panic::Location;
@@ -14,19 +16,26 @@ pub(crate) struct Header {
     pub(super) state: State,
     /// Declared inputs whose turn has not come.
     pub(super) unready: AtomicU32,
+    #[cfg(feature = "alloc")]
     pub(super) domain: Domain,
+    /// Whether its `Runnable` counts among the tasks in flight on `queued_on`.
+    #[cfg(feature = "alloc")]
+    pub(super) counted: Guarded<bool>,
     pub(super) next: Next<Header>,
     /// A pointer, since a heap task's table goes on past this part.
     pub(super) vtable: NonNull<TaskVTable>,
     /// Where the next wake sends the task.
     pub(super) route: AtomicRoute,
     /// Where the latest wake sent it, which differs if it has been rerouted since.
+    #[cfg(feature = "alloc")]
     pub(super) queued_on: Guarded<Option<Route>>,
     pub(super) location: &'static Location<'static>,
 }
 
 #[cfg(all(not(loom), target_pointer_width = "64"))]
-static_assertions::assert_eq_size!(Header, [usize; 7]);
+static_assertions::assert_eq_size!(Header, [usize; if cfg!(feature = "alloc") { 7 } else { 6 }]);
+#[cfg(all(not(feature = "alloc"), target_pointer_width = "32"))]
+static_assertions::assert_eq_size!(Header, [usize; 6]);
 
 /// The seam between the task protocol and a task's storage.
 pub(super) struct TaskVTable {
@@ -45,12 +54,31 @@ impl Header {
         Self {
             state: State::with_handle(),
             unready: AtomicU32::new(0),
+            #[cfg(feature = "alloc")]
             domain: Domain::Host,
+            #[cfg(feature = "alloc")]
+            counted: Guarded::new(false),
             next: Guarded::new(None),
             vtable,
             route: AtomicRoute::unset(),
+            #[cfg(feature = "alloc")]
             queued_on: Guarded::new(None),
             location,
+        }
+    }
+
+    /// # Safety
+    /// Nothing uses the header at `target` meanwhile, except for its state.
+    #[inline]
+    pub(super) unsafe fn write_all_but_state(self, target: NonNull<Self>) {
+        const START: usize = core::mem::offset_of!(Header, unready);
+        // SAFETY: the state comes first, and no field has a destructor.
+        unsafe {
+            let source = NonNull::from(&self).cast::<u8>().add(START);
+            target
+                .cast::<u8>()
+                .add(START)
+                .copy_from_nonoverlapping(source, size_of::<Self>() - START);
         }
     }
 

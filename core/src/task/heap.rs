@@ -1,19 +1,19 @@
 //! A task on the heap: one block with the header, the inputs, and the body or its result.
 
-use super::body::{Body, Failure};
+use super::body::Body;
 use super::header::{Header, TaskVTable};
 use super::state::Reason;
+use super::steps::{self, discard};
 use super::{JoinHandle, RawTask, Released, Runnable, TaskRef, waker};
-use crate::scheduler::{Link, context};
+use crate::scheduler::Link;
 use crate::scope::Member;
-use crate::value::{self, Declare, Inputs};
+use crate::value::{self, Inputs};
 use crate::waker_slot::WakerSlot;
-use crate::{Error, ErrorKind, block, unwind};
+use crate::{Error, block};
 use core::mem::{self, ManuallyDrop};
 use core::panic::Location;
-use core::pin::Pin;
 use core::ptr::NonNull;
-use core::task::{Context, Poll};
+use core::task::{Poll, ready};
 
 /// The part of a heap task that does not depend on its types.
 #[repr(C)]
@@ -143,50 +143,17 @@ impl<B: Body> HeapTask<B> {
         unsafe { task.0.byte_add(mem::offset_of!(Self, stage)).cast() }
     }
 
-    /// Makes the task wait for its inputs. The caller holds the only reference, and keeps it.
     #[inline(always)]
     unsafe fn link_inputs(task: RawTask) -> Option<Runnable> {
-        // SAFETY: the task is unshared until its first input is linked, and cannot run before we
-        // have been through all of them.
-        unsafe {
-            let (header, inputs) = (task.header(), Self::inputs(task));
-            let count = B::Buffers::count(inputs) as u32;
-            header.state.admit();
-            header.unready.store(count, crate::sync::Relaxed);
-            let mut ready = 0;
-            B::Buffers::each(inputs, &mut |input| ready += u32::from(!input.wait_for_turn(task)));
-            if ready == count {
-                header.state.admit_ready();
-                Some(Runnable::new(task))
-            } else if ready > 0 {
-                task.inputs_ready(ready)
-            } else {
-                None
-            }
-        }
+        // SAFETY: passed on from the caller.
+        unsafe { steps::link_inputs::<B::Buffers>(task, Self::inputs(task)) }
     }
 
     unsafe fn poll(task: RawTask, released: &mut Released) -> Poll<()> {
-        // SAFETY: `RUNNING` makes the body ours, and it never moves. A task is first woken when
-        // all of its inputs are ready.
+        // SAFETY: the caller holds `RUNNING`, and a reference for the waker to borrow.
         unsafe {
-            let location = task.header().location;
-            let body = Pin::new_unchecked(Self::stage::<B>(task).as_mut());
-            let waker = waker::borrowed(task);
-            let poll = || body.poll(Self::inputs(task), location, &mut Context::from_waker(&waker));
-            let unseen = |error: Error| error.unseen(task.header().route.load());
-            let result = match unwind::catch(poll) {
-                Ok(Poll::Pending) => {
-                    context::settle(None);
-                    return Poll::Pending;
-                }
-                Ok(Poll::Ready(Ok(output))) => Ok(output),
-                Ok(Poll::Ready(Err(Failure::Input(error)))) => Err(error),
-                Ok(Poll::Ready(Err(Failure::Returned(error)))) => {
-                    Err(unseen(Error::returned(error, location)))
-                }
-                Err(panic) => Err(unseen(panic.into_error(ErrorKind::Panicked, location))),
-            };
+            let (body, waker) = (Self::stage::<B>(task), waker::borrowed(task));
+            let result = ready!(steps::poll(task, body, Self::inputs(task), &waker));
             Self::end::<true>(task, result, released);
         }
         Poll::Ready(())
@@ -194,7 +161,7 @@ impl<B: Body> HeapTask<B> {
 
     unsafe fn cancel(task: RawTask, reason: Reason, released: &mut Released) {
         // SAFETY: `RUNNING` makes the body ours.
-        unsafe { Self::end::<false>(task, Err(cancellation(task, reason)), released) }
+        unsafe { Self::end::<false>(task, Err(steps::cancellation(task, reason)), released) }
     }
 
     /// Drops the body, releases the inputs and delivers the result, in that order: whoever learns
@@ -208,21 +175,15 @@ impl<B: Body> HeapTask<B> {
         // SAFETY: `RUNNING` makes the stage and the inputs' claims ours until `finish`.
         unsafe {
             let Joinable { header, joiner, scope } = task.joinable();
-            if let Err(error) = &result {
-                context::note_cause(error);
-            }
-            if let Err(panic) = unwind::catch(|| Self::stage::<B>(task).drop_in_place()) {
-                let error = panic.into_error(ErrorKind::Panicked, header.location);
-                let error = error.unseen(header.route.load());
-                if result.is_ok() {
-                    discard(mem::replace(&mut result, Err(error)));
-                }
-            }
+            steps::end(
+                task,
+                Self::stage::<B>(task),
+                Self::inputs(task),
+                HAD_TURN,
+                &mut result,
+                released,
+            );
             let failure = result.as_ref().err();
-            context::settle(failure);
-            B::Buffers::each(Self::inputs(task), &mut |input| {
-                input.release(HAD_TURN, failure, released);
-            });
             if let (Some(scope), Some(error)) = (scope, failure) {
                 scope.record(error);
             }
@@ -264,25 +225,4 @@ impl<B: Body> HeapTask<B> {
         // SAFETY: no reference is left, and the stage, which has no destructor, is empty.
         unsafe { block::destroy(task.0.cast::<Self>()) }
     }
-}
-
-#[inline(always)]
-fn discard<T>(result: T) {
-    unwind::contain(|| drop(result));
-}
-
-/// # Safety
-/// The caller holds a reference to `task`.
-#[cold]
-unsafe fn cancellation(task: RawTask, reason: Reason) -> Error {
-    // SAFETY: passed on from the caller.
-    let header = unsafe { task.header() };
-    let why = match reason {
-        Reason::Requested => "its owner cancelled or dropped it",
-        Reason::Shutdown => "its scheduler shut down; call run_all() before dropping a scheduler",
-        Reason::Forgotten => "it was suspended, and nothing that could wake it was left",
-    };
-    let error = Error::new(ErrorKind::Cancelled, header.location, why);
-    // Whoever asked for a cancellation knows of it.
-    if reason == Reason::Requested { error } else { error.unseen(header.route.load()) }
 }

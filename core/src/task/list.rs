@@ -1,7 +1,7 @@
 //! Lists of `Runnable`s, joined through the link in each task so that they never allocate.
 
 use super::header::Header;
-use super::{RawTask, Runnable, waker};
+use super::{RawTask, Runnable};
 use crate::scheduler::Route;
 use crate::stack::{List, Stack};
 use core::task::Waker;
@@ -55,6 +55,13 @@ impl Drop for TaskList {
 pub struct TaskStack(Stack<Header>);
 
 impl TaskStack {
+    crate::sync::const_fn! {
+        /// An empty stack.
+        pub fn new() -> Self {
+            Self(Stack::new())
+        }
+    }
+
     /// Whether it held no task a moment ago. This orders no other memory.
     #[inline]
     pub fn is_empty(&self) -> bool {
@@ -83,7 +90,7 @@ impl TaskStack {
 
 impl Default for TaskStack {
     fn default() -> Self {
-        Self(Stack::new())
+        Self::new()
     }
 }
 
@@ -131,7 +138,10 @@ impl Released {
 
     #[inline]
     pub(crate) fn wake(&mut self, waker: Option<Waker>) {
-        self.add(waker.and_then(waker::wake_to_runnable));
+        #[cfg(feature = "alloc")]
+        self.add(waker.and_then(super::waker::wake_to_runnable));
+        #[cfg(not(feature = "alloc"))]
+        waker.into_iter().for_each(Waker::wake);
     }
 
     /// Queues them all. Call it before a destructor of the user's, which may be slow or wait.

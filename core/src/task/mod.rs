@@ -1,7 +1,8 @@
-//! Tasks: where one is born (`heap`, `lazy`), waits (`waker`), runs (`runnable`) and dies
+//! Tasks: where one is born (`heap`, `lazy`, `place`), waits (`waker`), runs (`runnable`) and dies
 //! (`reaper`). `state` says who may touch what.
 
 #[cfg(feature = "alloc")]
+pub(crate) mod async_body;
 pub(crate) mod body;
 mod header;
 #[cfg(feature = "alloc")]
@@ -11,11 +12,14 @@ mod join;
 #[cfg(feature = "alloc")]
 mod lazy;
 mod list;
+mod place;
 pub(crate) mod reaper;
 mod reference;
 mod runnable;
 mod state;
+mod steps;
 mod suspend;
+#[cfg(feature = "alloc")]
 mod waker;
 
 pub(crate) use header::RawTask;
@@ -25,6 +29,7 @@ pub use join::JoinHandle;
 pub use lazy::{Nested, Task};
 pub(crate) use list::Released;
 pub use list::{TaskList, TaskStack};
+pub(crate) use place::Place;
 pub use reference::{TaskRef, TaskState};
 pub use runnable::{Activation, Runnable};
 #[cfg(feature = "alloc")]

@@ -80,7 +80,7 @@ mod list {
     use crate::stack::Stack;
     use crate::sync::{AcqRel, AtomicUsize};
 
-    static PENDING: Stack<Header> = Stack::new_static();
+    static PENDING: Stack<Header> = Stack::new();
     /// Calls of `destroy` not yet answered. Its updates pair with each other, so the first
     /// caller's next pass sees the tasks of all that it counts.
     static CALLS: AtomicUsize = AtomicUsize::new(0);
@@ -102,6 +102,7 @@ mod list {
         }
     }
 
+    #[cfg(feature = "alloc")]
     pub(crate) fn suspended<R>(wait: impl FnOnce() -> R) -> R {
         wait()
     }

@@ -3,6 +3,7 @@
 use super::RawTask;
 use super::state::Reason;
 use crate::scheduler::Route;
+#[cfg(feature = "alloc")]
 use crate::{Error, ErrorKind};
 use core::fmt;
 use core::panic::Location;
@@ -67,6 +68,7 @@ impl TaskRef {
     }
 
     /// Sends the task to `route` from its next wake on.
+    #[cfg(feature = "alloc")]
     pub(super) fn reroute(&self, route: Route) -> Result<(), Error> {
         route.with_backend(|backend| {
             let backend = backend.ok_or_else(|| self.refusal("its new scheduler is gone"))?;
@@ -81,11 +83,13 @@ impl TaskRef {
         })
     }
 
+    #[cfg(feature = "alloc")]
     #[cold]
     pub(super) fn wrong_domain(&self) -> Error {
         self.refusal("that scheduler does not run tasks of its domain and device")
     }
 
+    #[cfg(feature = "alloc")]
     #[cold]
     pub(super) fn refusal(&self, why: &'static str) -> Error {
         Error::new(ErrorKind::Refused, self.location(), why)

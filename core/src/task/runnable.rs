@@ -2,7 +2,7 @@
 
 use super::state::Suspended;
 use super::{RawTask, Released, reaper};
-use crate::scheduler::{Backend, Route, context};
+use crate::scheduler::{Backend, Flight, Route, context};
 use crate::unwind;
 use core::fmt;
 use core::mem::ManuallyDrop;
@@ -40,21 +40,36 @@ impl Runnable {
 
     /// Runs the task up to its next suspension or its end, and queues whatever that made ready.
     /// A panic in the task fails the task and does not unwind from here.
-    pub fn run(self) {
-        if let Activation::Finished(Some(next)) | Activation::Yielded(next) = self.activate() {
+    pub fn run(mut self) {
+        let _flight = self.take_flight();
+        if let Activation::Finished(Some(next)) | Activation::Yielded(next) =
+            self.activate_uncounted()
+        {
             next.dispatch();
         }
     }
 
     /// Like [`run`](Self::run), but hands one ready task back instead of queueing it.
     #[inline]
-    pub fn activate(self) -> Activation {
+    pub fn activate(mut self) -> Activation {
+        let flight = self.take_flight();
+        let mut activation = self.activate_uncounted();
+        if let (Some(flight), Activation::Finished(Some(next)) | Activation::Yielded(next)) =
+            (flight, &mut activation)
+        {
+            next.put_flight(flight);
+        }
+        activation
+    }
+
+    #[inline(always)]
+    fn activate_uncounted(self) -> Activation {
+        let here = self.queued_on();
         let task = self.into_task();
         // SAFETY: we hold the `Runnable`'s reference until an arm below gives it up, and `start`
         // makes the body ours.
         unsafe {
             let header = task.header();
-            let here = header.queued_on.get();
             if header.state.start() {
                 reaper::destroy(task);
                 return Activation::Finished(None);
@@ -110,6 +125,7 @@ impl Runnable {
         // SAFETY: we hold a reference, and `queued_on` is the `Runnable`'s.
         unsafe {
             let route = self.0.header().route.load();
+            #[cfg(feature = "alloc")]
             self.0.header().queued_on.replace(route);
             route
         }
@@ -124,15 +140,64 @@ impl Runnable {
     }
 
     #[inline]
-    pub(super) fn queue_on(self, backend: Option<&dyn Backend>) {
+    pub(super) fn queue_on(mut self, backend: Option<&dyn Backend>) {
         if let Some(backend) = backend {
+            // SAFETY: the caller is using that route's backend.
+            if let Some(flight) = self.queued_on().and_then(|route| unsafe { Flight::begin(route) })
+            {
+                self.put_flight(flight);
+            }
             unwind::contain(|| backend.queue(self));
         }
     }
 }
 
+/// # Safety
+/// In each block: we hold a reference, and the fields are the `Runnable`'s.
+#[cfg(feature = "alloc")]
+impl Runnable {
+    #[inline]
+    fn queued_on(&self) -> Option<Route> {
+        // SAFETY: see above.
+        unsafe { self.0.header().queued_on.get() }
+    }
+
+    #[inline]
+    fn put_flight(&mut self, flight: Flight) {
+        core::mem::forget(flight);
+        // SAFETY: see above.
+        unsafe { self.0.header().counted.replace(true) };
+    }
+
+    #[inline]
+    fn take_flight(&mut self) -> Option<Flight> {
+        // SAFETY: see above.
+        let counted =
+            unsafe { self.0.header().counted.get() && self.0.header().counted.replace(false) };
+        counted.then(|| self.queued_on().map(Flight)).flatten()
+    }
+}
+
+/// With no heap tasks, nothing is rerouted or waits for a scheduler.
+#[cfg(not(feature = "alloc"))]
+impl Runnable {
+    fn queued_on(&self) -> Option<Route> {
+        // SAFETY: we hold a reference.
+        unsafe { self.0.header().route.load() }
+    }
+
+    fn put_flight(&mut self, flight: Flight) {
+        match flight {}
+    }
+
+    fn take_flight(&mut self) -> Option<Flight> {
+        None
+    }
+}
+
 impl Drop for Runnable {
     fn drop(&mut self) {
+        let _flight = self.take_flight();
         // SAFETY: our reference and the body pass to the reaper.
         unsafe {
             self.0.header().state.start_cancelled();

@@ -23,8 +23,8 @@
 //! so each owner of a field sees what the one before it wrote, and a poll sees what its wakers
 //! wrote. The holder of the only reference skips the update, since nobody can race with it.
 
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, check_count};
-use crate::waker_slot::{ARMED, FIRED};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, check_count};
+use crate::waker_slot::FIRED;
 
 const DONE: usize = FIRED;
 /// A `Runnable` exists; or, beside `RUNNING`, the task was woken meanwhile.
@@ -81,10 +81,12 @@ impl Snapshot {
         self.0 & RUNNING != 0
     }
 
+    #[cfg(feature = "alloc")]
     pub(super) fn has_handle(self) -> bool {
         self.0 & HANDLE != 0
     }
 
+    #[cfg(feature = "alloc")]
     pub(super) fn has_result(self) -> bool {
         self.0 & RESULT != 0
     }
@@ -122,6 +124,7 @@ impl State {
     }
 
     #[inline]
+    #[cfg(feature = "alloc")]
     pub(super) fn word(&self) -> &AtomicUsize {
         &self.0
     }
@@ -148,6 +151,30 @@ impl State {
         let (Ok(before) | Err(before)) =
             self.0.fetch_update(AcqRel, Acquire, |bits| Some(f(Snapshot(bits))));
         Snapshot(before)
+    }
+
+    /// Takes a static task's place, whose word is zero while it is vacant. The reference that is a
+    /// heap task's handle's is the place's own, until the task ends.
+    #[must_use]
+    pub(super) fn occupy(&self) -> bool {
+        self.0.compare_exchange(0, HANDLE | REFERENCE, AcqRel, Relaxed).is_ok()
+    }
+
+    pub(super) fn vacate(&self) {
+        self.0.store(0, Release);
+    }
+
+    /// `wake_by_ref` for a static task, whose wakers hold no reference and may be an earlier
+    /// task's. It does nothing unless the place holds a task that has dropped `HANDLE` to say that
+    /// it may be polled at any time. That task has the place's reference too, so no holder is alone.
+    #[inline]
+    #[must_use]
+    pub(super) fn wake_uncounted(&self) -> bool {
+        let wake = |bits| {
+            let reference = if Snapshot(bits).is_idle() { REFERENCE } else { 0 };
+            (bits != 0 && bits & (HANDLE | DONE) == 0).then_some((bits | QUEUED) + reference)
+        };
+        self.0.fetch_update(AcqRel, Acquire, wake).is_ok_and(|bits| Snapshot(bits).is_idle())
     }
 
     /// Adds the reference of the inputs to a task that only its handle knows of.
@@ -195,6 +222,7 @@ impl State {
     /// Like `wake`, but a new `Runnable` gets a reference of its own.
     #[inline]
     #[must_use]
+    #[cfg(feature = "alloc")]
     pub(super) fn wake_by_ref(&self) -> bool {
         let was_idle = Snapshot(self.0.fetch_or(QUEUED, AcqRel)).is_idle();
         if was_idle {
@@ -231,6 +259,7 @@ impl State {
     /// Ends the task with no result, if the runner's reference is the only one.
     #[inline]
     #[must_use]
+    #[cfg(feature = "alloc")]
     pub(super) fn finish_if_alone(&self) -> bool {
         let state = self.load();
         if state.has_one_reference() {
@@ -256,6 +285,7 @@ impl State {
     /// Returns whether the result was there, and is now the caller's to move out.
     #[inline]
     #[must_use]
+    #[cfg(feature = "alloc")]
     pub(super) fn claim_result(&self) -> bool {
         self.update_owned(|state| state.0 & !RESULT).has_result()
     }
@@ -264,9 +294,11 @@ impl State {
     /// holds no waker of the handle's.
     #[inline]
     #[must_use]
+    #[cfg(feature = "alloc")]
     pub(super) fn try_detach(&self) -> bool {
         let detach = |bits| {
-            let simple = bits & (DONE | ARMED) == 0 && !Snapshot(bits).has_one_reference();
+            let simple = bits & (DONE | crate::waker_slot::ARMED) == 0
+                && !Snapshot(bits).has_one_reference();
             simple.then(|| bits - HANDLE - REFERENCE)
         };
         self.0.fetch_update(AcqRel, Acquire, detach).is_ok()

@@ -1,4 +1,4 @@
-//! A task's `Waker`: one reference to it.
+//! A heap task's `Waker`: one reference to it.
 
 use super::{RawTask, Runnable};
 use core::mem::ManuallyDrop;

@@ -125,7 +125,6 @@ impl Input<'_> {
 ///
 /// # Panics
 /// If the task would wait for itself. Its writes fail.
-#[cfg(feature = "alloc")]
 #[inline(always)]
 #[track_caller]
 pub(crate) fn declare<B: Buffers>(buffers: B, location: Site) -> Inputs<B> {
@@ -136,7 +135,6 @@ pub(crate) fn declare<B: Buffers>(buffers: B, location: Site) -> Inputs<B> {
     inputs
 }
 
-#[cfg(feature = "alloc")]
 #[cold]
 #[track_caller]
 fn refuse<B: Buffers>(inputs: Inputs<B>, location: Site) -> ! {
@@ -150,17 +148,15 @@ fn refuse<B: Buffers>(inputs: Inputs<B>, location: Site) -> ! {
     panic!("{error}");
 }
 
-#[cfg(feature = "alloc")]
 #[inline(always)]
 fn waits_for_itself<B: Buffers>(inputs: &Inputs<B>) -> bool {
-    /// Up to here, comparing every pair beats sorting. For a tuple it compiles to straight code.
-    const FEW: usize = 16;
     // SAFETY: the inputs are held.
     let value = |claim: Claim| unsafe { claim.epoch.value() };
     let clash =
         |a: Claim, b: Claim| value(a) == value(b) && (a.writes || b.writes || a.epoch != b.epoch);
-    let count = B::count(inputs);
-    if count > FEW {
+    // Up to 16, comparing every pair beats sorting. For a tuple it compiles to straight code.
+    #[cfg(feature = "alloc")]
+    if let count @ 17.. = B::count(inputs) {
         assert!(u32::try_from(count).is_ok(), "a task can declare at most 2^32 - 1 buffers");
         let mut claims = Vec::with_capacity(count);
         B::each(inputs, &mut |input| claims.push((value(input.claim()), input.claim())));

@@ -63,9 +63,9 @@ impl<T> Async<T> {
 
     const fn storage(may_outlive_buffers: bool) -> Storage {
         Storage {
-            new_waker_node: |_| block::boxed(WakerNode::new(block::destroy::<WakerNode>)),
+            new_waker_node: |_| Some(block::boxed(WakerNode::new(block::destroy::<WakerNode>))),
             // SAFETY: each epoch is a block of its own, with nothing left in it to drop.
-            free_epoch: |_, epoch| unsafe { block::free(epoch) },
+            free_epoch: |epoch| unsafe { block::free(epoch) },
             destroy: |value| {
                 let cell = value.cast::<ValueCell<T>>();
                 // SAFETY: `stored` made this block, and the last epoch is gone.
@@ -106,7 +106,7 @@ impl<T> Async<T> {
     pub fn write(&mut self) -> WriteBuffer<T> {
         // SAFETY: we hold the last epoch exclusively, and the buffer gets the writer's hold.
         unsafe {
-            self.last = self.last.advance(block::allocate);
+            self.last = self.last.advance(|| Some(block::allocate())).expect("the heap has room");
             WriteBuffer::new(self.last)
         }
     }

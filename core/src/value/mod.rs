@@ -3,6 +3,7 @@
 mod acquire;
 mod cell;
 mod declared;
+pub(crate) mod fixed;
 #[cfg(feature = "alloc")]
 mod heap;
 pub mod mode;
@@ -13,7 +14,6 @@ mod write;
 
 pub use acquire::Acquire;
 pub use declared::{Buffers, View};
-#[cfg(feature = "alloc")]
 pub(crate) use declared::{Declare, Inputs, declare, views};
 #[cfg(feature = "alloc")]
 pub use heap::Async;

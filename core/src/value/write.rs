@@ -67,9 +67,8 @@ impl<T, M: Mode> WriteBuffer<T, M> {
     }
 
     /// Fails the value with `cause`. It does not wait for its turn.
-    #[cfg(feature = "alloc")]
     #[track_caller]
-    pub fn fail(self, cause: impl Into<crate::BoxError>) {
+    pub fn fail(self, cause: impl Into<crate::error::Cause>) {
         let location = context::task_location().unwrap_or(Location::caller());
         self.end(Some(Error::returned(cause.into(), location).unseen(context::current())));
     }
@@ -140,9 +139,8 @@ impl<T, M: Mode> WriteGuard<T, M> {
     }
 
     /// Ends the write, and fails the value with `cause`.
-    #[cfg(feature = "alloc")]
     #[track_caller]
-    pub fn fail(self, cause: impl Into<crate::BoxError>) {
+    pub fn fail(self, cause: impl Into<crate::error::Cause>) {
         self.0.fail(cause);
     }
 }

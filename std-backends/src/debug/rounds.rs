@@ -3,7 +3,7 @@
 use super::queue::Queue;
 use super::registry::{Registry, is_live};
 use super::{DebugBuilder, Order};
-use crate::backend::{self, Backend, Batch, Blocking, Help, Runnable, TaskRef, Wait};
+use crate::backend::{self, Backend, Batch, Blocking, Help, InFlight, Runnable, TaskRef, Wait};
 use crate::sync::thread::{self, ThreadId};
 use crate::sync::{Mutex, MutexGuard, fatal, lock};
 use crate::{Error, ErrorKind, FailureHook, Route};
@@ -160,7 +160,11 @@ impl Backend for Rounds {
         backend::help_on_this_thread(self.route);
     }
 
-    fn run_all(&self) {
+    fn keeps_own_count(&self) -> bool {
+        true
+    }
+
+    fn run_all(&self, _: InFlight) {
         let mut done = false;
         while !done {
             while self.run_one(Queue::pop) {}

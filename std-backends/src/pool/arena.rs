@@ -12,7 +12,7 @@ use super::lending::Lending;
 use super::seat::Seat;
 use super::slot::{Permit, Slot, Tally};
 use super::window::Window;
-use crate::backend::{Backend, Batch, Blocking, Domain, Runnable, TaskRef, TaskStack};
+use crate::backend::{Backend, Batch, Blocking, Domain, InFlight, Runnable, TaskRef, TaskStack};
 use crate::sync::fence_after_update;
 use crate::{Error, FailureHook, Route};
 use crossbeam_utils::CachePadded;
@@ -155,7 +155,11 @@ impl Backend for Arena {
         self.announce_tasks();
     }
 
-    fn run_all(&self) {
+    fn keeps_own_count(&self) -> bool {
+        true
+    }
+
+    fn run_all(&self, _: InFlight) {
         self.resume();
         self.activity.wait(None, || self.has_queued_tasks());
     }

@@ -5,6 +5,7 @@
 #![cfg(loom)]
 
 mod epochs;
+mod fixed;
 mod pool;
 mod tasks;
 

@@ -1,7 +1,7 @@
 //! A task's state: inputs, wakes, cancellation, handles and scopes.
 
 use crate::{Checked, model};
-use epochal::backend::{Backend, Port, Runnable, TaskStack};
+use epochal::backend::{Backend, InFlight, Port, Runnable, TaskStack};
 use epochal::{Async, Scheduler};
 use loom::future::block_on;
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -12,25 +12,29 @@ use std::task::Poll;
 
 /// The least that a backend can be, so that it orders as little as possible.
 #[derive(Default)]
-struct Plain(TaskStack);
+pub struct Plain(TaskStack);
 
 impl Backend for Plain {
     fn queue(&self, task: Runnable) {
         self.0.push(task);
     }
 
-    fn run_all(&self) {
+    fn keeps_own_count(&self) -> bool {
+        true
+    }
+
+    fn run_all(&self, _: InFlight) {
         while !self.0.is_empty() {
             self.0.take_all().for_each(Runnable::run);
         }
     }
 }
 
-fn plain() -> Arc<Port<Plain>> {
+pub fn plain() -> Arc<Port<Plain>> {
     Arc::new(Port::new(|_| Plain::default()))
 }
 
-fn run_elsewhere(s: &Arc<Port<Plain>>) -> thread::JoinHandle<()> {
+pub fn run_elsewhere(s: &Arc<Port<Plain>>) -> thread::JoinHandle<()> {
     let s = s.clone();
     thread::spawn(move || s.run_all())
 }
@@ -114,6 +118,25 @@ fn a_wake_that_races_with_the_end_of_its_route_runs_or_cancels_the_task() {
         drop(s);
         assert!(block_on(task).is_err());
         waker.join().unwrap();
+    });
+}
+
+#[test]
+fn the_default_run_all_waits_for_a_task_and_its_successor_on_another_thread() {
+    #[derive(Default)]
+    struct OnlyQueues(TaskStack);
+    impl Backend for OnlyQueues {
+        fn queue(&self, task: Runnable) {
+            self.0.push(task);
+        }
+    }
+    model(4, || {
+        let (s, number) = (Port::new(|_| OnlyQueues::default()), Arc::new(Checked::new()));
+        let (backend, shared) = (Arc::clone(&s), number.clone());
+        s.submit((), |()| drop(epochal::submit((), move |()| shared.add(1))));
+        thread::spawn(move || (0..2).for_each(|_| backend.0.take_all().for_each(Runnable::run)));
+        s.run_all();
+        assert_eq!(number.get(), 1);
     });
 }
 

@@ -1,0 +1,104 @@
+//! Room for tasks in a static.
+
+use super::Full;
+use crate::Route;
+use crate::sync::{array_of, const_fn};
+use crate::task::Place;
+use crate::task::body::{self, FreeForm};
+use crate::value::{Buffers, View};
+use core::fmt;
+
+/// Room in a static for `COUNT` tasks of up to `BYTES` bytes each, besides their headers.
+///
+/// A free-form task needs the size of its future: see [`room_for`]. A declared task needs three
+/// words for each buffer, and its closure with a tag. One that is too large is an error at build
+/// time. A place is free again once its task has ended.
+///
+/// These tasks have no handle, and their output is dropped: results travel through values.
+pub struct TaskPool<const BYTES: usize, const COUNT: usize>([Place<BYTES>; COUNT]);
+
+impl<const BYTES: usize, const COUNT: usize> TaskPool<BYTES, COUNT> {
+    const_fn! {
+        /// A pool with no task in it.
+        #[allow(clippy::new_without_default, reason = "it is only of use in a static")]
+        pub fn new() -> Self {
+            Self(array_of!(Place::new()))
+        }
+    }
+
+    /// Starts a free-form task on `route`.
+    ///
+    /// # Errors
+    /// Gives `future` back if the pool is full.
+    #[track_caller]
+    pub fn spawn<F>(&'static self, route: Route, future: F) -> Result<(), Full<F>>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        let Some(place) = self.0.iter().find_map(Place::occupy) else { return Err(Full(future)) };
+        place.start(route, (), FreeForm(future));
+        Ok(())
+    }
+
+    /// Starts a declared task on `route`, which is queued once all of `buffers` are ready.
+    ///
+    /// # Errors
+    /// Gives `buffers` and `body` back if the pool is full.
+    ///
+    /// # Panics
+    /// If `buffers` names one value twice, other than as reads of the same epoch.
+    #[track_caller]
+    pub fn submit<B, F>(
+        &'static self,
+        route: Route,
+        buffers: B,
+        body: F,
+    ) -> Result<(), Full<(B, F)>>
+    where
+        B: Buffers + 'static,
+        F: FnOnce(View<'_, B>) + Send + 'static,
+    {
+        let Some(place) = self.0.iter().find_map(Place::occupy) else {
+            return Err(Full((buffers, body)));
+        };
+        place.start(route, buffers, body::infallible(body));
+        Ok(())
+    }
+}
+
+impl<const BYTES: usize, const COUNT: usize> fmt::Debug for TaskPool<BYTES, COUNT> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TaskPool<{BYTES}, {COUNT}>")
+    }
+}
+
+/// The `BYTES` that a [`TaskPool`] needs for the future of an `async fn`.
+///
+/// ```
+/// # use epochal_core::fixed::{TaskPool, room_for};
+/// async fn blink(pin: u8) {}
+///
+/// static BLINKERS: TaskPool<{ room_for(&blink) }, 3> = TaskPool::new();
+/// ```
+pub const fn room_for<Arguments, F: AsyncFunction<Arguments>>(_: &F) -> usize {
+    size_of::<F::Future>()
+}
+
+/// An `async fn` of up to six arguments.
+pub trait AsyncFunction<Arguments> {
+    /// What calling it returns.
+    type Future;
+}
+
+macro_rules! async_functions {
+    ($($first:ident $($rest:ident)*)?) => {
+        impl<F, Fut: Future, $($first, $($rest),*)?> AsyncFunction<($($first, $($rest,)*)?)> for F
+        where
+            F: FnOnce($($first, $($rest),*)?) -> Fut,
+        {
+            type Future = Fut;
+        }
+        $(async_functions!($($rest)*);)?
+    };
+}
+async_functions!(A B C D E G);

@@ -1,0 +1,177 @@
+//! A place in a static for one task after another: the header, and room for its inputs and body.
+//!
+//! The place never goes away, so its wakers hold no reference, and one that is kept does not keep
+//! it occupied. Such a waker can at most cause a spare poll of a later task that has no inputs.
+
+use super::body::Body;
+use super::header::{Header, TaskVTable};
+use super::state::{Reason, State};
+use super::{RawTask, Released, Runnable, steps};
+use crate::value::{self, Inputs};
+use crate::{Error, Route};
+use core::cell::UnsafeCell;
+use core::mem::{ManuallyDrop, MaybeUninit};
+use core::panic::Location;
+use core::ptr::NonNull;
+use core::task::{Poll, RawWaker, RawWakerVTable, Waker, ready};
+
+/// Only the header's state is valid while the place is vacant.
+pub(crate) struct Place<const BYTES: usize>(UnsafeCell<MaybeUninit<Shape<BYTES>>>);
+
+#[repr(C, align(8))]
+struct Shape<const BYTES: usize>(Header, [u8; BYTES]);
+
+// SAFETY: the state word guards the rest, and what is stored there is `Send`.
+unsafe impl<const BYTES: usize> Sync for Place<BYTES> {}
+
+/// A vacant place that is now its finder's to fill.
+pub(crate) struct Vacancy<const BYTES: usize>(RawTask);
+
+impl<const BYTES: usize> Place<BYTES> {
+    crate::sync::const_fn! {
+        /// All zeros, so that it takes no room in the program's image.
+        pub(crate) fn new() -> Self {
+            let place = Self(UnsafeCell::new(MaybeUninit::zeroed()));
+            #[cfg(loom)]
+            // SAFETY: the state is the header's first field.
+            unsafe {
+                place.0.get().cast::<State>().write(State::with_handle());
+                (*place.0.get().cast::<State>()).vacate();
+            }
+            place
+        }
+    }
+
+    #[inline]
+    pub(crate) fn occupy(&'static self) -> Option<Vacancy<BYTES>> {
+        let task = RawTask(NonNull::from(self).cast());
+        // SAFETY: it is a place.
+        unsafe { state(task) }.occupy().then(|| Vacancy(task))
+    }
+}
+
+/// # Safety
+/// `task` is a place. It may be vacant, or being filled.
+#[inline]
+unsafe fn state(task: RawTask) -> &'static State {
+    // SAFETY: a place's state is always valid, and this refers to no other field.
+    unsafe { &(*task.0.as_ptr()).state }
+}
+
+impl<const BYTES: usize> Vacancy<BYTES> {
+    /// Fills the place and admits the task.
+    ///
+    /// # Panics
+    /// If `buffers` names one value twice. Its writes fail, and the place is vacant again.
+    #[track_caller]
+    pub(crate) fn start<B: Body + 'static>(self, route: Route, buffers: B::Buffers, body: B) {
+        const {
+            assert!(
+                size_of::<Stored<B>>() <= size_of::<Place<BYTES>>(),
+                "this task is too large for its TaskPool: raise BYTES"
+            );
+            assert!(
+                align_of::<Stored<B>>() <= 8,
+                "a TaskPool cannot hold a task that is aligned to more than 8 bytes"
+            );
+        }
+        let inputs = value::declare(buffers, Location::caller());
+        let task = ManuallyDrop::new(self).0;
+        let vtable: &'static TaskVTable = &Stored::<B>::VTABLE;
+        // SAFETY: the place is ours and large enough, and we hold its reference. Only a task with
+        // no inputs may be polled at any time, so only that one lets wakers in.
+        unsafe {
+            let stored = task.0.cast::<Stored<B>>().as_ptr();
+            Header::new(vtable.into(), Location::caller()).write_all_but_state(task.0);
+            (&raw mut (*stored).inputs).write(inputs);
+            (&raw mut (*stored).body).write(body);
+            task.header().route.store(route);
+            let runnable = steps::link_inputs::<B::Buffers>(task, &(*stored).inputs);
+            if size_of::<Inputs<B::Buffers>>() == 0 {
+                state(task).detach();
+            }
+            if let Some(runnable) = runnable {
+                runnable.dispatch();
+            }
+        }
+    }
+}
+
+impl<const BYTES: usize> Drop for Vacancy<BYTES> {
+    fn drop(&mut self) {
+        // SAFETY: it is a place.
+        unsafe { state(self.0) }.vacate();
+    }
+}
+
+#[repr(C)]
+struct Stored<B: Body> {
+    header: Header,
+    inputs: Inputs<B::Buffers>,
+    body: B,
+}
+
+/// # Safety
+/// Each function requires that `task` is a `Stored<B>`, and what its vtable entry says.
+impl<B: Body> Stored<B> {
+    const VTABLE: TaskVTable =
+        TaskVTable { poll: Self::poll, cancel: Self::cancel, free: Self::free };
+
+    unsafe fn parts<'a>(task: RawTask) -> (NonNull<B>, &'a Inputs<B::Buffers>) {
+        let stored = task.0.cast::<Self>().as_ptr();
+        // SAFETY: both lie in the place, and the inputs stay valid until it is vacated.
+        unsafe { (NonNull::new_unchecked(&raw mut (*stored).body), &(*stored).inputs) }
+    }
+
+    unsafe fn poll(task: RawTask, released: &mut Released) -> Poll<()> {
+        // SAFETY: the caller holds `RUNNING`. The waker's functions expect a place.
+        unsafe {
+            let (body, inputs) = Self::parts(task);
+            let waker = ManuallyDrop::new(Waker::new(task.0.as_ptr().cast(), &WAKER));
+            Self::end(task, true, ready!(steps::poll(task, body, inputs, &waker)), released);
+        }
+        Poll::Ready(())
+    }
+
+    unsafe fn cancel(task: RawTask, reason: Reason, released: &mut Released) {
+        // SAFETY: the caller holds `RUNNING`.
+        unsafe { Self::end(task, false, Err(steps::cancellation(task, reason)), released) }
+    }
+
+    unsafe fn end(
+        task: RawTask,
+        had_turn: bool,
+        mut result: Result<B::Output, Error>,
+        released: &mut Released,
+    ) {
+        // SAFETY: the caller holds `RUNNING`, and a reference besides the place's.
+        unsafe {
+            let (body, inputs) = Self::parts(task);
+            steps::end(task, body, inputs, had_turn, &mut result, released);
+            steps::discard(result);
+            state(task).finish();
+            task.release();
+        }
+    }
+
+    unsafe fn free(task: RawTask) {
+        // SAFETY: no reference is left, and the body is gone.
+        unsafe {
+            (&raw mut (*task.0.cast::<Self>().as_ptr()).inputs).drop_in_place();
+            state(task).vacate();
+        }
+    }
+}
+
+static WAKER: RawWakerVTable =
+    RawWakerVTable::new(|place| RawWaker::new(place, &WAKER), wake, wake, |_| ());
+
+unsafe fn wake(place: *const ()) {
+    // SAFETY: these wakers hold a place, and the transition adds the `Runnable`'s reference.
+    unsafe {
+        let task = RawTask(NonNull::new_unchecked(place.cast_mut().cast()));
+        if state(task).wake_uncounted() {
+            Runnable::new(task).dispatch();
+        }
+    }
+}

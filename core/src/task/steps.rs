@@ -1,0 +1,123 @@
+//! The steps of a task's life that do not depend on where it is stored.
+
+use super::body::{Body, Failure};
+use super::state::Reason;
+use super::{RawTask, Released, Runnable};
+use crate::scheduler::context;
+use crate::value::{Buffers, Declare, Inputs};
+use crate::{Error, ErrorKind, unwind};
+use core::mem;
+use core::pin::Pin;
+use core::ptr::NonNull;
+use core::task::{Context, Poll, Waker};
+
+/// Makes the task wait for its inputs.
+///
+/// # Safety
+/// They are the task's own. The caller holds its only reference, and keeps it.
+#[inline(always)]
+pub(super) unsafe fn link_inputs<B: Buffers>(
+    task: RawTask,
+    inputs: &Inputs<B>,
+) -> Option<Runnable> {
+    // SAFETY: the task is unshared until its first input is linked, and cannot run before we have
+    // been through all of them.
+    unsafe {
+        let (header, count) = (task.header(), B::count(inputs) as u32);
+        header.state.admit();
+        header.unready.store(count, crate::sync::Relaxed);
+        let mut ready = 0;
+        B::each(inputs, &mut |input| ready += u32::from(!input.wait_for_turn(task)));
+        if ready == count {
+            header.state.admit_ready();
+            Some(Runnable::new(task))
+        } else if ready > 0 {
+            task.inputs_ready(ready)
+        } else {
+            None
+        }
+    }
+}
+
+/// # Safety
+/// The caller holds the task `RUNNING`, and the body and inputs are the task's own.
+#[inline(always)]
+pub(super) unsafe fn poll<B: Body>(
+    task: RawTask,
+    mut body: NonNull<B>,
+    inputs: &Inputs<B::Buffers>,
+    waker: &Waker,
+) -> Poll<Result<B::Output, Error>> {
+    // SAFETY: `RUNNING` makes the body ours, and it never moves. A task is first woken when all of
+    // its inputs are ready.
+    unsafe {
+        let location = task.header().location;
+        let body = Pin::new_unchecked(body.as_mut());
+        let poll = || body.poll(inputs, location, &mut Context::from_waker(waker));
+        let unseen = |error: Error| error.unseen(task.header().route.load());
+        Poll::Ready(match unwind::catch(poll) {
+            Ok(Poll::Pending) => {
+                context::settle(None);
+                return Poll::Pending;
+            }
+            Ok(Poll::Ready(Ok(output))) => Ok(output),
+            Ok(Poll::Ready(Err(Failure::Input(error)))) => Err(error),
+            Ok(Poll::Ready(Err(Failure::Returned(cause)))) => {
+                Err(unseen(Error::returned(cause, location)))
+            }
+            Err(panic) => Err(unseen(panic.into_error(ErrorKind::Panicked, location))),
+        })
+    }
+}
+
+/// Drops the body, which can still fail the task, and then releases the inputs.
+///
+/// # Safety
+/// As for [`poll`]. Neither is used again. `had_turn` may be false if the caller does not know.
+#[inline(always)]
+pub(super) unsafe fn end<B: Body>(
+    task: RawTask,
+    body: NonNull<B>,
+    inputs: &Inputs<B::Buffers>,
+    had_turn: bool,
+    result: &mut Result<B::Output, Error>,
+    released: &mut Released,
+) {
+    // SAFETY: `RUNNING` makes the body and the inputs' claims ours.
+    unsafe {
+        if let Err(error) = result {
+            context::note_cause(error);
+        }
+        if let Err(panic) = unwind::catch(|| body.drop_in_place()) {
+            let error = panic.into_error(ErrorKind::Panicked, task.header().location);
+            let error = error.unseen(task.header().route.load());
+            if result.is_ok() {
+                discard(mem::replace(result, Err(error)));
+            }
+        }
+        let failure = result.as_ref().err();
+        context::settle(failure);
+        B::Buffers::each(inputs, &mut |input| input.release(had_turn, failure, released));
+    }
+}
+
+#[inline(always)]
+pub(super) fn discard<T>(result: T) {
+    unwind::contain(|| drop(result));
+}
+
+/// # Safety
+/// The caller holds a reference to `task`.
+#[cold]
+pub(super) unsafe fn cancellation(task: RawTask, reason: Reason) -> Error {
+    // SAFETY: passed on from the caller.
+    let header = unsafe { task.header() };
+    let why = match reason {
+        Reason::Requested => "its owner cancelled or dropped it",
+        Reason::Shutdown => "its scheduler shut down; call run_all() before dropping a scheduler",
+        Reason::Forgotten => "it was suspended, and nothing that could wake it was left",
+    };
+    let error = Error::new(ErrorKind::Cancelled, header.location, why);
+    // Whoever asked for a cancellation knows of it.
+    if reason == Reason::Requested { error } else { error.unseen(header.route.load()) }
+}

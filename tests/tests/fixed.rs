@@ -1,0 +1,161 @@
+//! Tasks and values in statics, on the host. `tests/firmware` runs them with no heap.
+#![cfg(not(loom))]
+
+use epochal::fixed::{Executor, Full, TaskPool, ValueStorage, room_for};
+use epochal::prelude::*;
+use epochal::{ErrorKind, ReadBuffer, yield_now};
+use epochal_contract::support::{Count, Drops, Log, Token, gate, panic_text, within_deadline};
+use std::future::poll_fn;
+use std::task::Poll;
+
+#[track_caller]
+fn now<T: Copy>(read: ReadBuffer<T>) -> Result<T, epochal::Error> {
+    read.try_acquire().expect("its turn has come").map(|guard| *guard)
+}
+
+#[test]
+fn a_full_pool_gives_the_task_back_and_takes_it_later() {
+    static EXECUTOR: Executor = Executor::new();
+    static TASKS: TaskPool<64, 1> = TaskPool::new();
+    static VALUE: ValueStorage<u32, 4> = ValueStorage::new();
+    let (route, mut value) = (EXECUTOR.route(), VALUE.start(1).unwrap());
+    TASKS.submit(route, value.try_write().unwrap(), |value| *value += 1).unwrap();
+    let second = TASKS.submit(route, value.try_write().unwrap(), |value| *value *= 10);
+    let Full((write, body)) = second.unwrap_err();
+    let Full(future) = TASKS.spawn(route, yield_now()).unwrap_err();
+
+    EXECUTOR.run_until_idle();
+    TASKS.submit(route, write, body).unwrap();
+    EXECUTOR.run_until_idle();
+    TASKS.spawn(route, future).unwrap();
+    assert_eq!(now(value.read()).unwrap(), 20);
+}
+
+#[test]
+fn a_full_value_refuses_a_write_and_is_unchanged() {
+    static VALUE: ValueStorage<u32, 2> = ValueStorage::new();
+    let mut value = VALUE.start(1).unwrap();
+    for _ in 0..10 {
+        let (first, second) = (value.try_write().unwrap(), value.try_write().unwrap());
+        assert!(value.try_write().is_err() && value.try_overwrite().is_err());
+        let read = value.read();
+        second.skip();
+        first.skip();
+        assert_eq!(now(read).unwrap(), 1);
+    }
+    value.try_write().unwrap().fail("broken");
+    assert_eq!(now(value.read()).unwrap_err().kind(), ErrorKind::Failed);
+    let mut healed = value.try_overwrite().unwrap().try_acquire().unwrap().unwrap();
+    *healed = Some(2);
+    healed.commit();
+    assert_eq!(now(value.read()).unwrap(), 2);
+}
+
+#[test]
+fn storage_is_free_again_when_its_last_buffer_has_gone() {
+    static VALUE: ValueStorage<Token, 1> = ValueStorage::new();
+    let drops = Drops::default();
+    let read = VALUE.start(drops.token()).unwrap().read();
+    let Full(second) = VALUE.start(drops.token()).unwrap_err();
+    assert_eq!(drops.count(), 0);
+    drop(read);
+    assert_eq!(drops.count(), 1);
+    drop(VALUE.start(second).unwrap());
+    assert_eq!(drops.count(), 2);
+}
+
+#[test]
+fn waits_beyond_a_values_room_still_end() {
+    async fn reader(read: ReadBuffer<u32>, seen: Log<u32>) {
+        seen.push(*read.await.unwrap());
+    }
+    static EXECUTOR: Executor = Executor::new();
+    static READERS: TaskPool<{ room_for(&reader) }, 3> = TaskPool::new();
+    static WRITER: TaskPool<64, 1> = TaskPool::new();
+    static VALUE: ValueStorage<u32, 2, 1> = ValueStorage::new();
+    within_deadline(|| {
+        let (route, mut value, seen) = (EXECUTOR.route(), VALUE.start(0).unwrap(), Log::new());
+        let write = value.try_write().unwrap();
+        (0..3).for_each(|_| READERS.spawn(route, reader(value.read(), seen.clone())).unwrap());
+        WRITER.submit(route, write, |value| *value = 7).unwrap();
+        EXECUTOR.run_until_idle();
+        assert_eq!(seen.take(), [7; 3]);
+    });
+}
+
+#[test]
+fn a_stale_waker_neither_keeps_the_place_nor_starts_its_next_task_early() {
+    static EXECUTOR: Executor = Executor::new();
+    static TASKS: TaskPool<64, 1> = TaskPool::new();
+    let (route, wakers, runs) = (EXECUTOR.route(), Log::new(), Count::default());
+    let log = wakers.clone();
+    let keep_waker = poll_fn(move |cx| {
+        log.push(cx.waker().clone());
+        Poll::Ready(())
+    });
+    TASKS.spawn(route, keep_waker).unwrap();
+    EXECUTOR.run_until_idle();
+    let stale = wakers.take().remove(0);
+    stale.wake_by_ref();
+
+    let ((gate, key), count) = (gate(), runs.clone());
+    TASKS.submit(route, gate.read(), move |_| count.bump()).unwrap();
+    stale.wake_by_ref();
+    EXECUTOR.run_until_idle();
+    assert_eq!(runs.get(), 0);
+    key.skip();
+    stale.wake();
+    EXECUTOR.run_until_idle();
+    assert_eq!(runs.get(), 1);
+}
+
+#[test]
+fn a_refused_or_cancelled_task_leaves_its_place_vacant() {
+    static TASKS: TaskPool<128, 1> = TaskPool::new();
+    let (gone, mut value) = (DebugScheduler::new().route(), Async::new(0));
+    let twice = || TASKS.submit(gone, (value.read(), value.write()), |_| ());
+    assert!(panic_text(twice).contains("twice"));
+    for _ in 0..2 {
+        TASKS.submit(gone, value.overwrite(), |_| ()).unwrap();
+    }
+    assert!(value.get_wait().is_err());
+}
+
+#[test]
+fn the_executor_runs_oldest_first_and_calls_its_wake_hook() {
+    static WAKES: std::sync::LazyLock<Count> = std::sync::LazyLock::new(Count::default);
+    static EXECUTOR: Executor = Executor::with_wake_hook(|| WAKES.bump());
+    static TASKS: TaskPool<64, 3> = TaskPool::new();
+    let order = Log::new();
+    for (number, log) in vec![order.clone(); 3].into_iter().enumerate() {
+        let twice = async move {
+            log.push(number);
+            yield_now().await;
+            log.push(number);
+        };
+        TASKS.spawn(EXECUTOR.route(), twice).unwrap();
+    }
+    EXECUTOR.run_until_idle();
+    assert_eq!((order.take(), WAKES.get()), (vec![0, 1, 2, 0, 1, 2], 6));
+}
+
+#[test]
+fn static_and_heap_parts_mix_on_any_scheduler() {
+    static EXECUTOR: Executor = Executor::new();
+    static TASKS: TaskPool<64, 8> = TaskPool::new();
+    static VALUE: ValueStorage<u32, 8> = ValueStorage::new();
+    within_deadline(|| {
+        let pool = PoolScheduler::new(2).unwrap();
+        for route in [pool.route(), EXECUTOR.route()] {
+            let mut value = VALUE.start(0).unwrap();
+            for _ in 0..1000 {
+                for _ in 0..4 {
+                    TASKS.submit(route, value.try_write().unwrap(), |value| *value += 1).unwrap();
+                    route.submit(value.try_write().unwrap(), |value| *value += 1);
+                }
+                route.run_all();
+            }
+            assert_eq!(now(value.read()).unwrap(), 8000);
+        }
+    });
+}

@@ -1,0 +1,63 @@
+//! Places and rooms in statics, as they pass from one occupant to the next.
+
+use crate::tasks::{plain, run_elsewhere};
+use crate::{Checked, model};
+use epochal::fixed::{TaskPool, ValueStorage};
+use epochal::{Async, Scheduler};
+use loom::thread;
+use std::future::poll_fn;
+use std::sync::{Arc, mpsc};
+use std::task::Poll;
+
+#[test]
+fn a_stale_waker_races_with_the_next_tasks_of_its_place() {
+    model(4, || {
+        let (s, tasks) = (plain(), &*Box::leak(Box::new(TaskPool::<256, 1>::new())));
+        let (send, wakers) = mpsc::channel();
+        tasks
+            .spawn(s.route(), poll_fn(move |cx| Poll::Ready(send.send(cx.waker().clone()))))
+            .unwrap();
+        s.run_all();
+        let stale = wakers.recv().unwrap();
+        let waking = thread::spawn(|| stale.wake());
+
+        let mut value = Async::new(Checked::new());
+        let guard = value.write().try_acquire().unwrap().unwrap();
+        tasks.submit(s.route(), value.read(), |value| assert_eq!(value.get(), 1)).unwrap();
+        s.run_all();
+        guard.add(1);
+        guard.commit();
+        s.run_all();
+
+        let ((mut gate, number), ended) = ((Async::new(()), Checked::new()), Arc::new(()));
+        let (key, read, alive) = (gate.write(), gate.read(), ended.clone());
+        tasks
+            .spawn(s.route(), async move { (read.await.is_ok(), number.add(1), drop(alive)) })
+            .unwrap();
+        s.run_all();
+        key.skip();
+        waking.join().unwrap();
+        s.run_all();
+        assert_eq!(Arc::strong_count(&ended), 1);
+    });
+}
+
+#[test]
+fn a_place_and_an_epoch_are_reused_while_another_thread_gives_them_up() {
+    model(4, || {
+        let (s, tasks) = (plain(), &*Box::leak(Box::new(TaskPool::<256, 1>::new())));
+        let storage = &*Box::leak(Box::new(ValueStorage::<Checked, 2>::new()));
+        let mut value = storage.start(Checked::new()).unwrap();
+        tasks.submit(s.route(), value.try_write().unwrap(), |value| value.add(1)).unwrap();
+        let second = value.try_write().unwrap();
+        let runner = run_elsewhere(&s);
+        let third = value.try_write();
+        if let Err(refused) = tasks.submit(s.route(), second, |value| value.add(1)) {
+            s.submit(refused.0.0, refused.0.1);
+        }
+        third.into_iter().for_each(epochal::WriteBuffer::skip);
+        runner.join().unwrap();
+        s.run_all();
+        assert_eq!(value.read().try_acquire().unwrap().unwrap().get(), 2);
+    });
+}
