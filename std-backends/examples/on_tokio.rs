@@ -15,10 +15,11 @@ struct Spawner {
 impl Backend for Spawner {
     /// A runtime that has shut down drops the future, which cancels the task.
     fn queue(&self, task: Runnable) {
-        self.handle.spawn(async { task.run() });
+        // A blocked task never returns to tokio, so it must not be held to tokio's budget of polls.
+        self.handle.spawn(tokio::task::unconstrained(async { task.run() }));
     }
 
-    /// Lets tokio move the thread's other work elsewhere.
+    /// Lets tokio move the thread's other work elsewhere. It panics on a current-thread runtime.
     fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
         tokio::task::block_in_place(|| wait.block())
     }
@@ -88,5 +89,16 @@ fn each_side_awaits_the_other_on_this_backend_and_on_a_pool() {
             (OnTokio::new(None).unwrap(), epochal::PoolScheduler::new(2).unwrap());
         assert_eq!(mixed(&on_tokio, &on_tokio.runtime).unwrap(), (5050, 10100));
         assert_eq!(mixed(&pool, &on_tokio.runtime).unwrap(), (5050, 10100));
+    });
+}
+
+#[test]
+fn a_task_can_block_on_more_messages_than_tokios_budget() {
+    epochal_contract::support::within_deadline(|| {
+        let (on_tokio, (sender, mut numbers)) = (OnTokio::new(None).unwrap(), mpsc::channel(1000));
+        (0..1000).for_each(|number| sender.try_send(number).unwrap());
+        drop(sender);
+        let count = move |()| std::iter::from_fn(|| epochal::block_on(numbers.recv())).count();
+        assert_eq!(on_tokio.block_on(on_tokio.submit((), count)).unwrap(), 1000);
     });
 }

@@ -4,10 +4,12 @@
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 use epochal::backend::{Backend, Blocking, Link, Port, Runnable};
 use epochal::{Async, Error, FailureHook, Scheduler};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Weak};
 
 struct SharedQueue {
     channel: (Sender<Runnable>, Receiver<Runnable>),
+    /// Each worker holds this, so its channel closes when the last one has exited.
+    alive: Weak<Sender<()>>,
     failure_hook: Option<FailureHook>,
 }
 
@@ -19,7 +21,7 @@ impl Backend for SharedQueue {
 
     /// Tasks could block every worker, so another stands in meanwhile.
     fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
-        let _stand_in = start_worker(self.channel.1.clone());
+        let _stand_in = self.start_worker();
         wait.block()
     }
 
@@ -28,23 +30,33 @@ impl Backend for SharedQueue {
     }
 }
 
-/// The worker runs until the returned sender is dropped.
-fn start_worker(tasks: Receiver<Runnable>) -> (Sender<()>, JoinHandle<()>) {
-    let (keep_going, stopped) = bounded(0);
-    let next =
-        move || select_biased! { recv(stopped) -> _ => None, recv(tasks) -> task => task.ok() };
-    (keep_going, thread::spawn(|| std::iter::from_fn(next).for_each(Runnable::run)))
+impl SharedQueue {
+    /// The worker runs until the returned sender is dropped.
+    fn start_worker(&self) -> Sender<()> {
+        let ((keep_going, stopped), tasks) = (bounded(0), self.channel.1.clone());
+        let alive = self.alive.upgrade();
+        std::thread::spawn(move || {
+            let next = || select_biased! { recv(stopped) -> _ => None, recv(tasks) -> t => t.ok() };
+            std::iter::from_fn(next).for_each(Runnable::run);
+            drop((tasks, alive));
+        });
+        keep_going
+    }
 }
 
 struct Threads {
     port: Port<SharedQueue>,
-    workers: Vec<(Sender<()>, JoinHandle<()>)>,
+    workers: Vec<Sender<()>>,
+    all_exited: Receiver<()>,
 }
 
 impl Threads {
     fn new(count: usize, failure_hook: Option<FailureHook>) -> Self {
-        let port = Port::new(|_route| SharedQueue { channel: unbounded(), failure_hook });
-        Self { workers: (0..count).map(|_| start_worker(port.channel.1.clone())).collect(), port }
+        let (sender, all_exited) = bounded(0);
+        let sender = Arc::new(sender);
+        let alive = Arc::downgrade(&sender);
+        let port = Port::new(|_route| SharedQueue { channel: unbounded(), alive, failure_hook });
+        Self { workers: (0..count).map(|_| port.start_worker()).collect(), port, all_exited }
     }
 }
 
@@ -58,10 +70,8 @@ impl Scheduler for Threads {
 /// The port goes next, and the tasks that are still queued are cancelled with it.
 impl Drop for Threads {
     fn drop(&mut self) {
-        for (keep_going, thread) in self.workers.drain(..) {
-            drop(keep_going);
-            thread.join().expect("running a task never unwinds");
-        }
+        self.workers.clear();
+        let _ = self.all_exited.recv();
     }
 }
 

@@ -82,7 +82,8 @@ pub fn within_deadline(test: impl FnOnce() + Send + 'static) {
         let _ended = ended;
         test();
     });
-    assert_ne!(end.recv_timeout(deadline), Err(mpsc::RecvTimeoutError::Timeout), "the test hung");
+    let hung = end.recv_timeout(deadline) == Err(mpsc::RecvTimeoutError::Timeout);
+    assert!(!hung, "the test has not ended after {deadline:?}; EPOCHAL_TEST_SECONDS sets that");
     thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
 }
 

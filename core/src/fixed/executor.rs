@@ -46,7 +46,7 @@ impl Executor {
 
     /// Runs tasks until none is queued.
     pub fn run_until_idle(&self) {
-        while self.0.run_one() {}
+        while self.0.next_task().map(Runnable::run).is_some() {}
     }
 
     /// Runs tasks for ever, and calls `sleep` whenever none is queued.
@@ -59,7 +59,7 @@ impl Executor {
         loop {
             self.run_until_idle();
             critical_section::with(|_| {
-                if self.0.tasks.is_empty() {
+                if self.0.tasks.is_empty() && self.0.round.is_empty() {
                     sleep();
                 }
             });
@@ -68,33 +68,39 @@ impl Executor {
 }
 
 impl Queue {
-    /// Returns whether there was a task. The rest of its round stays where a nested wait finds it.
-    fn run_one(&self) -> bool {
+    /// The rest of its round stays where a nested wait finds it.
+    fn next_task(&self) -> Option<Runnable> {
         let mut round = self.round.take_all();
         if round.is_empty() {
             round = self.tasks.take_all().reversed();
         }
-        let Some(task) = round.next() else { return false };
+        let task = round.next();
         self.round.push_all(round);
-        task.run();
-        true
+        task
+    }
+
+    fn signal(&self) {
+        if let Some(on_wake) = self.on_wake {
+            on_wake();
+        }
     }
 }
 
 impl Backend for Queue {
     fn queue(&self, task: Runnable) {
         self.tasks.push(task);
-        if let Some(on_wake) = self.on_wake {
-            on_wake();
-        }
+        self.signal();
     }
 
     /// A wait has no way to sleep here, so it spins through this.
     #[cfg(feature = "alloc")]
     fn help(&self, _: &crate::backend::Wait<'_>) -> Result<crate::backend::Help, crate::Error> {
-        if !self.run_one() {
-            core::hint::spin_loop();
+        let task = self.next_task();
+        // The executor's own loop may have looked while we held the round, and we may now leave.
+        if !self.round.is_empty() {
+            self.signal();
         }
+        task.map_or_else(core::hint::spin_loop, Runnable::run);
         Ok(crate::backend::Help::Ran)
     }
 }

@@ -14,7 +14,9 @@ use core::fmt;
 /// words for each buffer, and its closure with a tag. One that is too large is an error at build
 /// time. A place is free again once its task has ended.
 ///
-/// These tasks have no handle, and their output is dropped: results travel through values.
+/// These tasks have no handle, and their output is dropped: results travel through values. Their
+/// backend is only asked to queue them, so on a `DebugScheduler` they need `run_all` or `block_on`.
+/// One that migrates to a `DebugScheduler` keeps its place for as long as that lists it.
 pub struct TaskPool<const BYTES: usize, const COUNT: usize>([Place<BYTES>; COUNT]);
 
 impl<const BYTES: usize, const COUNT: usize> TaskPool<BYTES, COUNT> {

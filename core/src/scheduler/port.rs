@@ -67,6 +67,19 @@ pub(super) fn routes() -> impl Iterator<Item = Route> {
     targets().map(|target| Route::new(target, target.word.load(Relaxed) & GENERATION))
 }
 
+/// # Safety
+/// It is called once for each target.
+pub(super) unsafe fn list(target: &'static Target) {
+    // loom's atomics do not outlive one run of a model, so its targets are not reused.
+    if !cfg!(loom) {
+        let _ = NEWEST.fetch_update(AcqRel, Acquire, |newest| {
+            // SAFETY: the target is ours until the update succeeds; others are never freed.
+            unsafe { target.older.replace(newest.as_ref()) };
+            Some(ptr::from_ref(target).cast_mut())
+        });
+    }
+}
+
 fn reserve_target() -> Route {
     let reserve = |target: &'static Target| {
         // An activation can outlast its backend, and the next one must not wait for it.
@@ -77,14 +90,8 @@ fn reserve_target() -> Route {
     };
     targets().find_map(reserve).unwrap_or_else(|| {
         let target: &'static Target = Box::leak(Box::new(Target::new()));
-        // loom's atomics do not outlive one run of a model, so its targets are not reused.
-        if !cfg!(loom) {
-            let _ = NEWEST.fetch_update(AcqRel, Acquire, |newest| {
-                // SAFETY: the target is ours until the update succeeds; others are never freed.
-                unsafe { target.older.replace(newest.as_ref()) };
-                Some(ptr::from_ref(target).cast_mut())
-            });
-        }
+        // SAFETY: it is new.
+        unsafe { list(target) };
         Route::new(target, 0)
     })
 }

@@ -40,7 +40,7 @@ pub(crate) fn block_on<F: Future>(
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 return Ok(output);
             }
-            reaper::suspended(|| wait.run(route))?;
+            wait.run(route)?;
         }
     })
 }
@@ -69,6 +69,7 @@ impl Wait<'_> {
 
     fn run(&self, route: Route) -> Result<(), Error> {
         loop {
+            reaper::work_off();
             self.signal.clear_nudge();
             route.with_backend(|backend| match backend {
                 Some(backend) if backend.help(self)? == Help::Ran => Ok(()),
@@ -98,6 +99,7 @@ impl Blocking<'_> {
     /// None without `std`.
     pub fn block(self) -> Result<(), Error> {
         while !self.0.signal.is_raised() {
+            reaper::work_off();
             core::hint::spin_loop();
         }
         Ok(())

@@ -36,6 +36,11 @@ impl<B: Backend> StaticPort<B> {
                     // SAFETY: no route exists yet, and the critical section keeps other callers
                     // out. The first count is never given up.
                     unsafe { self.target.open(0, &raw const self.backend, counts_flights) };
+                    #[cfg(feature = "std")]
+                    // SAFETY: it is opened once. It is listed so that a deadlock check asks it.
+                    unsafe {
+                        super::port::list(&self.target)
+                    };
                 }
             });
         }

@@ -78,7 +78,7 @@ impl<const BYTES: usize> Vacancy<BYTES> {
         let inputs = value::declare(buffers, Location::caller());
         let task = ManuallyDrop::new(self).0;
         let vtable: &'static TaskVTable = &Stored::<B>::VTABLE;
-        // SAFETY: the place is ours and large enough, and we hold its reference. Only a task with
+        // SAFETY: the place is ours and large enough, and we hold a reference until the end. Only a task with
         // no inputs may be polled at any time, so only that one lets wakers in.
         unsafe {
             let stored = task.0.cast::<Stored<B>>().as_ptr();
@@ -93,6 +93,7 @@ impl<const BYTES: usize> Vacancy<BYTES> {
             if let Some(runnable) = runnable {
                 runnable.dispatch();
             }
+            task.release();
         }
     }
 }

@@ -93,21 +93,25 @@ mod list {
         unsafe { PENDING.push(task.0) };
         let mut calls = usize::from(CALLS.fetch_add(1, AcqRel) == 0);
         while calls > 0 {
-            let mut pending = PENDING.take_all();
-            while let Some(header) = pending.pop() {
-                // SAFETY: only `destroy` adds to the list.
-                unsafe { destroy_now(RawTask(header)) };
-            }
+            work_off();
             calls = CALLS.fetch_sub(calls, AcqRel) - calls;
         }
     }
 
-    #[cfg(feature = "alloc")]
-    pub(crate) fn suspended<R>(wait: impl FnOnce() -> R) -> R {
-        wait()
+    /// A wait calls this too, since it may be inside, or have interrupted, the first caller's loop.
+    pub(crate) fn work_off() {
+        loop {
+            let mut pending = PENDING.take_all();
+            let Some(header) = pending.pop() else { return };
+            PENDING.push_all(pending);
+            // SAFETY: only `destroy` adds to the list.
+            unsafe { destroy_now(RawTask(header)) };
+        }
     }
 }
 
 pub(super) use list::destroy;
-#[cfg(feature = "alloc")]
+#[cfg(feature = "std")]
 pub(crate) use list::suspended;
+#[cfg(all(feature = "alloc", not(feature = "std")))]
+pub(crate) use list::work_off;

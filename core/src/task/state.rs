@@ -153,11 +153,11 @@ impl State {
         Snapshot(before)
     }
 
-    /// Takes a static task's place, whose word is zero while it is vacant. The reference that is a
-    /// heap task's handle's is the place's own, until the task ends.
+    /// Takes a static task's place, whose word is zero while it is vacant. It has two references:
+    /// the caller's, and the place's own until the task ends.
     #[must_use]
     pub(super) fn occupy(&self) -> bool {
-        self.0.compare_exchange(0, HANDLE | REFERENCE, AcqRel, Relaxed).is_ok()
+        self.0.compare_exchange(0, HANDLE | (2 * REFERENCE), AcqRel, Relaxed).is_ok()
     }
 
     pub(super) fn vacate(&self) {
@@ -177,16 +177,16 @@ impl State {
         self.0.fetch_update(AcqRel, Acquire, wake).is_ok_and(|bits| Snapshot(bits).is_idle())
     }
 
-    /// Adds the reference of the inputs to a task that only its handle knows of.
+    /// Adds the reference of the inputs to a task that is still unshared.
     #[inline]
     pub(super) fn admit(&self) {
-        self.0.store(HANDLE | (2 * REFERENCE), Relaxed);
+        self.0.store(self.0.load(Relaxed) + REFERENCE, Relaxed);
     }
 
     /// Turns the reference of the inputs into a `Runnable`'s, while the task is still unshared.
     #[inline]
     pub(super) fn admit_ready(&self) {
-        self.0.store(QUEUED | HANDLE | (2 * REFERENCE), Relaxed);
+        self.0.store(self.0.load(Relaxed) | QUEUED, Relaxed);
     }
 
     #[inline]

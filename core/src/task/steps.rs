@@ -14,7 +14,7 @@ use core::task::{Context, Poll, Waker};
 /// Makes the task wait for its inputs.
 ///
 /// # Safety
-/// They are the task's own. The caller holds its only reference, and keeps it.
+/// They are the task's own. The task is unshared, and the caller keeps a reference throughout.
 #[inline(always)]
 pub(super) unsafe fn link_inputs<B: Buffers>(
     task: RawTask,

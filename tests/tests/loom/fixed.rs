@@ -43,6 +43,20 @@ fn a_stale_waker_races_with_the_next_tasks_of_its_place() {
 }
 
 #[test]
+fn a_task_that_ends_during_its_admission_keeps_its_place_until_then() {
+    model(3, || {
+        let (s, tasks) = (plain(), &*Box::leak(Box::new(TaskPool::<256, 1>::new())));
+        let (mut gate, other) = (Async::new(()), s.clone());
+        let key = gate.write();
+        let runner = thread::spawn(move || (key.skip(), other.run_all()));
+        tasks.submit(s.route(), vec![vec![gate.read()], vec![]], |_| ()).unwrap();
+        runner.join().unwrap();
+        s.run_all();
+        tasks.submit(s.route(), (), |()| ()).expect("the place is vacant again");
+    });
+}
+
+#[test]
 fn a_place_and_an_epoch_are_reused_while_another_thread_gives_them_up() {
     model(4, || {
         let (s, tasks) = (plain(), &*Box::leak(Box::new(TaskPool::<256, 1>::new())));

@@ -4,10 +4,19 @@ use crate::EXECUTOR;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use cortex_m_semihosting::hprintln;
 use embedded_alloc::LlffHeap;
-use epochal_core::{Async, Error, ErrorKind, Scheduler};
+use epochal_core::{Async, Error, ErrorKind, JoinHandle, Scheduler};
 
 #[global_allocator]
 static HEAP: LlffHeap = LlffHeap::empty();
+
+struct CancelsAndWaits(JoinHandle<()>);
+
+impl Drop for CancelsAndWaits {
+    fn drop(&mut self) {
+        self.0.cancel();
+        assert!(EXECUTOR.route().block_on(&mut self.0).is_err());
+    }
+}
 
 pub async fn check() -> Result<(), Error> {
     #[allow(unsafe_code, reason = "the allocator's own set-up")]
@@ -30,6 +39,12 @@ async fn on_the_heap() -> Result<(), Error> {
     s.scope(|scope| drop(scope.submit(value.read(), |value| sum.fetch_add(*value, Relaxed))))?;
     s.execute_batch(4, |index| _ = sum.fetch_add(index, Relaxed));
     assert_eq!(sum.into_inner(), 26);
+
+    let waits_in_its_destructor = CancelsAndWaits(s.spawn(core::future::pending()));
+    let never = value.write();
+    epochal_core::yield_now().await;
+    s.submit(value.read(), move |_| drop(waits_in_its_destructor)).cancel();
+    never.skip();
 
     s.try_submit(value.write(), |_| Err::<(), _>("no sample".into()));
     assert_eq!(s.block_on(value.read()).unwrap_err().kind(), ErrorKind::Failed);
