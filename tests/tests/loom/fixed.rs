@@ -4,6 +4,7 @@ use crate::tasks::{plain, run_elsewhere};
 use crate::{Checked, model};
 use epochal::fixed::{TaskPool, ValueStorage};
 use epochal::{Async, Scheduler};
+use epochal_contract::support::on_drop;
 use loom::thread;
 use std::future::poll_fn;
 use std::sync::{Arc, mpsc};
@@ -73,5 +74,31 @@ fn a_place_and_an_epoch_are_reused_while_another_thread_gives_them_up() {
         runner.join().unwrap();
         s.run_all();
         assert_eq!(value.read().try_acquire().unwrap().unwrap().get(), 2);
+    });
+}
+
+#[test]
+fn the_next_occupant_of_a_place_or_a_room_comes_after_the_last() {
+    model(4, || {
+        let (s, tasks) = (plain(), &*Box::leak(Box::new(TaskPool::<256, 1>::new())));
+        let number = &*Box::leak(Box::new(Checked::new()));
+        tasks.submit(s.route(), (), |()| number.add(1)).unwrap();
+        let runner = run_elsewhere(&s);
+        if tasks.submit(s.route(), (), |()| ()).is_ok() {
+            assert_eq!(number.get(), 1);
+        }
+        runner.join().unwrap();
+        s.run_all();
+    });
+    model(4, || {
+        let storage = &*Box::leak(Box::new(ValueStorage::<_, 1>::new()));
+        let number = &*Box::leak(Box::new(Checked::new()));
+        let content = || on_drop(|| number.add(1));
+        let first = storage.start(Some(content())).unwrap();
+        let dropper = thread::spawn(|| drop(first));
+        if storage.start(None).is_ok() {
+            assert_eq!(number.get(), 1);
+        }
+        dropper.join().unwrap();
     });
 }
