@@ -148,7 +148,8 @@ impl Arena {
 /// The panic hook prints a panic in `hook`, and the thread goes on.
 fn call(hook: Option<&ThreadHook>, number: usize) {
     if let Some(hook) = hook {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| hook(number)));
         // A payload's destructor may panic too.
-        mem::forget(panic::catch_unwind(AssertUnwindSafe(|| hook(number))));
+        mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(outcome))));
     }
 }
