@@ -55,6 +55,8 @@ pub use {
 /// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a `Port` or a
 /// [`StaticPort`](backend::StaticPort).
 pub mod backend {
+    #[cfg(feature = "std")]
+    pub use crate::block::TaskMemory;
     pub use crate::scheduler::{Backend, Domain, RawBackend, RawVTable, StaticPort};
     #[cfg(feature = "alloc")]
     pub use crate::scheduler::{

@@ -7,6 +7,11 @@ pub(crate) use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 #[cfg(loom)]
 pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
+#[cfg(all(feature = "std", not(any(loom, epochal_sanitizer))))]
+pub(crate) use core::sync::atomic::AtomicU64;
+#[cfg(all(loom, test))]
+pub(crate) use loom::sync::atomic::AtomicU64;
+
 // Without compare-and-swap, each update is a short critical section.
 #[cfg(not(target_has_atomic = "ptr"))]
 pub(crate) use portable_atomic::{AtomicPtr, AtomicU32, AtomicUsize};

@@ -147,8 +147,9 @@ fn pooled_memory_goes_back_after_a_burst() {
 #[test]
 fn independent_chains_keep_only_a_few_large_values_alive() {
     on_each_pool(|pool| {
+        // Ten times as many show that the count does not grow with each time the window holds.
         let chains = |s: Route| {
-            for _ in 0..2000 {
+            for _ in 0..if cfg!(epochal_sanitizer) { 2000 } else { 20_000 } {
                 let mut value = Async::<Vec<u8>>::empty();
                 s.submit(value.overwrite(), |value| *value = Some(Vec::with_capacity(8 * MIB)));
                 s.submit(value.write(), |value| value.push(1));

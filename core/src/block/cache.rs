@@ -1,11 +1,12 @@
 //! Each thread's free blocks, by size class.
 
 use super::depot::{self, BATCH, Block};
-use alloc::boxed::Box;
+use super::region::{self, Region, Span};
+use alloc::{boxed::Box, vec::Vec};
 use core::alloc::Layout;
 use core::cell::Cell;
 use core::mem::MaybeUninit;
-use core::ptr;
+use core::{iter, ptr};
 
 /// Blocks are whole cache lines, so that two tasks never share one.
 pub(super) const LINE: usize = 64;
@@ -22,9 +23,15 @@ fn layout_of(class: usize) -> Layout {
 }
 
 /// Holds two batches, so that use around one batch's edge does not go to the depot each time.
+#[repr(C)]
 struct Shelf {
     len: usize,
+    /// What `blocks` may hold: the region's, if there is one.
+    span: Span,
     blocks: [MaybeUninit<Block>; 2 * BATCH],
+    region: Option<&'static Region>,
+    /// Free blocks from outside the span, on their way back.
+    strays: Vec<Block>,
 }
 
 /// Returns the thread's shelves when it exits.
@@ -34,6 +41,7 @@ std::thread_local! {
     /// Null until a class is first used, and after the thread has begun to exit.
     static SHELVES: [Cell<*mut Shelf>; CLASSES] =
         const { [const { Cell::new(ptr::null_mut()) }; CLASSES] };
+    static ATTACHED: Cell<Option<&'static Region>> = const { Cell::new(None) };
     static RETURN_ON_EXIT: ReturnOnExit = const { ReturnOnExit };
 }
 
@@ -78,10 +86,7 @@ fn prefetch(block: Block, lines: usize) {
 pub(super) unsafe fn give(class: usize, block: Block) {
     // SAFETY: as in `take`.
     match unsafe { shelf(class).as_mut() } {
-        Some(shelf) if shelf.len < 2 * BATCH => {
-            shelf.blocks[shelf.len].write(block);
-            shelf.len += 1;
-        }
+        Some(shelf) if shelf.len < 2 * BATCH && shelf.span.holds(block) => shelf.put(block),
         // SAFETY: passed on from the caller.
         _ => unsafe { spill_and_give(class, block) },
     }
@@ -90,7 +95,14 @@ pub(super) unsafe fn give(class: usize, block: Block) {
 /// The shelf for `class`, made if need be. Null if the thread is exiting.
 fn ensure_shelf(class: usize) -> *mut Shelf {
     if shelf(class).is_null() && RETURN_ON_EXIT.try_with(|_| ()).is_ok() {
-        let new = Box::new(Shelf { len: 0, blocks: [MaybeUninit::uninit(); 2 * BATCH] });
+        let region = ATTACHED.get();
+        let new = Box::new(Shelf {
+            len: 0,
+            span: region.map_or(Span::EVERYWHERE, Region::span),
+            blocks: [MaybeUninit::uninit(); 2 * BATCH],
+            region,
+            strays: Vec::with_capacity(region.map_or(0, |_| 2 * BATCH)),
+        });
         SHELVES.with(|shelves| shelves[class].set(Box::into_raw(new)));
     }
     shelf(class)
@@ -98,67 +110,122 @@ fn ensure_shelf(class: usize) -> *mut Shelf {
 
 #[cold]
 fn refill_and_take(class: usize) -> Block {
-    if ensure_shelf(class).is_null() {
+    // SAFETY: as in `take`.
+    let Some(shelf) = (unsafe { ensure_shelf(class).as_mut() }) else {
         return super::from_system(layout_of(class));
+    };
+    if let Some(region) = shelf.region {
+        region.take(class, |block| shelf.put(block));
+        return if shelf.len > 0 { take(class) } else { shelf.take_stray(class) };
     }
+    common_batch(class).into_iter().for_each(|block| shelf.put(block));
+    take(class)
+}
+
+fn common_batch(class: usize) -> [Block; BATCH] {
     // Searching an empty depot takes longer than an allocation, so that is not done for each block.
     let fresh = || core::array::from_fn(|_| super::from_system(layout_of(class)));
-    let [block, rest @ ..] = depot::take(class).unwrap_or_else(fresh);
-    // SAFETY: as in `take`; it was checked not to be null.
-    let shelf = unsafe { &mut *shelf(class) };
-    shelf.blocks[..rest.len()].copy_from_slice(&rest.map(MaybeUninit::new));
-    shelf.len = rest.len();
-    block
+    depot::take(class).unwrap_or_else(fresh)
 }
 
 #[cold]
 unsafe fn spill_and_give(class: usize, block: Block) {
     // SAFETY: as in `take`; and the caller gives up `block`.
     unsafe {
-        let Some(shelf) = ensure_shelf(class).as_mut() else { return to_system(class, block) };
+        let Some(shelf) = ensure_shelf(class).as_mut() else { return to_origin(class, block) };
+        if !shelf.span.holds(block) {
+            return shelf.give_stray(class, block);
+        }
         let spilled = (shelf.len == 2 * BATCH).then(|| shelf.take_batch());
-        give(class, block);
-        if let Some(batch) = spilled {
-            retire(class, batch);
+        shelf.put(block);
+        match (spilled, shelf.region) {
+            (Some(batch), Some(region)) => region.give(class, batch.into_iter()),
+            (Some(batch), None) => retire(class, &batch),
+            (None, _) => {}
         }
     }
 }
 
 impl Shelf {
+    #[inline(always)]
+    fn put(&mut self, block: Block) {
+        self.blocks[self.len].write(block);
+        self.len += 1;
+    }
+
     fn take_batch(&mut self) -> [Block; BATCH] {
         self.len = self.len.checked_sub(BATCH).expect("the shelf holds a batch");
         // SAFETY: these entries were below `len`.
         core::array::from_fn(|i| unsafe { self.blocks[self.len + i].assume_init() })
     }
-}
 
-unsafe fn retire(class: usize, batch: [Block; BATCH]) {
-    // SAFETY: the caller gives up these blocks of this class.
-    unsafe {
-        if !depot::give(class, &batch) {
-            batch.into_iter().for_each(|block| to_system(class, block));
+    fn take_stray(&mut self, class: usize) -> Block {
+        if self.strays.is_empty() {
+            self.strays.extend(common_batch(class));
+        }
+        self.strays.pop().expect("a batch is not empty")
+    }
+
+    unsafe fn give_stray(&mut self, class: usize, block: Block) {
+        self.strays.push(block);
+        if self.strays.len() < 2 * BATCH {
+            return;
+        }
+        // SAFETY: strays are free blocks of this class, and each leaves the list as it is given.
+        unsafe {
+            for region in region::all() {
+                region.give(class, self.strays.extract_if(.., |&mut b| region.span().holds(b)));
+            }
+            while let Some(&batch) = self.strays.last_chunk() {
+                self.strays.truncate(self.strays.len() - BATCH);
+                retire(class, &batch);
+            }
         }
     }
 }
 
-unsafe fn to_system(class: usize, block: Block) {
-    // SAFETY: every block of a class was allocated with its layout.
-    unsafe { alloc::alloc::dealloc(block.as_ptr(), layout_of(class)) }
+unsafe fn retire(class: usize, batch: &[Block; BATCH]) {
+    // SAFETY: the caller gives up these blocks of this class.
+    unsafe {
+        if !depot::give(class, batch) {
+            batch.iter().for_each(|&block| to_origin(class, block));
+        }
+    }
+}
+
+unsafe fn to_origin(class: usize, block: Block) {
+    // SAFETY: a block that is in no region was allocated with the layout of its class.
+    unsafe {
+        match region::all().find(|region| region.span().holds(block)) {
+            Some(region) => region.give(class, iter::once(block)),
+            None => alloc::alloc::dealloc(block.as_ptr(), layout_of(class)),
+        }
+    }
+}
+
+pub(super) fn attach(region: &'static Region) {
+    return_shelves();
+    ATTACHED.set(Some(region));
+}
+
+fn return_shelves() {
+    for class in 0..CLASSES {
+        let shelf = SHELVES.with(|shelves| shelves[class].replace(ptr::null_mut()));
+        if shelf.is_null() {
+            continue;
+        }
+        // SAFETY: `ensure_shelf` boxed it, it is no longer reachable, and its strays and its first
+        // `len` entries are free blocks of this class.
+        unsafe {
+            let shelf = Box::from_raw(shelf);
+            let own = shelf.blocks[..shelf.len].iter().map(|block| block.assume_init());
+            own.chain(shelf.strays.iter().copied()).for_each(|block| to_origin(class, block));
+        }
+    }
 }
 
 impl Drop for ReturnOnExit {
     fn drop(&mut self) {
-        for class in 0..CLASSES {
-            let shelf = SHELVES.with(|shelves| shelves[class].replace(ptr::null_mut()));
-            if shelf.is_null() {
-                continue;
-            }
-            // SAFETY: `ensure_shelf` boxed it, it is no longer reachable, and its first `len`
-            // entries are free blocks of this class.
-            unsafe {
-                let shelf = Box::from_raw(shelf);
-                shelf.blocks[..shelf.len].iter().for_each(|b| to_system(class, b.assume_init()));
-            }
-        }
+        return_shelves();
     }
 }

@@ -2,12 +2,22 @@
 //!
 //! With `std`, small blocks come from per-thread caches that exchange batches through a bounded
 //! depot. Each block is an allocation of its own, so it may outlive the thread that made it, and
-//! whatever the depot has no room for goes back to the allocator.
+//! whatever the depot has no room for goes back to the allocator. A thread that is attached to a
+//! `region` takes its blocks from there instead.
 
 #[cfg(all(feature = "std", not(any(loom, epochal_sanitizer))))]
 mod cache;
 #[cfg(all(feature = "std", not(any(loom, epochal_sanitizer))))]
 mod depot;
+#[cfg(any(all(feature = "std", not(any(loom, epochal_sanitizer))), all(loom, test)))]
+mod free_lists;
+#[cfg(all(feature = "std", not(any(loom, epochal_sanitizer))))]
+mod region;
+#[cfg(feature = "std")]
+mod supplied;
+
+#[cfg(feature = "std")]
+pub use supplied::TaskMemory;
 
 #[cfg(not(loom))]
 use alloc::alloc as system;

@@ -67,11 +67,23 @@ pub trait Backend: Send + Sync + 'static {
         domain == Domain::Host
     }
 
+    /// The route for a declared task that writes a value whose [home](crate::Async::set_home) is
+    /// this NUMA node. By default the task stays on the route that admits it.
+    #[cfg(feature = "alloc")]
+    fn route_to_node(&self, node: usize) -> Option<crate::Route> {
+        let _ = node;
+        None
+    }
+
     /// Called on the submitter's thread after a heap task was admitted or moved here; it may
     /// already have run. A backend can note the task, or hold the submitter back.
     fn admitted(&self, task: &TaskRef) {
         let _ = task;
     }
+
+    /// Called when a task that was admitted or moved here has been given another route.
+    #[cfg(feature = "alloc")]
+    fn departed(&self) {}
 
     /// Runs each index of the batch once. By default the caller runs them all.
     #[cfg(feature = "alloc")]

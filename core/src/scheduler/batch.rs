@@ -20,6 +20,35 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
+    /// For a backend's own kinds of batch: makes one whose items have `route` as their current
+    /// scheduler, and has `run` run it, unless `count` is zero.
+    ///
+    /// # Panics
+    /// If an item panicked, once `run` has returned.
+    pub fn execute(
+        route: Route,
+        count: usize,
+        f: impl Fn(usize) + Sync,
+        run: impl FnOnce(&Batch<'_>),
+    ) {
+        if count == 0 {
+            return;
+        }
+        let batch = Batch {
+            route,
+            count,
+            items: &|indices| indices.for_each(&f),
+            panicked: AtomicBool::new(false),
+            #[cfg(feature = "std")]
+            first_panic: std::sync::Mutex::new(None),
+        };
+        run(&batch);
+        #[cfg(feature = "std")]
+        if let Ok(Some(panic)) = batch.first_panic.into_inner() {
+            panic.resume();
+        }
+    }
+
     /// How many items there are; never zero.
     pub fn count(&self) -> usize {
         self.count
@@ -48,26 +77,13 @@ impl Batch<'_> {
     }
 }
 
-pub(super) fn execute(link: Link<'_>, count: usize, items: &(dyn Fn(Range<usize>) + Sync)) {
-    if count == 0 {
-        return;
-    }
-    let batch = Batch {
-        route: link.route(),
-        count,
-        items,
-        panicked: AtomicBool::new(false),
-        #[cfg(feature = "std")]
-        first_panic: std::sync::Mutex::new(None),
-    };
-    link.with_backend(|backend| match backend {
-        Some(backend) => backend.run_batch(&batch),
-        None => batch.run(0..count),
+pub(super) fn execute(link: Link<'_>, count: usize, f: impl Fn(usize) + Sync) {
+    Batch::execute(link.route(), count, f, |batch| {
+        link.with_backend(|backend| match backend {
+            Some(backend) => backend.run_batch(batch),
+            None => batch.run(0..count),
+        });
     });
-    #[cfg(feature = "std")]
-    if let Ok(Some(panic)) = batch.first_panic.into_inner() {
-        panic.resume();
-    }
 }
 
 impl fmt::Debug for Batch<'_> {

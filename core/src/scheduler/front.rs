@@ -110,7 +110,7 @@ pub trait Scheduler {
     /// # Panics
     /// If an item panics, once the running ones have ended. Those not yet started may be skipped.
     fn execute_batch(&self, count: usize, f: impl Fn(usize) + Sync) {
-        batch::execute(self.link(), count, &|indices| indices.for_each(&f));
+        batch::execute(self.link(), count, f);
     }
 
     /// Polls `future` on this thread until it is ready, with this as the current scheduler. It

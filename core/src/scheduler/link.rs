@@ -22,6 +22,13 @@ impl<'a> Link<'a> {
         self.route
     }
 
+    /// Where a task goes instead, if it writes a value that has this home.
+    #[inline(always)]
+    pub(crate) fn detour(self, home: Option<usize>) -> Option<Route> {
+        let node = home?;
+        self.with_backend(|backend| backend?.route_to_node(node))
+    }
+
     #[inline(always)]
     pub(crate) fn with_backend<R>(self, f: impl FnOnce(Option<&dyn Backend>) -> R) -> R {
         match self.backend {

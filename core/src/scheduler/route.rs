@@ -78,11 +78,19 @@ unsafe impl Send for Route {}
 // SAFETY: as above.
 unsafe impl Sync for Route {}
 
+/// A backend that this thread is counted as using, so that its wakes need not count again.
+#[cfg(feature = "std")]
+#[derive(Clone, Copy)]
+struct Kept {
+    route: Route,
+    backend: NonNull<dyn Backend>,
+    /// On the stack of the `keep_during` that made this.
+    outer: *const Option<Kept>,
+}
+
 #[cfg(feature = "std")]
 crate::sync::local! {
-    /// A backend that this thread is counted as using, so that its wakes need not count again.
-    static KEPT: core::cell::Cell<Option<(Route, NonNull<dyn Backend>)>> =
-        core::cell::Cell::new(None);
+    static KEPT: core::cell::Cell<Option<Kept>> = core::cell::Cell::new(None);
 }
 
 impl Route {
@@ -124,28 +132,40 @@ impl Route {
     #[inline]
     pub(crate) fn with_backend<R>(self, f: impl FnOnce(Option<&dyn Backend>) -> R) -> R {
         #[cfg(feature = "std")]
-        let kept = KEPT.with(core::cell::Cell::get).filter(|(route, _)| *route == self);
+        let kept = self.kept();
         #[cfg(not(feature = "std"))]
-        let kept: Option<(Route, _)> = None;
+        let kept = None;
         let counted = if kept.is_none() { Use::begin(self) } else { None };
-        let backend = kept.map(|(_, backend)| backend).or(counted.as_ref().map(Use::backend));
+        let backend = kept.or(counted.as_ref().map(Use::backend));
         // SAFETY: a count that outlasts this call keeps the backend alive.
         f(backend.map(|backend| unsafe { backend.as_ref() }))
     }
 
+    #[cfg(feature = "std")]
+    #[inline]
+    fn kept(self) -> Option<NonNull<dyn Backend>> {
+        let mut kept = KEPT.with(core::cell::Cell::get)?;
+        while kept.route != self {
+            // SAFETY: an entry is reachable only until its `keep_during` returns.
+            kept = unsafe { *kept.outer }?;
+        }
+        Some(kept.backend)
+    }
+
     /// Keeps the backend's memory while `f` runs, which makes this thread's wakes along the route
-    /// cheaper. A backend wraps each worker's loop in it.
+    /// cheaper. A backend wraps each worker's loop in it, once for each of its routes.
     #[cfg(feature = "std")]
     pub fn keep_during<R>(self, f: impl FnOnce() -> R) -> R {
-        struct Restore(Option<(Route, NonNull<dyn Backend>)>);
+        struct Restore(Option<Kept>);
         impl Drop for Restore {
             fn drop(&mut self) {
                 KEPT.with(|kept| kept.set(self.0));
             }
         }
-        let counted = Use::begin(self);
-        let entry = counted.as_ref().map(|counted| (self, counted.backend()));
-        let _restore = Restore(KEPT.with(|kept| kept.replace(entry)));
+        let Some(counted) = Use::begin(self) else { return f() };
+        let restore = Restore(KEPT.with(core::cell::Cell::get));
+        let entry = Kept { route: self, backend: counted.backend(), outer: &restore.0 };
+        KEPT.with(|kept| kept.set(Some(entry)));
         f()
     }
 }

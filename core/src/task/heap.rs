@@ -7,7 +7,7 @@ use super::steps::{self, discard};
 use super::{JoinHandle, RawTask, Released, Runnable, TaskRef, waker};
 use crate::scheduler::Link;
 use crate::scope::Member;
-use crate::value::{self, Inputs};
+use crate::value::{self, Declare, Inputs};
 use crate::waker_slot::WakerSlot;
 use crate::{Error, block};
 use core::mem::{self, ManuallyDrop};
@@ -92,11 +92,16 @@ pub(crate) unsafe fn start<B: Body>(
     body: B,
     scope: Option<&crate::scope::Members>,
 ) -> JoinHandle<B::Output> {
+    let detour = link.detour(buffers.home());
     // SAFETY: passed on from the caller. The task is new, and is a `HeapTask<B>`.
     unsafe {
         let handle = create(buffers, body, scope);
         let list = |task: &TaskRef| scope.into_iter().for_each(|scope| scope.list(task.clone()));
-        match handle.admit(link, HeapTask::<B>::link_inputs, list) {
+        let outcome = match detour {
+            None => handle.admit(link, HeapTask::<B>::link_inputs, list),
+            Some(route) => handle.admit_erased(route.into(), list),
+        };
+        match outcome {
             Ok(()) => handle,
             Err(refusal) => handle.refuse(refusal),
         }

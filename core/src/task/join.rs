@@ -86,9 +86,14 @@ impl<T> JoinHandle<T> {
     }
 
     /// [`admit`](Self::admit), for a task whose type is no longer known.
-    pub(super) unsafe fn admit_erased(&self, link: Link<'_>) -> Result<(), Error> {
+    #[inline(never)]
+    pub(super) unsafe fn admit_erased(
+        &self,
+        link: Link<'_>,
+        registered: impl FnOnce(&TaskRef),
+    ) -> Result<(), Error> {
         // SAFETY: passed on from the caller.
-        unsafe { self.admit(link, self.task.0.heap_vtable().link_inputs, |_| ()) }
+        unsafe { self.admit(link, self.task.0.heap_vtable().link_inputs, registered) }
     }
 
     /// Panics with `refusal` after cancelling the task, which was never admitted.

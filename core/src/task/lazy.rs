@@ -25,7 +25,7 @@ impl<T: Send + 'static> Task<T> {
     #[track_caller]
     pub fn new(future: impl Future<Output = T> + Send + 'static) -> Self {
         // SAFETY: everything is `'static`.
-        Self::from_handle(unsafe { heap::create((), FreeForm(future), None) })
+        Self::from_handle(unsafe { heap::create((), FreeForm(future), None) }, None)
     }
 
     /// A declared task, as [`Scheduler::submit`](crate::Scheduler::submit) would make.
@@ -38,14 +38,15 @@ impl<T: Send + 'static> Task<T> {
         B: Buffers + 'static,
         F: FnOnce(View<'_, B>) -> T + Send + 'static,
     {
+        let home = buffers.home();
         // SAFETY: everything is `'static`.
-        Self::from_handle(unsafe { heap::create(buffers, body::infallible(body), None) })
+        Self::from_handle(unsafe { heap::create(buffers, body::infallible(body), None) }, home)
     }
 }
 
 impl<T> Task<T> {
-    fn from_handle(handle: JoinHandle<T>) -> Self {
-        Self { nested: Nested { handle: Some(handle), bound: None, admitted: false } }
+    fn from_handle(handle: JoinHandle<T>, home: Option<usize>) -> Self {
+        Self { nested: Nested { handle: Some(handle), bound: None, home, admitted: false } }
     }
 
     /// Makes the task run on `route`, whichever scheduler admits it or task awaits it.
@@ -65,8 +66,9 @@ impl<T> Task<T> {
     #[track_caller]
     pub(crate) fn schedule(mut self, unless_bound: Link<'_>) -> JoinHandle<T> {
         let handle = self.nested.handle.take().expect("a task is admitted once");
+        let link = self.nested.towards_home(self.nested.bound.map_or(unless_bound, Link::from));
         // SAFETY: a `Task` is the only reference to a task that has not been admitted.
-        match unsafe { handle.admit_erased(self.nested.bound.map_or(unless_bound, Link::from)) } {
+        match unsafe { handle.admit_erased(link, |_| ()) } {
             Ok(()) => handle,
             Err(refusal) => handle.refuse(refusal),
         }
@@ -88,6 +90,7 @@ pub struct Nested<T> {
     /// `None` once the task has been scheduled or refused.
     handle: Option<JoinHandle<T>>,
     bound: Option<Route>,
+    home: Option<usize>,
     admitted: bool,
 }
 
@@ -96,16 +99,20 @@ impl<T> Nested<T> {
         self.handle.as_mut().expect("a nested task was polled after it was refused")
     }
 
+    fn towards_home<'a>(&self, link: Link<'a>) -> Link<'a> {
+        link.detour(self.home).map_or(link, Link::from)
+    }
+
     fn admit(&mut self) -> Result<(), Error> {
         let handle = self.handle.take().expect("a nested task was polled after it was refused");
         let inherited = || {
             let parent = context::task_domain().unwrap_or(Domain::Host);
             context::current().filter(|_| parent.is_like(handle.task.header().domain))
         };
-        let outcome = match self.bound.or_else(inherited) {
+        let outcome = match self.bound.or_else(inherited).map(|it| self.towards_home(it.into())) {
             // SAFETY: it has not been admitted, and we are its only reference. If this unwinds,
             // the handle is gone and we cannot come here again.
-            Some(route) => unsafe { handle.admit_erased(route.into()) },
+            Some(link) => unsafe { handle.admit_erased(link, |_| ()) },
             None => Err(handle.task.refusal("it has no route of its domain to inherit; bind it")),
         };
         self.admitted = outcome.is_ok();

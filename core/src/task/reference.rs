@@ -4,7 +4,7 @@ use super::RawTask;
 use super::state::Reason;
 use crate::scheduler::Route;
 #[cfg(feature = "alloc")]
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, scheduler::Backend};
 use core::fmt;
 use core::panic::Location;
 
@@ -75,8 +75,9 @@ impl TaskRef {
             if !backend.accepts(self.header().domain) {
                 return Err(self.wrong_domain());
             }
-            if !self.resumes_on(route) {
+            if let Some(old) = self.header().route.load().filter(|&old| old != route) {
                 self.header().route.store(route);
+                old.with_backend(|old| old.map(Backend::departed));
                 backend.admitted(self);
             }
             Ok(())

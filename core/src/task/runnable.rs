@@ -101,6 +101,12 @@ impl Runnable {
         unsafe { self.0.header().location }
     }
 
+    /// The route along which it was queued.
+    #[inline]
+    pub fn route(&self) -> Option<Route> {
+        self.queued_on()
+    }
+
     /// One word, for a lock-free queue. [`from_raw`](Self::from_raw) turns it back.
     #[inline]
     pub fn into_raw(self) -> NonNull<()> {

@@ -48,6 +48,10 @@ pub struct Input<'a> {
 pub trait Declare: Send + Sized {
     type Inputs;
 
+    /// The home of the first value that it writes and that has one.
+    #[cfg(feature = "alloc")]
+    fn home(&self) -> Option<usize>;
+
     fn into_inputs(self) -> Self::Inputs;
 
     fn each(inputs: &Self::Inputs, f: &mut impl FnMut(Input<'_>));
@@ -175,9 +179,15 @@ fn waits_for_itself<B: Buffers>(inputs: &Inputs<B>) -> bool {
 }
 
 macro_rules! single {
-    ($buffer:ident, $writes:literal) => {
+    ($buffer:ident, $writes:literal, $home:expr) => {
         impl<T: Send + Sync, M: Mode> Declare for $buffer<T, M> {
             type Inputs = Slot;
+
+            #[cfg(feature = "alloc")]
+            #[inline(always)]
+            fn home(&self) -> Option<usize> {
+                $home(self)
+            }
 
             #[inline(always)]
             fn into_inputs(self) -> Slot {
@@ -197,8 +207,8 @@ macro_rules! single {
         }
     };
 }
-single!(ReadBuffer, false);
-single!(WriteBuffer, true);
+single!(ReadBuffer, false, |_| None);
+single!(WriteBuffer, true, |buffer: &Self| buffer.home.node());
 
 impl<'a, T: Send + Sync, M: Mode> Lend<'a> for ReadBuffer<T, M> {
     type View = &'a M::Content<T>;
@@ -227,6 +237,12 @@ macro_rules! sequence {
     ([$($length:tt)*] $sequence:ty, $inputs:ty, $view:ty, $map:ident) => {
         impl<B: Declare, $($length)*> Declare for $sequence {
             type Inputs = $inputs;
+
+            #[cfg(feature = "alloc")]
+            #[inline(always)]
+            fn home(&self) -> Option<usize> {
+                self.iter().find_map(B::home)
+            }
 
             #[inline(always)]
             fn into_inputs(self) -> Self::Inputs {
@@ -290,6 +306,13 @@ macro_rules! tuple {
         #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "any length")]
         impl<$($B: Declare),*> Declare for ($($B,)*) {
             type Inputs = ($($B::Inputs,)*);
+
+            #[cfg(feature = "alloc")]
+            #[inline(always)]
+            fn home(&self) -> Option<usize> {
+                let ($($B,)*) = self;
+                None$(.or($B.home()))*
+            }
 
             #[inline(always)]
             fn into_inputs(self) -> Self::Inputs {

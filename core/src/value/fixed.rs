@@ -143,7 +143,7 @@ impl<T> FixedAsync<T> {
         // SAFETY: we hold the last epoch exclusively, and the buffer gets the writer's hold.
         unsafe {
             self.last = self.last.advance(room).ok_or(Full(()))?;
-            Ok(WriteBuffer::new(self.last))
+            Ok(WriteBuffer::new(self.last, super::home::Home::NONE))
         }
     }
 

@@ -1,6 +1,7 @@
 //! `Async<T>`: a value on the heap, and the end of its chain of epochs.
 
 use super::cell::ValueCell;
+use super::home::Home;
 use super::mode::Overwrite;
 use super::{Invariant, ReadBuffer, WriteBuffer};
 use crate::epoch::{EpochPtr, Storage, ValueHeader, WakerNode};
@@ -32,6 +33,7 @@ use core::{fmt, mem};
 /// ```
 pub struct Async<T> {
     pub(super) last: EpochPtr,
+    home: Home,
     marker: Invariant<T>,
 }
 
@@ -84,7 +86,7 @@ impl<T> Async<T> {
         let cell = block::boxed(ValueCell { header, content: UnsafeCell::new(content) });
         // SAFETY: both blocks are new, and `storage` frees them.
         let last = unsafe { EpochPtr::first(block::allocate(), cell.cast()) };
-        Self { last, marker: PhantomData }
+        Self { last, home: Home::NONE, marker: PhantomData }
     }
 
     /// A place to read the value, after every write taken so far.
@@ -107,7 +109,7 @@ impl<T> Async<T> {
         // SAFETY: we hold the last epoch exclusively, and the buffer gets the writer's hold.
         unsafe {
             self.last = self.last.advance(|| Some(block::allocate())).expect("the heap has room");
-            WriteBuffer::new(self.last)
+            WriteBuffer::new(self.last, self.home)
         }
     }
 
@@ -117,6 +119,17 @@ impl<T> Async<T> {
     #[track_caller]
     pub fn overwrite(&mut self) -> WriteBuffer<T, Overwrite> {
         self.write().into_mode()
+    }
+
+    /// The NUMA node that the value's writers prefer. At first there is none.
+    pub fn home(&self) -> Option<usize> {
+        self.home.node()
+    }
+
+    /// Sends the declared tasks that get the next writes to a NUMA node, unless they have a
+    /// preference of their own. It moves no memory, and a scheduler without nodes ignores it.
+    pub fn set_home(&mut self, node: Option<usize>) {
+        self.home = Home::new(node);
     }
 }
 

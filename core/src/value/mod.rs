@@ -6,6 +6,7 @@ mod declared;
 pub(crate) mod fixed;
 #[cfg(feature = "alloc")]
 mod heap;
+mod home;
 pub mod mode;
 mod read;
 #[cfg(feature = "std")]

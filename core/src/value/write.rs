@@ -2,6 +2,7 @@
 
 use super::acquire::{Acquire, Buffer, try_acquire};
 use super::cell::ValueCell;
+use super::home::Home;
 use super::mode::{Mode, Optional, Required};
 use crate::epoch::{Claim, EpochPtr};
 use crate::scheduler::context;
@@ -20,6 +21,7 @@ use core::panic::Location;
 #[must_use = "dropping a write buffer fails its value; declare it, await it or skip() it"]
 pub struct WriteBuffer<T, M: Mode = Required> {
     epoch: EpochPtr,
+    pub(super) home: Home,
     marker: super::Invariant<(T, M)>,
 }
 
@@ -35,8 +37,9 @@ impl<T> WriteBuffer<T> {
     }
 
     pub(super) fn into_mode<M: Mode>(self) -> WriteBuffer<T, M> {
+        let old = ManuallyDrop::new(self);
         // SAFETY: our hold passes to the new buffer.
-        unsafe { WriteBuffer::new(ManuallyDrop::new(self).epoch) }
+        unsafe { WriteBuffer::new(old.epoch, old.home) }
     }
 }
 
@@ -44,8 +47,8 @@ impl<T, M: Mode> WriteBuffer<T, M> {
     /// # Safety
     /// The caller gives up the writer's hold on `epoch`, whose value is a `T`.
     #[inline]
-    pub(super) unsafe fn new(epoch: EpochPtr) -> Self {
-        Self { epoch, marker: PhantomData }
+    pub(super) unsafe fn new(epoch: EpochPtr, home: Home) -> Self {
+        Self { epoch, home, marker: PhantomData }
     }
 
     /// Whether its turn has come, so that awaiting it would not wait.

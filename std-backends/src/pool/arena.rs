@@ -1,196 +1,223 @@
-//! The pool's backend: its parts, and how a task gets into a queue and a slot is woken for it.
+//! An arena: its parts, and how a task gets into a queue and a slot is woken for it.
 #![forbid(unsafe_code)]
 
-use super::activity::Activity;
 use super::batch::Board;
-use super::builder::PoolBuilder;
 use super::control::Control;
-use super::crew::Crew;
-use super::fork::Origin;
+use super::group::Group;
 use super::idle::Idle;
 use super::lending::Lending;
+use super::outside::OutsideCount;
 use super::seat::Seat;
-use super::slot::{Permit, Slot, Tally};
-use super::window::Window;
-use crate::backend::{Backend, Batch, Blocking, Domain, InFlight, Runnable, TaskRef, TaskStack};
+use super::slot::{self, Bell, Permit, Slot, Tally};
+use crate::backend::{Runnable, TaskStack};
 use crate::sync::fence_after_update;
-use crate::{Error, FailureHook, Route};
 use crossbeam_utils::CachePadded;
-use std::sync::atomic::AtomicUsize;
+use std::ops::Deref;
 
-pub(super) struct Arena {
-    pub(super) route: Route,
-    pub(super) options: PoolBuilder,
-    pub(super) origin: Origin,
-    pub(super) control: Control,
-    pub(super) slots: Box<[Slot]>,
-    /// Tasks from threads that hold no slot.
-    pub(super) injector: CachePadded<TaskStack>,
-    pub(super) idle: Idle,
-    pub(super) activity: CachePadded<Activity>,
-    pub(super) window: Window,
-    pub(super) board: CachePadded<Board>,
-    pub(super) lending: CachePadded<Lending>,
-    pub(super) crew: CachePadded<Crew>,
-    /// Activations that shutdown has cancelled. Only a statistic, so Relaxed.
-    pub(super) cancelled: AtomicUsize,
+/// What sets one arena of a group apart from the others.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub(crate) participants: usize,
+    /// Values with this home bring their writers here.
+    pub(crate) node: Option<usize>,
+    /// The arenas that this one steals from, in that order. They steal from it too.
+    pub(crate) neighbours: Vec<usize>,
+    /// Runs first on each of its threads.
+    pub(crate) on_entry: Option<Box<dyn Fn() + Send + Sync>>,
 }
 
-impl Arena {
-    /// An arena whose permits are all with the caller.
-    pub(super) fn new(route: Route, options: PoolBuilder, slots: Box<[Slot]>) -> Self {
-        Self {
-            route,
-            origin: Origin::here(),
+pub(super) struct Parts {
+    pub(super) index: usize,
+    pub(super) plan: Plan,
+    pub(super) control: Control,
+    pub(super) slots: Box<[Slot]>,
+    /// Tasks that a worker had in hand when it had to stop. They go on first: buried under new ones,
+    /// each would keep its chain's values alive.
+    pub(super) interrupted: TaskStack,
+    /// Tasks from threads that hold no slot here.
+    pub(super) injector: CachePadded<TaskStack>,
+    dispatches_outside: CachePadded<OutsideCount>,
+    pub(super) idle: Idle,
+    pub(super) board: CachePadded<Board>,
+    pub(super) lending: CachePadded<Lending>,
+}
+
+impl Parts {
+    /// The group's slots before this arena's number `first_slot`. The permits go to the caller.
+    pub(super) fn new(index: usize, first_slot: usize, plan: Plan) -> (Self, Vec<Permit>) {
+        let (slots, permits): (Vec<_>, _) =
+            (0..plan.participants).map(|slot| slot::new(slot, first_slot + slot)).unzip();
+        let parts = Self {
+            index,
+            plan,
             control: Control::new(),
+            interrupted: TaskStack::new(),
             injector: CachePadded::default(),
+            dispatches_outside: OutsideCount::new().into(),
             idle: Idle::new(slots.len()),
-            activity: Activity::new().into(),
-            window: Window::new(options.window, slots.len()),
-            board: Board::new(options.max_batch_items).into(),
+            board: Board::new().into(),
             lending: Lending::new().into(),
-            crew: Crew::new().into(),
-            cancelled: AtomicUsize::new(0),
-            options,
-            slots,
-        }
+            slots: slots.into(),
+        };
+        (parts, permits)
+    }
+}
+
+/// An arena's parts, together with the group that owns them.
+#[derive(Clone, Copy)]
+pub(super) struct Arena<'a> {
+    pub(super) group: &'a Group,
+    parts: &'a Parts,
+}
+
+impl Deref for Arena<'_> {
+    type Target = Parts;
+
+    #[inline(always)]
+    fn deref(&self) -> &Parts {
+        self.parts
+    }
+}
+
+impl<'a> Arena<'a> {
+    #[inline(always)]
+    pub(super) fn new(group: &'a Group, parts: &'a Parts) -> Self {
+        Self { group, parts }
     }
 
-    pub(super) fn has_queued_tasks(&self) -> bool {
-        !self.injector.is_empty() || self.slots.iter().any(|slot| !slot.queue.is_empty())
+    pub(super) fn has_queued_tasks(self) -> bool {
+        !self.injector.is_empty()
+            || !self.interrupted.is_empty()
+            || self.slots.iter().any(|slot| !slot.queue.is_empty())
+    }
+
+    fn neighbours(self) -> impl Iterator<Item = Self> {
+        self.parts.plan.neighbours.iter().map(move |&index| self.group.arena(index))
+    }
+
+    /// The neighbours that have tasks waiting, and no slot of their own to run them.
+    pub(super) fn overloaded_neighbours(self) -> impl Iterator<Item = Self> {
+        self.neighbours().filter(|other| {
+            !other.idle.any() && !other.control.get().is_paused() && other.has_queued_tasks()
+        })
+    }
+
+    /// Whether a worker would find a task, here or next door.
+    pub(super) fn offers_tasks(self) -> bool {
+        self.has_queued_tasks() || self.overloaded_neighbours().next().is_some()
     }
 
     /// Whether a free slot would find something to do.
-    fn has_work(&self) -> bool {
+    fn has_work(self) -> bool {
         let flags = self.control.get();
         !flags.is_closed()
-            && (self.board.wanting_help().is_some()
-                || !flags.is_paused() && self.has_queued_tasks())
+            && (self.batch_wanting_help().is_some() || !flags.is_paused() && self.offers_tasks())
     }
 
-    /// Whether nothing runs, and nothing will unless something outside happens.
-    pub(super) fn is_at_rest(&self) -> bool {
+    pub(super) fn is_at_rest(self) -> bool {
         self.idle.all_free() && !self.lending.any_over_budget() && !self.has_work()
     }
 
-    pub(super) fn total(&self, count: impl Fn(&Tally) -> u64) -> u64 {
+    pub(super) fn total(self, count: impl Fn(&Tally) -> u64) -> u64 {
         self.slots.iter().map(|slot| count(&slot.tally)).sum()
     }
 
     /// A number that changes whenever an activation or a part of a batch ends.
-    pub(super) fn progress(&self) -> u64 {
+    pub(super) fn progress(self) -> u64 {
         self.total(|tally| tally.activations.get() + tally.batch_chunks.get())
+    }
+
+    pub(super) fn dispatches(self) -> u64 {
+        self.total(|tally| tally.dispatches.get()) + self.dispatches_outside.total()
+    }
+
+    #[inline(always)]
+    pub(super) fn push(self, seat: Option<&Seat>, task: Runnable) {
+        let seat = seat.filter(|seat| seat.arena == self.index);
+        match seat.map(|seat| seat.permit.borrow_mut()).as_deref_mut() {
+            Some(Some(permit)) => {
+                permit.tally.dispatches.bump();
+                permit.queue.push(task).unwrap_or_else(|task| self.injector.push(task));
+            }
+            _ => {
+                self.dispatches_outside.bump();
+                self.injector.push(task);
+            }
+        }
+        self.announce_tasks();
     }
 
     /// Follows every update that adds tasks to a queue.
     #[inline]
-    pub(super) fn announce_tasks(&self) {
+    pub(super) fn announce_tasks(self) {
         fence_after_update();
         let flags = self.control.get();
         if flags.is_closed() {
             // Shutdown may have been through the queues already.
             self.cancel_queued();
-        } else if !flags.is_paused() && self.idle.needs_wake() {
+        } else if flags.is_paused() {
+        } else if self.idle.needs_wake() {
             self.wake_one(0);
+        } else if !self.plan.neighbours.is_empty() {
+            self.wake_neighbour();
         }
     }
 
     /// Follows every other update after which work could go unnoticed.
-    pub(super) fn wake_if_work(&self, preferred_slot: usize) {
+    pub(super) fn wake_if_work(self, preferred_slot: usize) {
         fence_after_update();
-        if self.idle.needs_wake() && self.has_work() {
-            self.wake_one(preferred_slot);
+        if self.idle.needs_wake() {
+            if self.has_work() {
+                self.wake_one(preferred_slot);
+            }
+        } else if !self.plan.neighbours.is_empty() {
+            // A searcher that has stopped may have been the hope of a neighbour's tasks too.
+            let overloaded = std::iter::once(self).chain(self.overloaded_neighbours());
+            overloaded.filter(|arena| arena.has_queued_tasks()).for_each(Self::wake_neighbour);
+        }
+    }
+
+    /// If every slot is at work, sees to it that the nearest neighbour with one to spare searches.
+    fn wake_neighbour(self) {
+        if !self.idle.any()
+            && !self.control.get().is_paused()
+            && let Some(other) = self.neighbours().find(|other| other.idle.any())
+            && other.idle.needs_wake()
+            && other.has_work()
+        {
+            other.wake_one(0);
         }
     }
 
     #[cold]
-    fn wake_one(&self, preferred_slot: usize) {
-        let Some(mut permit) = self.idle.claim_for_search(preferred_slot) else { return };
-        let Some(attendant) = permit.attendant.take() else { return self.free_slot(permit, true) };
-        permit.tally.wakes.bump();
-        attendant.ring(permit);
-        // The attendant may have looked at its mail for the last time.
-        if self.control.get().is_closed()
-            && let Some(permit) = attendant.mail.take()
-        {
+    fn wake_one(self, preferred_slot: usize) {
+        let Some(permit) = self.idle.claim_for_search(preferred_slot) else { return };
+        if let Err(permit) = self.ring_attendant(permit) {
             self.free_slot(permit, true);
         }
     }
 
+    /// Gives the permit back if the attendant has exited, which it does only at shutdown.
+    pub(super) fn ring_attendant(self, mut permit: Box<Permit>) -> Result<(), Box<Permit>> {
+        let Some(attendant): Option<Bell> = permit.attendant.take() else { return Err(permit) };
+        permit.tally.wakes.bump();
+        attendant.ring(permit);
+        // The attendant may have looked at its mail for the last time.
+        self.control.get().is_closed().then(|| attendant.mail.take()).flatten().map_or(Ok(()), Err)
+    }
+
     /// Gives up a permit, which has an attendant unless the pool has shut down.
-    pub(super) fn free_slot(&self, permit: Box<Permit>, was_searching: bool) {
+    pub(super) fn free_slot(self, permit: Box<Permit>, was_searching: bool) {
         let index = permit.index;
-        self.window.report_all(&permit.tally);
+        self.group.window.report_all(&permit.tally);
         self.idle.shelve(permit, was_searching);
         fence_after_update();
         if self.control.get().is_claimed() {
             self.serve_claimants();
         }
         self.wake_if_work(index);
-        if self.idle.all_free() {
-            self.window.pool_rested();
+        if self.group.arenas().all(|arena| arena.idle.all_free()) {
+            self.group.window.pool_rested();
         }
-    }
-
-    pub(super) fn resume(&self) {
-        self.origin.check();
-        if self.control.get().is_paused() {
-            self.control.set_paused(false);
-            self.wake_if_work(0);
-        }
-    }
-}
-
-impl Backend for Arena {
-    fn queue(&self, task: Runnable) {
-        let homeless = Seat::find(self, |seat| {
-            match seat.map(|seat| seat.permit.borrow_mut()).as_deref_mut() {
-                Some(Some(permit)) => permit.queue.push(task).err(),
-                _ => Some(task),
-            }
-        });
-        if let Some(task) = homeless {
-            self.injector.push(task);
-        }
-        self.announce_tasks();
-    }
-
-    fn keeps_own_count(&self) -> bool {
-        true
-    }
-
-    fn run_all(&self, _: InFlight) {
-        self.resume();
-        self.activity.wait(None, || self.has_queued_tasks());
-    }
-
-    fn accepts(&self, domain: Domain) -> bool {
-        self.origin.check();
-        domain == Domain::Host
-    }
-
-    fn admitted(&self, task: &TaskRef) {
-        if self.control.get().is_closed() {
-            task.cancel_for_shutdown();
-        } else {
-            self.pace_submitter();
-        }
-    }
-
-    fn run_batch(&self, batch: &Batch<'_>) {
-        self.origin.check();
-        self.lead_batch(batch);
-    }
-
-    fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
-        self.block(wait)
-    }
-
-    fn idle_mark(&self) -> Option<u64> {
-        (self.is_at_rest() || !self.origin.is_here()).then(|| self.progress())
-    }
-
-    fn failure_hook(&self) -> Option<FailureHook> {
-        self.options.failure_hook.clone()
     }
 }

@@ -1,18 +1,22 @@
-//! The pool's threads: starting them, keeping spares, and counting them out.
+//! A group's threads: starting them, keeping spares, and counting them out.
 //!
-//! A thread without a slot is some slot's attendant, or else a spare. There is a thread for each
-//! slot and each blocked wait, and a spare that stays unneeded exits.
+//! A thread belongs to one arena. Without a slot it is some slot's attendant, or else a spare. There
+//! is a thread for each slot and each blocked wait, and a spare that stays unneeded exits.
 #![forbid(unsafe_code)]
 
 use super::arena::Arena;
-use super::builder::ThreadHook;
+use super::group::Group;
 use super::mailbox::Mailbox;
+use super::options::ThreadHook;
 use super::seat::Seat;
 use super::slot::{Bell, Permit};
 use super::spin::Spin;
 use super::watchers::Watchers;
+use crate::Route;
 use crate::sync::thread::{self, Thread, ThreadId};
-use crate::sync::{Mutex, SeqCst, fatal, fence, lock, park_timeout};
+use crate::sync::{
+    AtomicUsize, Mutex, SeqCst, fatal, fence, fence_after_update, lock, park_timeout,
+};
 use std::collections::HashMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, OnceLock, Weak};
@@ -22,7 +26,8 @@ use std::{io, mem};
 const SPARE_LIFETIME: Duration = Duration::from_secs(1);
 
 pub(super) struct Crew {
-    pub(super) arena: OnceLock<Weak<Arena>>,
+    pub(super) group: OnceLock<Weak<Group>>,
+    blocked: AtomicUsize,
     roll: Mutex<Roll>,
     /// Those who wait for the threads to exit.
     pub(super) watchers: Watchers,
@@ -34,16 +39,37 @@ struct Roll {
     /// Includes threads that have yet to enter themselves in `threads`.
     alive: usize,
     threads: HashMap<ThreadId, Thread>,
-    spares: Vec<Bell>,
 }
 
 impl Crew {
     pub(super) fn new() -> Self {
-        Self { arena: OnceLock::new(), roll: Mutex::default(), watchers: Watchers::new() }
+        Self {
+            group: OnceLock::new(),
+            blocked: AtomicUsize::new(0),
+            roll: Mutex::default(),
+            watchers: Watchers::new(),
+        }
     }
 
     pub(super) fn alive(&self) -> usize {
         lock(&self.roll).alive
+    }
+
+    pub(super) fn blocked(&self) -> usize {
+        self.blocked.load(SeqCst)
+    }
+
+    /// Returns false if `limit` threads are blocked already.
+    pub(super) fn count_blocked(&self, limit: usize) -> bool {
+        let count = |blocked| (blocked < limit).then_some(blocked + 1);
+        let counted = self.blocked.fetch_update(SeqCst, SeqCst, count).is_ok();
+        fence_after_update();
+        self.watchers.wake();
+        counted
+    }
+
+    pub(super) fn count_unblocked(&self) {
+        self.blocked.fetch_sub(1, SeqCst);
     }
 
     pub(super) fn includes_this_thread(&self) -> bool {
@@ -62,51 +88,56 @@ impl Crew {
     }
 }
 
-impl Arena {
+impl Arena<'_> {
     /// Starts a thread that sleeps until its bell is rung.
-    pub(super) fn start_thread(&self) -> io::Result<Bell> {
-        let arena = self.crew.arena.get().and_then(Weak::upgrade).expect("the arena is in use");
-        let mut roll = lock(&self.crew.roll);
+    pub(super) fn start_thread(self) -> io::Result<Bell> {
+        let Group { crew, options, .. } = self.group;
+        let group = crew.group.get().and_then(Weak::upgrade).expect("the group is in use");
+        let mut roll = lock(&crew.roll);
         let number = roll.started;
         (roll.started, roll.alive) = (number + 1, roll.alive + 1);
         drop(roll);
 
-        let mut builder = thread::Builder::new().name(format!("{}-{number}", self.options.name));
-        if let Some(bytes) = self.options.stack_size {
+        let mut builder = thread::Builder::new().name(format!("{}-{number}", options.name));
+        if let Some(bytes) = options.stack_size {
             builder = builder.stack_size(bytes);
         }
         let mail = Arc::new(Mailbox::new());
-        let own_mail = mail.clone();
-        let handle = builder
-            .spawn(move || arena.live(number, &Bell { mail: own_mail, thread: thread::current() }))
-            .inspect_err(|_| self.crew.count_out())?;
+        let (own_mail, index) = (mail.clone(), self.index);
+        let live = move || {
+            group.arena(index).live(number, &Bell { mail: own_mail, thread: thread::current() })
+        };
+        let handle = builder.spawn(live).inspect_err(|_| crew.count_out())?;
         Ok(Bell { mail, thread: handle.thread().clone() })
     }
 
     /// A thread to attend a slot that is about to be lent.
-    pub(super) fn find_attendant(&self) -> Bell {
-        let spare = lock(&self.crew.roll).spares.pop();
+    pub(super) fn find_attendant(self) -> Bell {
+        let spare = lock(&self.lending.spares).pop();
         spare.map_or_else(|| self.start_thread(), Ok).unwrap_or_else(|error| {
             fatal(format_args!(
-                "the PoolScheduler \"{}\" cannot start a thread to stand in for a blocked task: \
+                "the {} \"{}\" cannot start a thread to stand in for a blocked task: \
                  {error}; lower max_blocked_waits or stack_size",
-                self.options.name
+                self.group.options.kind, self.group.options.name
             ))
         })
     }
 
-    fn live(&self, number: usize, bell: &Bell) {
-        lock(&self.crew.roll).threads.insert(bell.thread.id(), bell.thread.clone());
-        self.route.keep_during(|| {
-            call(self.options.on_thread_start.as_ref(), number);
+    fn live(self, number: usize, bell: &Bell) {
+        let Group { crew, options, route, .. } = self.group;
+        self.plan.on_entry.iter().for_each(|enter| enter());
+        lock(&crew.roll).threads.insert(bell.thread.id(), bell.thread.clone());
+        // The last route is the quickest to find.
+        keep_during(&[self.group.entrances(), &[*route]].concat(), &|| {
+            call(options.on_thread_start.as_ref(), number);
             Seat::take(self, true, |seat| self.work(seat, bell));
-            call(self.options.on_thread_exit.as_ref(), number);
+            call(options.on_thread_exit.as_ref(), number);
         });
-        lock(&self.crew.roll).threads.remove(&bell.thread.id());
-        self.crew.count_out();
+        lock(&crew.roll).threads.remove(&bell.thread.id());
+        crew.count_out();
     }
 
-    fn work(&self, seat: &Seat, bell: &Bell) {
+    fn work(self, seat: &Seat, bell: &Bell) {
         let (mut spin, mut attends) = (Spin::new(), true);
         loop {
             let asleep_since = Instant::now();
@@ -118,9 +149,9 @@ impl Arena {
     }
 
     /// Returns `None` if the thread is to exit.
-    fn await_permit(&self, bell: &Bell, attends: bool) -> Option<Box<Permit>> {
+    fn await_permit(self, bell: &Bell, attends: bool) -> Option<Box<Permit>> {
         let mut spare_until = (!attends).then(|| {
-            lock(&self.crew.roll).spares.push(bell.clone());
+            lock(&self.lending.spares).push(bell.clone());
             Instant::now() + SPARE_LIFETIME
         });
         loop {
@@ -133,7 +164,7 @@ impl Arena {
             match spare_until.map(|until| until.saturating_duration_since(Instant::now())) {
                 None => thread::park(),
                 Some(Duration::ZERO) => {
-                    let spares = &mut lock(&self.crew.roll).spares;
+                    let mut spares = lock(&self.lending.spares);
                     if spares.extract_if(.., |spare| spare.is(bell)).next().is_some() {
                         return None;
                     }
@@ -142,6 +173,13 @@ impl Arena {
                 Some(left) => park_timeout(left),
             }
         }
+    }
+}
+
+fn keep_during(routes: &[Route], f: &dyn Fn()) {
+    match routes {
+        [] => f(),
+        [first, rest @ ..] => first.keep_during(|| keep_during(rest, f)),
     }
 }
 

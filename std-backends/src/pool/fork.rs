@@ -31,8 +31,8 @@ impl Origin {
     pub(super) fn check(&self) {
         assert!(
             self.is_here(),
-            "this PoolScheduler was made before fork(), and the child has none of its threads; \
-             make a new pool in the child"
+            "this scheduler was made before fork(), and the child has none of its threads; \
+             make a new one in the child"
         );
     }
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use super::arena::Arena;
+use super::group::Group;
 use super::seat::Seat;
 use super::slot::{Bell, Permit};
 use super::spin::Spin;
@@ -16,7 +17,8 @@ use std::time::{Duration, Instant};
 pub(super) struct Lending {
     /// Threads that wait for a slot, oldest first. They come before queued tasks.
     claimants: Mutex<VecDeque<Bell>>,
-    blocked_workers: AtomicUsize,
+    /// Threads of this arena that have no slot to attend.
+    pub(super) spares: Mutex<Vec<Bell>>,
     over_budget_now: AtomicUsize,
     /// These two are only statistics, so Relaxed.
     pub(super) loans: AtomicU64,
@@ -27,15 +29,11 @@ impl Lending {
     pub(super) fn new() -> Self {
         Self {
             claimants: Mutex::default(),
-            blocked_workers: AtomicUsize::new(0),
+            spares: Mutex::default(),
             over_budget_now: AtomicUsize::new(0),
             loans: AtomicU64::new(0),
             over_budget: AtomicU64::new(0),
         }
-    }
-
-    pub(super) fn blocked_workers(&self) -> usize {
-        self.blocked_workers.load(SeqCst)
     }
 
     pub(super) fn any_over_budget(&self) -> bool {
@@ -45,7 +43,7 @@ impl Lending {
 
 /// Takes the slot back when it is dropped.
 pub(super) struct Loan<'a> {
-    arena: &'a Arena,
+    arena: Arena<'a>,
     seat: &'a Seat,
 }
 
@@ -53,7 +51,7 @@ impl Drop for Loan<'_> {
     fn drop(&mut self) {
         let Self { arena, seat } = *self;
         if seat.is_worker {
-            arena.lending.blocked_workers.fetch_sub(1, SeqCst);
+            arena.group.crew.count_unblocked();
         }
         // The ticket first, since a thread that waits for one must not keep a slot meanwhile.
         if seat.in_item.get() {
@@ -64,15 +62,15 @@ impl Drop for Loan<'_> {
     }
 }
 
-impl Arena {
+impl Group {
     pub(super) fn block(&self, blocking: Blocking<'_>) -> Result<(), Error> {
         Seat::find(self, |seat| {
             let wait = blocking.wait();
             let limit = if wait.can_fail() { self.options.max_blocked_waits } else { usize::MAX };
             let _loan = self.lend(seat, limit).map_err(|OverLimit| {
                 let why = format!(
-                    "{limit} tasks of this pool are blocked already, each on a thread of its own; \
-                     await instead of blocking, or raise max_blocked_waits"
+                    "{limit} tasks of this scheduler are blocked already, each on a thread of its \
+                     own; await instead of blocking, or raise max_blocked_waits"
                 );
                 Error::new(ErrorKind::WaitLimit, wait.location(), why)
             })?;
@@ -87,21 +85,21 @@ impl Arena {
         limit: usize,
     ) -> Result<Option<Loan<'a>>, OverLimit> {
         let Some(seat) = seat.filter(|seat| !seat.is_lending.get()) else { return Ok(None) };
-        if seat.is_worker {
-            let count = |blocked| (blocked < limit).then_some(blocked + 1);
-            self.lending.blocked_workers.fetch_update(SeqCst, SeqCst, count).or(Err(OverLimit))?;
-            fence_after_update();
-            self.crew.watchers.wake();
+        if seat.is_worker && !self.crew.count_blocked(limit) {
+            return Err(OverLimit);
         }
+        let arena = self.arena(seat.arena);
         seat.is_lending.set(true);
-        self.lending.loans.fetch_add(1, Relaxed);
+        arena.lending.loans.fetch_add(1, Relaxed);
         self.return_ticket(seat);
-        self.vacate(seat);
-        Ok(Some(Loan { arena: self, seat }))
+        arena.vacate(seat);
+        Ok(Some(Loan { arena, seat }))
     }
+}
 
+impl Arena<'_> {
     /// Frees the seat's slot for other threads.
-    pub(super) fn vacate(&self, seat: &Seat) {
+    pub(super) fn vacate(self, seat: &Seat) {
         if let Some(mut permit) = self.unseat(seat) {
             if permit.attendant.is_none() && !self.control.get().is_closed() {
                 permit.attendant = Some(self.find_attendant());
@@ -111,18 +109,18 @@ impl Arena {
     }
 
     /// Takes the seat's permit, or ends its run over budget.
-    pub(super) fn unseat(&self, seat: &Seat) -> Option<Box<Permit>> {
+    pub(super) fn unseat(self, seat: &Seat) -> Option<Box<Permit>> {
         if seat.is_over_budget.take() {
             self.lending.over_budget_now.fetch_sub(1, SeqCst);
             fence_after_update();
-            self.window.pool_rested();
+            self.group.window.pool_rested();
         }
         seat.permit.take()
     }
 
     /// Gets the seat a slot. If nothing completes for too long the thread goes on without one,
     /// since it may hold a lock that the participants want.
-    pub(super) fn claim_slot(&self, seat: &Seat) {
+    pub(super) fn claim_slot(self, seat: &Seat) {
         let free = if self.control.get().is_claimed() { None } else { self.idle.claim() };
         let permit = free.or_else(|| self.queue_for_slot());
         if permit.is_none() {
@@ -133,7 +131,7 @@ impl Arena {
         seat.permit.replace(permit);
     }
 
-    fn queue_for_slot(&self) -> Option<Box<Permit>> {
+    fn queue_for_slot(self) -> Option<Box<Permit>> {
         let bell = Bell::for_this_thread();
         let mut claimants = lock(&self.lending.claimants);
         claimants.push_back(bell.clone());
@@ -156,7 +154,7 @@ impl Arena {
         })
     }
 
-    pub(super) fn serve_claimants(&self) {
+    pub(super) fn serve_claimants(self) {
         let mut claimants = lock(&self.lending.claimants);
         while let Some(first) = claimants.front() {
             let Some(permit) = self.idle.claim() else { return };
@@ -172,21 +170,21 @@ impl Arena {
 
 pub(super) struct OverLimit;
 
-/// Runs out once nothing in the pool has completed for a whole period.
+/// Runs out once nothing in the arena has completed for a whole period.
 pub(super) struct Patience<'a> {
-    arena: &'a Arena,
+    arena: Arena<'a>,
     progress: u64,
     since: Instant,
 }
 
 impl<'a> Patience<'a> {
-    pub(super) fn new(arena: &'a Arena) -> Self {
+    pub(super) fn new(arena: Arena<'a>) -> Self {
         Self { arena, progress: arena.progress(), since: Instant::now() }
     }
 
     /// How long to sleep before asking again.
     pub(super) fn left(&mut self) -> Option<Duration> {
-        let period = self.arena.options.patience;
+        let period = self.arena.group.options.patience;
         period.checked_sub(self.since.elapsed()).or_else(|| {
             let before = std::mem::replace(self, Self::new(self.arena));
             (self.progress != before.progress).then_some(period)

@@ -2,7 +2,8 @@
 //!
 //! An `arena` has N slots, each with a `deque`. A thread runs work only while it holds a slot's
 //! permit (`slot`, `seat`). `worker` is what it does then, `idle` is how it sleeps and is woken,
-//! and `lending` is what happens when it blocks.
+//! and `lending` is what happens when it blocks. A `group` is the backend: the pool's has one
+//! arena, and the NUMA scheduler's has one for each node.
 
 mod activity;
 mod arena;
@@ -13,9 +14,13 @@ mod crew;
 mod deque;
 mod fairness;
 mod fork;
+mod group;
 mod idle;
 mod lending;
 mod mailbox;
+mod options;
+mod outside;
+mod owner;
 mod seat;
 mod shutdown;
 mod slot;
@@ -27,12 +32,14 @@ mod worker;
 pub use builder::PoolBuilder;
 pub use shutdown::{Leftovers, Shutdown};
 
-use crate::backend::{Link, Port};
+pub(crate) use arena::Plan;
+pub(crate) use options::{Options, available_cpus, option_methods};
+pub(crate) use owner::{Owner, control_methods};
+pub(crate) use window::WindowSize;
+
+use crate::backend::Link;
 use crate::{Error, Scheduler};
-use arena::Arena;
 use std::fmt;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
 /// Runs tasks in parallel, on threads that steal work from each other.
 ///
@@ -55,7 +62,9 @@ use std::time::{Duration, Instant};
 /// assert_eq!(pool.block_on(sum)?, 328_350);
 /// # Ok::<(), epochal::Error>(())
 /// ```
-pub struct PoolScheduler(Port<Arena>);
+pub struct PoolScheduler {
+    owner: Owner,
+}
 
 impl PoolScheduler {
     /// A pool with this many participants. For one on each CPU, use `builder().build()`.
@@ -72,54 +81,10 @@ impl PoolScheduler {
         PoolBuilder::new()
     }
 
-    /// How many threads may run tasks or batch items at once.
-    pub fn participants(&self) -> usize {
-        self.0.slots.len()
-    }
-
-    /// Holds new activations back until [`resume`](Self::resume) or
-    /// [`run_all`](Scheduler::run_all). It does not wait for running ones, and batches still run.
-    pub fn pause(&self) {
-        self.0.control.set_paused(true);
-    }
-
-    /// Ends a pause.
-    pub fn resume(&self) {
-        self.0.resume();
-    }
-
-    /// Stops the pool for good. Tasks admitted or woken afterwards are cancelled, and batches run
-    /// on their caller.
-    ///
-    /// It waits for the pool's threads to exit, except those blocked in waits. Called on one of
-    /// them, it does not wait.
-    ///
-    /// # Panics
-    /// If one of the pool's own tasks asks for [`Shutdown::Drain`].
-    pub fn shutdown(&self, how: Shutdown) -> Leftovers {
-        self.0.shut_down(how, None)
-    }
-
-    /// Like [`shutdown`](Self::shutdown), but after `timeout` it cancels what is queued and
-    /// returns. Dropping the pool still waits for the tasks that are running.
-    pub fn shutdown_timeout(&self, how: Shutdown, timeout: Duration) -> Leftovers {
-        self.0.shut_down(how, Instant::now().checked_add(timeout))
-    }
-
-    /// What the pool has done so far.
-    pub fn counters(&self) -> Counters {
-        Counters {
-            activations: self.0.total(|tally| tally.activations.get()),
-            steals: self.0.total(|tally| tally.steals.get()),
-            wakes: self.0.total(|tally| tally.wakes.get()),
-            sleeps: self.0.total(|tally| tally.sleeps.get()),
-            blocked_waits: self.0.lending.loans.load(Relaxed),
-            over_budget: self.0.lending.over_budget.load(Relaxed),
-        }
-    }
+    control_methods!();
 }
 
-/// What a [`PoolScheduler`] has done so far.
+/// What a [`PoolScheduler`], or another scheduler with workers, has done so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
@@ -143,22 +108,13 @@ pub struct Counters {
 ///
 /// It can change at every await and blocking wait. It is `None` outside a pool, and over budget.
 pub fn participant_index() -> Option<usize> {
-    seat::Seat::innermost(|seat| seat?.with_permit(|permit| permit.index))
+    seat::Seat::innermost(|seat| seat?.with_permit(|permit| permit.participant))
 }
 
 impl Scheduler for PoolScheduler {
     #[inline]
     fn link(&self) -> Link<'_> {
-        self.0.link()
-    }
-}
-
-impl Drop for PoolScheduler {
-    fn drop(&mut self) {
-        // In a forked child there is nothing to stop, and a lock may be held for ever.
-        if self.0.origin.is_here() {
-            self.shutdown(Shutdown::Cancel);
-        }
+        self.owner.group.link()
     }
 }
 

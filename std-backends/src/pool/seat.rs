@@ -1,14 +1,17 @@
 //! A thread's place in an arena, found through a thread-local. A worker has one for life, and the
-//! caller of a batch has one for that batch.
+//! caller of a batch has one for that batch. Of a thread's seats in one group, all but the innermost
+//! are lending.
 
 use super::arena::Arena;
+use super::group::Group;
 use super::slot::Permit;
 use std::cell::{Cell, RefCell};
 use std::ptr;
 
 pub(super) struct Seat {
     /// Only compared.
-    arena: *const Arena,
+    group: *const Group,
+    pub(super) arena: usize,
     outer: *const Seat,
     pub(super) is_worker: bool,
     /// `None` while the slot is lent, or the thread runs over budget.
@@ -19,6 +22,7 @@ pub(super) struct Seat {
     pub(super) has_ticket: Cell<bool>,
     /// Tasks that the current activation has admitted.
     pub(super) admitted: Cell<usize>,
+    turn: Cell<usize>,
 }
 
 #[cfg(not(loom))]
@@ -28,7 +32,7 @@ loom::thread_local!(static INNERMOST: Cell<*const Seat> = Cell::new(ptr::null())
 
 impl Seat {
     /// Gives this thread a new seat, with no permit yet, while `f` runs.
-    pub(super) fn take<R>(arena: &Arena, is_worker: bool, f: impl FnOnce(&Self) -> R) -> R {
+    pub(super) fn take<R>(arena: Arena<'_>, is_worker: bool, f: impl FnOnce(&Self) -> R) -> R {
         struct Leave(*const Seat);
         impl Drop for Leave {
             fn drop(&mut self) {
@@ -36,7 +40,8 @@ impl Seat {
             }
         }
         let seat = Self {
-            arena,
+            group: arena.group,
+            arena: arena.index,
             outer: INNERMOST.with(Cell::get),
             is_worker,
             permit: RefCell::new(None),
@@ -45,17 +50,18 @@ impl Seat {
             in_item: Cell::new(false),
             has_ticket: Cell::new(false),
             admitted: Cell::new(0),
+            turn: Cell::new(arena.index),
         };
         let _leave = Leave(seat.outer);
         INNERMOST.with(|innermost| innermost.set(&seat));
         f(&seat)
     }
 
-    /// Calls `f` with this thread's innermost seat in `arena`.
+    /// Calls `f` with this thread's innermost seat in `group`.
     #[inline(always)]
-    pub(super) fn find<R>(arena: &Arena, f: impl FnOnce(Option<&Self>) -> R) -> R {
+    pub(super) fn find<R>(group: &Group, f: impl FnOnce(Option<&Self>) -> R) -> R {
         Self::innermost(|mut seat| {
-            while let Some(other) = seat.filter(|seat| !ptr::eq(seat.arena, arena)) {
+            while let Some(other) = seat.filter(|seat| !ptr::eq(seat.group, group)) {
                 // SAFETY: an outer seat outlives an inner one.
                 seat = unsafe { other.outer.as_ref() };
             }
@@ -67,6 +73,10 @@ impl Seat {
     pub(super) fn innermost<R>(f: impl FnOnce(Option<&Self>) -> R) -> R {
         // SAFETY: a seat stays on the stack until everything called inside `take` has returned.
         f(unsafe { INNERMOST.with(Cell::get).as_ref() })
+    }
+
+    pub(super) fn next_turn(&self) -> usize {
+        self.turn.replace(self.turn.get().wrapping_add(1))
     }
 
     /// `f` runs no code of the user's, which could come back here.

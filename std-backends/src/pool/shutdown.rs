@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::arena::Arena;
+use super::group::Group;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -25,42 +26,45 @@ pub struct Leftovers {
     pub running: usize,
 }
 
-impl Arena {
-    pub(super) fn shut_down(&self, how: Shutdown, deadline: Option<Instant>) -> Leftovers {
+impl Group {
+    pub(crate) fn shut_down(&self, how: Shutdown, deadline: Option<Instant>) -> Leftovers {
         self.origin.check();
         let on_own_thread = self.crew.includes_this_thread();
         if how == Shutdown::Drain {
             assert!(
                 !on_own_thread,
-                "a pool cannot be drained from one of its own tasks, which would wait for itself; \
-                 use Shutdown::Cancel"
+                "a scheduler cannot be drained from one of its own tasks, which would wait for \
+                 itself; use Shutdown::Cancel"
             );
             self.resume();
             self.activity.wait(deadline, || self.has_queued_tasks());
         }
-        self.control.close();
+        self.arenas().for_each(|arena| arena.control.close());
         self.window.pool_rested();
         self.crew.rouse_all();
-        self.cancel_queued();
+        self.arenas().for_each(Arena::cancel_queued);
         if !on_own_thread {
-            let only_blocked_left = || self.crew.alive() <= self.lending.blocked_workers();
+            let only_blocked_left = || self.crew.alive() <= self.crew.blocked();
             self.crew.watchers.wait(deadline, only_blocked_left);
         }
         Leftovers { cancelled: self.cancelled.load(Relaxed), running: self.activity.count() }
     }
+}
 
+impl Arena<'_> {
     /// Empties every queue. Whoever holds tasks or a queue's lock meanwhile comes here afterwards.
     #[cold]
-    pub(super) fn cancel_queued(&self) {
-        self.activity.enter();
+    pub(super) fn cancel_queued(self) {
+        self.group.activity.enter();
         let mut tasks = self.injector.take_all();
+        self.interrupted.take_all().for_each(|task| tasks.push(task));
         for slot in &self.slots {
             while let Some(loot) = slot.queue.steal() {
                 loot.for_each(|task| tasks.push(task));
             }
         }
         // Dropping them cancels them.
-        self.cancelled.fetch_add(tasks.count(), Relaxed);
-        self.activity.leave();
+        self.group.cancelled.fetch_add(tasks.count(), Relaxed);
+        self.group.activity.leave();
     }
 }

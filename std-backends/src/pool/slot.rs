@@ -1,6 +1,7 @@
 //! A slot: what all threads see of it, and the permit that lets one of them run work there.
 #![forbid(unsafe_code)]
 
+use super::batch::Leader;
 use super::deque::{self, Owner, Stealer};
 use super::fairness::Fairness;
 use super::mailbox::Mailbox;
@@ -18,7 +19,9 @@ pub(super) struct Slot {
 
 /// The right to run work in a slot. It moves from thread to thread.
 pub(super) struct Permit {
+    /// The slot's number in its arena, and in its group.
     pub(super) index: usize,
+    pub(super) participant: usize,
     pub(super) queue: Owner<Runnable>,
     pub(super) tally: Arc<CachePadded<Tally>>,
     pub(super) fairness: Fairness,
@@ -28,27 +31,32 @@ pub(super) struct Permit {
     /// A sleeping thread that can take the slot over. A free slot always has one until shutdown,
     /// so that a wake needs no lock and starts no thread.
     pub(super) attendant: Option<Bell>,
+    /// A batch that the thread which gets the permit is to lead.
+    pub(super) errand: Option<Leader>,
 }
 
-pub(super) fn new(index: usize) -> (Slot, Box<Permit>) {
+pub(super) fn new(index: usize, participant: usize) -> (Slot, Permit) {
     let (owner, stealer) = deque::new();
     let tally = Arc::<CachePadded<Tally>>::default();
     let permit = Permit {
         index,
+        participant,
         queue: owner,
         tally: tally.clone(),
         fairness: Fairness::default(),
         victims: Random(index as u64),
         watched: (index, 0),
         attendant: None,
+        errand: None,
     };
-    (Slot { queue: stealer, tally }, Box::new(permit))
+    (Slot { queue: stealer, tally }, permit)
 }
 
 /// Counts that only the permit's holder writes. They order nothing, so they are Relaxed.
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) activations: Count,
+    pub(super) dispatches: Count,
     pub(super) batch_chunks: Count,
     pub(super) steals: Count,
     pub(super) wakes: Count,

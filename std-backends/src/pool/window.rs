@@ -1,14 +1,15 @@
 //! Holds back a submitter that runs far ahead of the workers, which bounds the graph's memory and
 //! keeps it in cache.
 //!
-//! The count of unfinished tasks is rough: slots report in steps, and tasks that are cancelled or
-//! move away are not seen. Whenever the window gives way it starts again from zero, which also
+//! The count of unfinished tasks is rough: slots report in steps, and tasks that are cancelled are
+//! not seen. Whenever the window gives way it starts again from zero, which also
 //! clears that error. Nothing here orders other memory, so it is Relaxed.
 #![forbid(unsafe_code)]
 
-use super::arena::Arena;
+use super::group::Group;
+use super::outside::OutsideCount;
 use super::seat::Seat;
-use super::slot::Tally;
+use super::slot::{Slot, Tally};
 use super::watchers::Watchers;
 use crate::sync::{AtomicUsize, Relaxed, fence_after_update};
 use crossbeam_utils::CachePadded;
@@ -22,7 +23,7 @@ const COARSE_HOLD: Duration = Duration::from_millis(2);
 const LONGEST_NAP: Duration = Duration::from_millis(32);
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum WindowSize {
+pub(crate) enum WindowSize {
     Adaptive,
     Fixed(usize),
     Off,
@@ -33,10 +34,8 @@ pub(super) struct Window {
     largest: usize,
     /// A power of two.
     step: usize,
-    /// The thread that made the pool. It usually submits most, and needs no atomic update to count.
-    maker: usize,
-    /// Admissions by threads that hold no slot: by the maker, and by the others.
-    outside: CachePadded<[AtomicUsize; 2]>,
+    /// Admissions by threads that hold no slot.
+    outside: CachePadded<OutsideCount>,
     shared: CachePadded<Shared>,
 }
 
@@ -47,13 +46,6 @@ struct Shared {
     openings: AtomicUsize,
     held_tasks: AtomicUsize,
     held: Watchers,
-}
-
-/// A number that no other living thread has.
-#[inline]
-fn this_thread() -> usize {
-    thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
 impl Window {
@@ -71,20 +63,7 @@ impl Window {
             held: Watchers::new(),
         };
         let step = (smallest / (4 * slots)).clamp(1, LARGEST_STEP).next_power_of_two();
-        let outside = [0; 2].map(AtomicUsize::new).into();
-        Self { smallest, largest, step, maker: this_thread(), outside, shared: shared.into() }
-    }
-
-    /// Returns the count so far.
-    #[inline]
-    fn count_outside(&self) -> usize {
-        let [by_maker, by_others] = &*self.outside;
-        if this_thread() != self.maker {
-            return by_others.fetch_add(1, Relaxed).wrapping_add(1);
-        }
-        let count = by_maker.load(Relaxed).wrapping_add(1);
-        by_maker.store(count, Relaxed);
-        count
+        Self { smallest, largest, step, outside: OutsideCount::new().into(), shared: shared.into() }
     }
 
     #[inline]
@@ -104,7 +83,7 @@ impl Window {
         }
     }
 
-    fn report(&self, change: isize) {
+    pub(super) fn report(&self, change: isize) {
         let add = |count: usize| Some(count.saturating_add_signed(change));
         let _ = self.shared.unfinished.fetch_update(Relaxed, Relaxed, add);
         fence_after_update();
@@ -146,7 +125,7 @@ impl Window {
     }
 }
 
-impl Arena {
+impl Group {
     /// Counts an admission, and holds its submitter back if the window is full.
     #[inline]
     pub(super) fn pace_submitter(&self) {
@@ -157,7 +136,7 @@ impl Arena {
                 seat.admitted.set(seat.admitted.get() + 1);
                 Some(seat.admitted.get())
             });
-            let admitted = in_slot.unwrap_or_else(|| window.count_outside());
+            let admitted = in_slot.unwrap_or_else(|| window.outside.bump());
             if admitted & (window.step - 1) == 0 {
                 if in_slot.is_none() {
                     window.report(window.step.cast_signed());
@@ -173,12 +152,13 @@ impl Arena {
     #[cold]
     fn hold_back(&self, seat: Option<&Seat>) {
         let held_tasks = &self.window.shared.held_tasks;
-        if seat.is_none() {
-            return self.await_opening();
-        }
+        let Some(seat) = seat else { return self.await_opening() };
         // Each held task costs a thread, and its stand-in may start the next such task.
-        if held_tasks.fetch_add(1, Relaxed) < 4 * self.slots.len() {
-            let _loan = self.lend(seat, usize::MAX);
+        if held_tasks.fetch_add(1, Relaxed) < 4 * self.participants {
+            // Newest first, the older half would never run, and its values would stay alive.
+            seat.with_permit(|permit| permit.queue.reverse());
+            self.arena(seat.arena).announce_tasks();
+            let _loan = self.lend(Some(seat), usize::MAX);
             self.await_opening();
         }
         held_tasks.fetch_sub(1, Relaxed);
@@ -188,7 +168,7 @@ impl Arena {
         let (window, shared) = (&self.window, &*self.window.shared);
         let openings = shared.openings.load(Relaxed);
         let has_opened = || shared.openings.load(Relaxed) != openings || window.is_half_empty();
-        let nothing_can_run = || self.is_at_rest() || self.control.get().is_closed();
+        let nothing_can_run = || self.is_at_rest() || self.is_closed();
         let start = Instant::now();
         let times_smallest = shared.size.load(Relaxed) / window.smallest;
         let nap = COARSE_HOLD * times_smallest as u32;
@@ -199,7 +179,9 @@ impl Arena {
             .wait(Instant::now().checked_add(nap.max(start.elapsed()).min(LONGEST_NAP)), may_go)
         {
             // Coarse tasks and idle slots: the window may be hiding work that could run.
-            if self.idle.any() && window.resize(|size| size.saturating_mul(2)) {
+            if self.arenas().any(|arena| arena.idle.any())
+                && window.resize(|size| size.saturating_mul(2))
+            {
                 return window.open();
             }
             let unfinished = self.unfinished();
@@ -217,7 +199,8 @@ impl Arena {
     }
 
     fn unfinished(&self) -> isize {
-        let unreported = self.slots.iter().map(|slot| slot.tally.unreported.load(Relaxed));
+        let in_slot = |slot: &Slot| slot.tally.unreported.load(Relaxed);
+        let unreported = self.arenas().map(|arena| arena.slots.iter().map(in_slot).sum::<isize>());
         self.window.shared.unfinished.load(Relaxed).cast_signed() + unreported.sum::<isize>()
     }
 }

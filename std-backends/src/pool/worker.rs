@@ -2,33 +2,35 @@
 #![forbid(unsafe_code)]
 
 use super::arena::Arena;
-use super::batch::Helper;
+use super::batch::{Helper, Leader};
 use super::seat::Seat;
 use super::slot::{Bell, Permit};
 use super::spin::Spin;
-use crate::backend::{Activation, Runnable, TaskList};
+use crate::backend::{Activation, Runnable, TaskList, TaskStack};
 use crate::sync::thread;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 enum Found {
     Task(Runnable),
     Batch(Helper),
+    Errand(Leader),
 }
 
-impl Arena {
-    /// Works until there is nothing to do, or the slot is wanted. The thread arrives counted as
-    /// searching. Returns whether it is now some slot's attendant.
-    pub(super) fn serve(&self, seat: &Seat, bell: &Bell, spin: &mut Spin) -> bool {
+impl Arena<'_> {
+    /// Works until there is nothing to do, or the slot is wanted. The thread arrives with an
+    /// errand, or counted as searching. Returns whether it is now some slot's attendant.
+    pub(super) fn serve(self, seat: &Seat, bell: &Bell, spin: &mut Spin) -> bool {
+        let mut errand = seat.with_permit(|permit| permit.errand.take()).flatten();
         let was_searching = loop {
-            let Some(found) = self.search(seat, spin) else { break true };
-            self.idle.end_search();
-            self.wake_if_work(0);
+            let found = errand.take().map(Found::Errand).or_else(|| self.search(seat, spin));
+            let Some(found) = found else { break true };
             match found {
                 Found::Task(task) => {
                     self.run_tasks(seat, task);
-                    self.activity.leave();
+                    self.group.activity.leave();
                 }
                 Found::Batch(helper) => self.help_batch(seat, helper),
+                Found::Errand(leader) => self.lead_from(seat, leader),
             }
             if seat.is_over_budget.get() || !self.idle.begin_search() {
                 break false;
@@ -42,41 +44,44 @@ impl Arena {
         attends
     }
 
-    /// With a task, the thread has entered the pool's activity.
-    fn search(&self, seat: &Seat, spin: &mut Spin) -> Option<Found> {
+    /// With a task, the thread has entered the group's activity. Finding anything ends its search.
+    fn search(self, seat: &Seat, spin: &mut Spin) -> Option<Found> {
         let mut noticed = None;
         loop {
             if let Break(found) = spin.until(|| self.look(seat, &mut noticed))? {
-                return found;
+                return found.inspect(|_| {
+                    self.idle.end_search();
+                    self.wake_if_work(0);
+                });
             }
             thread::yield_now();
         }
     }
 
     /// A batch is joined only at the second look. Helping one that ends sooner would slow it down.
-    fn look(&self, seat: &Seat, noticed: &mut Option<u64>) -> Option<ControlFlow<Option<Found>>> {
+    fn look(self, seat: &Seat, noticed: &mut Option<u64>) -> Option<ControlFlow<Option<Found>>> {
         let flags = self.control.get();
         if flags.is_closed() || flags.is_claimed() {
             return Some(Break(None));
         }
-        let batch = self.board.wanting_help();
+        let batch = self.batch_wanting_help();
         if batch.is_some()
             && std::mem::replace(noticed, batch) == batch
-            && let Some(helper) = self.board.join()
+            && let Some(helper) = self.join_batch()
         {
             return Some(Break(Some(Found::Batch(helper))));
         }
-        if !flags.is_paused() && self.has_queued_tasks() {
-            self.activity.enter();
+        if !flags.is_paused() && self.offers_tasks() {
+            self.group.activity.enter();
             if let Some(task) = self.next_task(seat) {
                 return Some(Break(Some(Found::Task(task))));
             }
-            self.activity.leave();
+            self.group.activity.leave();
         }
         batch.map(|_| Continue(()))
     }
 
-    fn run_tasks(&self, seat: &Seat, mut task: Runnable) {
+    fn run_tasks(self, seat: &Seat, mut task: Runnable) {
         // The flags are read with the task in hand, so one admitted after a pause never starts.
         while !self.control.get().any() {
             seat.admitted.set(0);
@@ -85,10 +90,16 @@ impl Arena {
                 Activation::Suspended => (None, false, false),
                 Activation::Yielded(task) => (Some(task), false, true),
             };
+            if !self.plan.neighbours.is_empty() {
+                next = next.and_then(|task| self.unless_it_belongs_elsewhere(task));
+            }
             let Some(is_due) = seat.with_permit(|permit| {
                 permit.tally.activations.bump();
                 if finished {
-                    self.window.count_in_slot(&permit.tally, -1);
+                    self.group.window.count_in_slot(&permit.tally, -1);
+                }
+                if next.is_some() {
+                    permit.tally.dispatches.bump();
                 }
                 let handed_over = finished && next.is_some();
                 next = next.take().or_else(|| permit.queue.pop());
@@ -108,18 +119,35 @@ impl Arena {
     }
 
     #[cold]
-    fn put_back(&self, task: Runnable) {
-        crate::backend::Backend::queue(self, task);
+    fn put_back(self, task: Runnable) {
+        self.interrupted.push(task);
+        self.announce_tasks();
     }
 
-    /// The slot's newest task, or else the oldest from outside or from another slot.
-    fn next_task(&self, seat: &Seat) -> Option<Runnable> {
+    /// Sends home what a task that was stolen from another arena hands over.
+    fn unless_it_belongs_elsewhere(self, task: Runnable) -> Option<Runnable> {
+        let home = self.group.entrances().iter().position(|&route| Some(route) == task.route());
+        if home.is_none_or(|home| home == self.index) {
+            return Some(task);
+        }
+        self.group.dispatch(home, task);
+        None
+    }
+
+    /// The slot's newest task, or else the oldest from outside, another slot or a neighbour.
+    fn next_task(self, seat: &Seat) -> Option<Runnable> {
         let (task, brought_more) = seat.with_permit(|permit| {
-            if let Some(task) = permit.queue.pop() {
-                return Some((task, false));
+            let resumed = self.take_from(&self.interrupted, permit);
+            if let found @ Some(_) = resumed.or_else(|| Some((permit.queue.pop()?, false))) {
+                return found;
             }
             permit.fairness.queue_emptied();
-            self.take_injected(permit).or_else(|| self.steal(permit))
+            let mut from = |arena: Self| {
+                let stacks = [&arena.interrupted, &*arena.injector];
+                let taken = stacks.into_iter().find_map(|stack| self.take_from(stack, permit));
+                taken.or_else(|| arena.steal(permit))
+            };
+            from(self).or_else(|| self.overloaded_neighbours().find_map(from))
         })??;
         if brought_more {
             self.announce_tasks();
@@ -128,8 +156,8 @@ impl Arena {
     }
 
     /// Returns the oldest, and whether there were others, which are now in a queue.
-    fn take_injected(&self, permit: &mut Permit) -> Option<(Runnable, bool)> {
-        let mut newest_first = self.injector.take_all();
+    fn take_from(self, stack: &TaskStack, permit: &mut Permit) -> Option<(Runnable, bool)> {
+        let mut newest_first = stack.take_all();
         let (mut oldest, mut any_others) = (newest_first.next()?, false);
         let mut others = newest_first.by_ref().map(|older| {
             any_others = true;
@@ -140,8 +168,8 @@ impl Arena {
         Some((oldest, any_others))
     }
 
-    /// Like `take_injected`. The thief's own queue is empty, so the loot fits.
-    fn steal(&self, permit: &mut Permit) -> Option<(Runnable, bool)> {
+    /// Like `take_from`. The thief's own queue is empty, so the loot fits.
+    fn steal(self, permit: &mut Permit) -> Option<(Runnable, bool)> {
         let (before, after) = self.slots.split_at(permit.victims.below(self.slots.len()));
         let mut loot = after.iter().chain(before).find_map(|slot| slot.queue.steal())?;
         permit.tally.steals.bump();
@@ -153,9 +181,10 @@ impl Arena {
 
     /// Puts `task` behind all that wait in this slot or outside, and returns the one to run.
     #[inline]
-    fn go_behind(&self, seat: &Seat, task: Runnable, look_around: bool) -> Option<Runnable> {
+    fn go_behind(self, seat: &Seat, task: Runnable, look_around: bool) -> Option<Runnable> {
         let mut injected = self.injector.take_all();
         if look_around {
+            self.interrupted.take_all().for_each(|task| injected.push(task));
             seat.with_permit(|permit| self.relieve_stalled_slot(permit, &mut injected));
         }
         let any_injected = !injected.is_empty();
@@ -176,7 +205,7 @@ impl Arena {
 
     /// Looks at one other slot in turn, and steals if that has been in one activation since the
     /// last look. No idle worker may be left to do so.
-    fn relieve_stalled_slot(&self, permit: &mut Permit, tasks: &mut TaskList) {
+    fn relieve_stalled_slot(self, permit: &mut Permit, tasks: &mut TaskList) {
         let (index, activations) = permit.watched;
         let slot = &self.slots[index];
         if index != permit.index

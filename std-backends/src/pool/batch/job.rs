@@ -3,6 +3,7 @@
 use super::super::watchers::Watchers;
 use crate::backend::Batch;
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, fatal, fence_after_update};
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ const HELPER: usize = 2;
 
 pub(super) struct Job {
     batch: NonNull<Batch<'static>>,
-    count: usize,
+    end: usize,
     /// Each chunk is this fraction of what is left, so the last ones are small enough to even out.
     parts: usize,
     /// Only hands out indices, so Relaxed.
@@ -29,41 +30,60 @@ unsafe impl Sync for Job {}
 static_assertions::assert_impl_all!(Batch<'static>: Sync);
 
 impl Job {
-    /// Calls `lead`, in which helpers can join, and then blocks until they have left.
-    pub(super) fn share(batch: &Batch<'_>, parts: usize, lead: impl FnOnce(&Arc<Self>)) {
+    /// Gives `start` the lead over these indices, and then blocks until the leader and every helper
+    /// have left.
+    pub(super) fn share(
+        batch: &Batch<'_>,
+        indices: Range<usize>,
+        parts: usize,
+        start: impl FnOnce(Leader),
+    ) {
         struct AbortOnUnwind;
         impl Drop for AbortOnUnwind {
             fn drop(&mut self) {
-                fatal(format_args!("a PoolScheduler panicked while others ran its batch"));
+                fatal(format_args!("a scheduler panicked while others ran its batch"));
             }
         }
         let job = Arc::new(Self {
             batch: NonNull::from(batch).cast(),
-            count: batch.count(),
+            end: indices.end,
             parts,
-            next: AtomicUsize::new(0),
-            helpers: AtomicUsize::new(0),
+            next: AtomicUsize::new(indices.start),
+            helpers: AtomicUsize::new(HELPER),
             caller: Watchers::new(),
         });
         let guard = AbortOnUnwind;
-        lead(&job);
-        if job.helpers.fetch_or(SEALED, AcqRel) != 0 {
-            let all_left = || job.helpers.load(Acquire) == SEALED;
-            if super::super::spin::Spin::new().until(|| all_left().then_some(())).is_none() {
-                job.caller.wait(None, all_left);
-            }
+        start(Leader(Helper(job.clone())));
+        let all_left = || job.helpers.load(Acquire) == SEALED;
+        if super::super::spin::Spin::new().until(|| all_left().then_some(())).is_none() {
+            job.caller.wait(None, all_left);
         }
         std::mem::forget(guard);
     }
 
-    pub(super) fn has_indices(&self) -> bool {
-        self.next.load(Relaxed) < self.count
+    pub(super) fn indices_left(&self) -> usize {
+        self.end - self.next.load(Relaxed)
     }
 
-    /// Returns `None` once `lead` has returned.
+    /// Returns `None` once the leader has left.
     pub(super) fn join(self: &Arc<Self>) -> Option<Helper> {
         let join = |helpers| (helpers & SEALED == 0).then_some(helpers + HELPER);
         self.helpers.fetch_update(AcqRel, Relaxed, join).ok().map(|_| Helper(self.clone()))
+    }
+}
+
+/// The part of the thread that stays until no index is left. Helpers can join until it is dropped.
+pub(in super::super) struct Leader(pub(super) Helper);
+
+impl Leader {
+    pub(super) fn job(&self) -> &Arc<Job> {
+        &self.0.0
+    }
+}
+
+impl Drop for Leader {
+    fn drop(&mut self) {
+        self.job().helpers.fetch_or(SEALED, AcqRel);
     }
 }
 
@@ -74,8 +94,8 @@ impl Helper {
     /// Returns false if no index is left.
     pub(super) fn run_chunk(&self) -> bool {
         let job = &*self.0;
-        let end = |start: usize| start + ((job.count - start) / job.parts).max(1);
-        let take = |start| (start < job.count).then(|| end(start));
+        let end = |start: usize| start + ((job.end - start) / job.parts).max(1);
+        let take = |start| (start < job.end).then(|| end(start));
         let Ok(start) = job.next.fetch_update(Relaxed, Relaxed, take) else { return false };
         // SAFETY: `share` borrows the batch until every helper has been dropped.
         unsafe { job.batch.as_ref() }.run(start..end(start));

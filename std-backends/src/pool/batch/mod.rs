@@ -1,24 +1,28 @@
-//! Batches: the caller takes a slot and runs items, and idle workers join in.
+//! Batches: a leader in a slot runs items, and idle workers join in.
+//!
+//! The caller is the leader, unless the batch is for an arena of several and the caller is not one
+//! of its workers. Then it claims a slot there as usual, and sends that slot's thread on the errand.
 
 mod job;
 mod tickets;
 
-pub(super) use job::Helper;
+pub(super) use job::{Helper, Leader};
+pub(super) use tickets::Tickets;
 
 use super::arena::Arena;
+use super::group::Group;
 use super::seat::Seat;
 use crate::backend::Batch;
 use crate::sync::{AtomicU64, Mutex, Relaxed, lock};
 use job::Job;
+use std::ops::Range;
 use std::sync::Arc;
-use tickets::Tickets;
 
-/// The batches that may have indices left.
+/// An arena's batches that may have indices left.
 pub(super) struct Board {
     jobs: Mutex<Jobs>,
     /// The number of the oldest, or 0. It is work like a queued task, ordered as in `idle`.
     oldest: AtomicU64,
-    tickets: Option<Tickets>,
 }
 
 #[derive(Default)]
@@ -28,67 +32,110 @@ struct Jobs {
 }
 
 impl Board {
-    pub(super) fn new(cap: Option<usize>) -> Self {
-        Self { jobs: Mutex::default(), oldest: AtomicU64::new(0), tickets: cap.map(Tickets::new) }
-    }
-
-    /// The number of the batch that `join` would join.
-    #[inline]
-    pub(super) fn wanting_help(&self) -> Option<u64> {
-        let oldest = self.oldest.load(Relaxed);
-        (oldest != 0 && self.tickets.as_ref().is_none_or(Tickets::any)).then_some(oldest)
-    }
-
-    /// Joins the oldest batch, with a ticket if there is a cap.
-    pub(super) fn join(&self) -> Option<Helper> {
-        let helper = self.edit(|jobs| jobs.open.first()?.1.join())?;
-        self.tickets.as_ref().is_none_or(Tickets::take).then_some(helper)
+    pub(super) fn new() -> Self {
+        Self { jobs: Mutex::default(), oldest: AtomicU64::new(0) }
     }
 
     fn edit<R>(&self, edit: impl FnOnce(&mut Jobs) -> R) -> R {
         let mut jobs = lock(&self.jobs);
-        jobs.open.retain(|(_, job)| job.has_indices());
+        jobs.open.retain(|(_, job)| job.indices_left() > 0);
         let result = edit(&mut jobs);
         self.oldest.swap(jobs.open.first().map_or(0, |(number, _)| *number), Relaxed);
         result
     }
 }
 
-impl Arena {
-    pub(super) fn lead_batch(&self, batch: &Batch<'_>) {
-        let parts = if self.board.tickets.is_some() { usize::MAX } else { 2 * self.slots.len() };
-        Job::share(batch, parts, |job| {
-            Seat::find(self, |seat| match seat.filter(|seat| !seat.is_lending.get()) {
-                Some(seat) => self.lead_from(seat, job, batch.count()),
-                None => Seat::take(self, false, |seat| {
-                    self.claim_slot(seat);
-                    self.lead_from(seat, job, batch.count());
-                    self.vacate(seat);
-                }),
-            });
+impl Group {
+    /// Runs the batch in that arena, or else in the caller's, or else in the one whose turn it is.
+    pub(super) fn run_batch_in(&self, arena: Option<usize>, batch: &Batch<'_>) {
+        Seat::find(self, |seat| {
+            let index = arena.or(seat.map(|seat| seat.arena));
+            let index = index.unwrap_or_else(|| self.next_arena(None).index);
+            self.run_batch_parts(batch, &[(index, 0..batch.count())]);
         });
     }
 
-    fn lead_from(&self, seat: &Seat, job: &Arc<Job>, count: usize) {
+    /// Runs each range of the batch in its arena.
+    pub(crate) fn run_batch_parts(&self, batch: &Batch<'_>, parts: &[(usize, Range<usize>)]) {
+        self.origin.check();
+        Seat::find(self, |seat| match (seat.filter(|seat| !seat.is_lending.get()), parts) {
+            (Some(seat), [(index, indices)]) if *index == seat.arena => {
+                let arena = self.arena(*index);
+                arena.share(batch, indices, |leader| arena.lead_from(seat, leader));
+            }
+            _ => {
+                // Two workers that each kept a slot could wait for the other's.
+                let _loan = self.lend(seat, usize::MAX);
+                self.visit_each(batch, parts);
+            }
+        });
+    }
+
+    fn visit_each(&self, batch: &Batch<'_>, parts: &[(usize, Range<usize>)]) {
+        if let [(index, indices), rest @ ..] = parts {
+            let arena = self.arena(*index);
+            arena.share(batch, indices, |leader| {
+                Seat::take(arena, false, |seat| arena.visit(seat, leader));
+                self.visit_each(batch, rest);
+            });
+        }
+    }
+}
+
+impl Arena<'_> {
+    /// The number of the batch that `join_batch` would join.
+    #[inline]
+    pub(super) fn batch_wanting_help(self) -> Option<u64> {
+        let oldest = self.board.oldest.load(Relaxed);
+        (oldest != 0 && self.group.tickets.as_deref().is_none_or(Tickets::any)).then_some(oldest)
+    }
+
+    /// Joins the oldest batch, with a ticket if there is a cap.
+    pub(super) fn join_batch(self) -> Option<Helper> {
+        let helper = self.board.edit(|jobs| jobs.open.first()?.1.join())?;
+        self.group.tickets.as_deref().is_none_or(Tickets::take).then_some(helper)
+    }
+
+    fn share(self, batch: &Batch<'_>, indices: &Range<usize>, start: impl FnOnce(Leader)) {
+        let parts = if self.group.tickets.is_some() { usize::MAX } else { 2 * self.slots.len() };
+        Job::share(batch, indices.clone(), parts, start);
+    }
+
+    /// Over budget or after shutdown, no other thread can be relied on, and the visitor leads.
+    fn visit(self, seat: &Seat, mut leader: Leader) {
+        self.claim_slot(seat);
+        if self.group.arenas().len() > 1
+            && let Some(mut permit) = seat.permit.take()
+        {
+            permit.errand = Some(leader);
+            let Err(mut permit) = self.ring_attendant(permit) else { return };
+            leader = permit.errand.take().expect("nobody else has had the permit");
+            seat.permit.replace(Some(permit));
+        }
+        self.lead_from(seat, leader);
+        self.vacate(seat);
+    }
+
+    pub(super) fn lead_from(self, seat: &Seat, leader: Leader) {
         // An item that starts a batch uses its own ticket for that.
         let nested = seat.in_item.replace(true);
-        if let (Some(tickets), false) = (&self.board.tickets, nested) {
+        if let (Some(tickets), false) = (&self.group.tickets, nested) {
             seat.has_ticket.set(tickets.take());
             if !seat.has_ticket.get() {
                 // The end of a loan waits for a ticket.
-                drop(self.lend(Some(seat), usize::MAX));
+                drop(self.group.lend(Some(seat), usize::MAX));
             }
         }
-        let helper = job.join().expect("its caller is still leading it");
-        if count > 1 {
+        let is_shared = leader.job().indices_left() > 1;
+        if is_shared {
             self.board.edit(|jobs| {
                 jobs.posted += 1;
-                jobs.open.push((jobs.posted, job.clone()));
+                jobs.open.push((jobs.posted, leader.job().clone()));
             });
             self.wake_if_work(0);
         }
-        while run_chunk(seat, &helper) {}
-        if count > 1 {
+        while run_chunk(seat, &leader.0) {}
+        if is_shared {
             self.board.edit(|_| ());
         }
         if !nested {
@@ -96,7 +143,7 @@ impl Arena {
         }
     }
 
-    pub(super) fn help_batch(&self, seat: &Seat, helper: Helper) {
+    pub(super) fn help_batch(self, seat: &Seat, helper: Helper) {
         seat.in_item.set(true);
         seat.has_ticket.set(true);
         seat.admitted.set(0);
@@ -107,9 +154,9 @@ impl Arena {
         self.end_items(seat);
     }
 
-    fn end_items(&self, seat: &Seat) {
+    fn end_items(self, seat: &Seat) {
         seat.in_item.set(false);
-        self.return_ticket(seat);
+        self.group.return_ticket(seat);
     }
 }
 

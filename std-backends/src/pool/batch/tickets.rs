@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use super::super::arena::Arena;
+use super::super::group::Group;
 use super::super::lending::Patience;
 use super::super::seat::Seat;
 use super::super::watchers::Watchers;
@@ -10,13 +11,13 @@ use crate::sync::{AtomicUsize, SeqCst};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-pub(super) struct Tickets {
+pub(in super::super) struct Tickets {
     free: AtomicUsize,
     waiting: Watchers,
 }
 
 impl Tickets {
-    pub(super) fn new(count: usize) -> Self {
+    pub(in super::super) fn new(count: usize) -> Self {
         Self { free: AtomicUsize::new(count), waiting: Watchers::new() }
     }
 
@@ -29,10 +30,10 @@ impl Tickets {
     }
 }
 
-impl Arena {
+impl Arena<'_> {
     /// Gets the seat a ticket if there is a cap. Like a slot, it is done without after a stall.
-    pub(in super::super) fn await_ticket(&self, seat: &Seat) {
-        let Some(tickets) = &self.board.tickets else { return };
+    pub(in super::super) fn await_ticket(self, seat: &Seat) {
+        let Some(tickets) = &self.group.tickets else { return };
         let mut patience = Patience::new(self);
         while let Some(left) = patience.left() {
             if tickets.waiting.wait(Instant::now().checked_add(left), || tickets.take()) {
@@ -41,11 +42,13 @@ impl Arena {
         }
         self.lending.over_budget.fetch_add(1, Relaxed);
     }
+}
 
+impl Group {
     pub(in super::super) fn return_ticket(&self, seat: &Seat) {
-        if let (Some(tickets), true) = (&self.board.tickets, seat.has_ticket.take()) {
+        if let (Some(tickets), true) = (&self.tickets, seat.has_ticket.take()) {
             tickets.free.fetch_add(1, SeqCst);
-            self.wake_if_work(0);
+            self.arenas().for_each(|arena| arena.wake_if_work(0));
             tickets.waiting.wake();
         }
     }

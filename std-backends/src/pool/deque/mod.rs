@@ -171,6 +171,26 @@ impl<T> Owner<T> {
         }
     }
 
+    /// Makes the oldest item the newest, and so on. Returns false while a thief is at work.
+    pub(super) fn reverse(&mut self) -> bool {
+        let word = self.deque.word.fetch_or(LOCKED, AcqRel);
+        if word & LOCKED != 0 {
+            return false;
+        }
+        for offset in 0..length(word) / 2 {
+            let (low, high) =
+                (oldest(word).wrapping_add(offset), end(word).wrapping_sub(offset + 1));
+            // SAFETY: we are the owner and hold the lock, so the items are ours.
+            unsafe {
+                let item = self.deque.read(low);
+                self.deque.write(low, self.deque.read(high));
+                self.deque.write(high, item);
+            }
+        }
+        self.deque.word.fetch_sub(LOCKED, AcqRel);
+        true
+    }
+
     /// Gives back the memory that a burst took, if the queue is empty.
     pub(super) fn trim(&mut self) {
         if self.cells > SMALLEST_RING && self.is_empty() {

@@ -20,6 +20,10 @@ fn behaves_like_a_plain_deque_across_growth_and_wrap_around() {
                 assert_eq!(owner.rotate(item).ok(), model.pop_back());
             }
             8 => owner.trim(),
+            10 if item % 8 == 0 => {
+                assert!(owner.reverse());
+                model.make_contiguous().reverse();
+            }
             9 => {
                 owner.extend(&mut [item; 3].into_iter());
                 model.extend([item; 3]);
@@ -61,6 +65,7 @@ fn each_item_goes_to_one_thread() {
             thread::spawn(move || Vec::from_iter(stealer.steal().into_iter().flatten()))
         });
         let mut all = Vec::from_iter((1..4).filter_map(|item| owner.push(item).err()));
+        owner.reverse();
         let (Ok(item) | Err(item)) = owner.rotate(4);
         all.push(item);
         all.extend(std::iter::from_fn(|| owner.pop()));

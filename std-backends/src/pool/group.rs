@@ -1,0 +1,228 @@
+//! The backend: a group of arenas, which share pause, `run_all`, the window, waits and shutdown.
+//! The pool is a group of one.
+#![forbid(unsafe_code)]
+
+use super::activity::Activity;
+use super::arena::{Arena, Parts};
+use super::batch::Tickets;
+use super::crew::Crew;
+use super::fork::Origin;
+use super::options::Options;
+use super::outside::OutsideCount;
+use super::seat::Seat;
+use super::slot::Tally;
+use super::window::Window;
+use crate::backend::{Backend, Batch, Blocking, Domain, InFlight, Runnable, TaskRef};
+use crate::{Error, FailureHook, Route};
+use crossbeam_utils::CachePadded;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
+
+pub(crate) struct Group {
+    pub(super) route: Route,
+    /// If there are several arenas, a route into each.
+    pub(super) entrances: OnceLock<Box<[Route]>>,
+    pub(super) options: Options,
+    pub(super) origin: Origin,
+    arenas: Box<[Parts]>,
+    pub(super) participants: usize,
+    pub(super) activity: CachePadded<Activity>,
+    pub(super) window: Window,
+    pub(super) tickets: Option<CachePadded<Tickets>>,
+    pub(super) crew: CachePadded<Crew>,
+    turns_outside: CachePadded<OutsideCount>,
+    /// Activations that shutdown has cancelled. Only a statistic, so Relaxed.
+    pub(super) cancelled: AtomicUsize,
+}
+
+impl Group {
+    pub(super) fn new(route: Route, options: Options, arenas: Box<[Parts]>) -> Self {
+        let participants = arenas.iter().map(|arena| arena.slots.len()).sum();
+        Self {
+            route,
+            entrances: OnceLock::new(),
+            origin: Origin::here(),
+            activity: Activity::new().into(),
+            window: Window::new(options.window, participants),
+            tickets: options.max_batch_items.map(|cap| Tickets::new(cap).into()),
+            crew: Crew::new().into(),
+            turns_outside: OutsideCount::new().into(),
+            cancelled: AtomicUsize::new(0),
+            participants,
+            options,
+            arenas,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn arena(&self, index: usize) -> Arena<'_> {
+        Arena::new(self, &self.arenas[index])
+    }
+
+    pub(super) fn arenas(&self) -> impl ExactSizeIterator<Item = Arena<'_>> {
+        self.arenas.iter().map(|parts| Arena::new(self, parts))
+    }
+
+    pub(super) fn entrances(&self) -> &[Route] {
+        self.entrances.get().map_or(&[], |routes| routes)
+    }
+
+    /// The arena whose turn it is. Each thread of the group counts its own turns.
+    #[inline(always)]
+    pub(super) fn next_arena(&self, seat: Option<&Seat>) -> Arena<'_> {
+        if let [only] = &*self.arenas {
+            return Arena::new(self, only);
+        }
+        let turn = seat.map_or_else(|| self.turns_outside.bump().wrapping_sub(1), Seat::next_turn);
+        self.arena(turn % self.arenas.len())
+    }
+
+    /// Queues a task in that arena, or else in the one whose turn it is.
+    #[inline(always)]
+    pub(super) fn dispatch(&self, arena: Option<usize>, task: Runnable) {
+        Seat::find(self, |seat| {
+            let arena = arena.map_or_else(|| self.next_arena(seat), |index| self.arena(index));
+            arena.push(seat, task);
+        });
+    }
+
+    pub(super) fn has_queued_tasks(&self) -> bool {
+        self.arenas().any(Arena::has_queued_tasks)
+    }
+
+    /// Whether nothing runs, and nothing will unless something outside happens. A task that hops
+    /// between arenas meanwhile can be missed.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.arenas().all(Arena::is_at_rest)
+    }
+
+    /// Shutdown closes the first arena first.
+    #[inline]
+    pub(super) fn is_closed(&self) -> bool {
+        self.arenas[0].control.get().is_closed()
+    }
+
+    pub(super) fn total(&self, count: impl Fn(&Tally) -> u64) -> u64 {
+        self.arenas().map(|arena| arena.total(&count)).sum()
+    }
+
+    pub(crate) fn pause(&self) {
+        self.arenas().for_each(|arena| arena.control.set_paused(true));
+    }
+
+    pub(crate) fn resume(&self) {
+        self.origin.check();
+        for arena in self.arenas().filter(|arena| arena.control.get().is_paused()) {
+            arena.control.set_paused(false);
+            arena.wake_if_work(0);
+        }
+    }
+}
+
+impl Backend for Group {
+    fn queue(&self, task: Runnable) {
+        self.dispatch(None, task);
+    }
+
+    fn keeps_own_count(&self) -> bool {
+        true
+    }
+
+    fn run_all(&self, _: InFlight) {
+        // The core has checked only for tasks that are on the very same route.
+        assert!(
+            Seat::find(self, |seat| seat.is_none()),
+            "run_all() was called from one of its scheduler's own tasks or batch items, so it \
+             would wait for itself; wait for a value or a handle instead"
+        );
+        self.resume();
+        self.activity.wait(None, || self.has_queued_tasks());
+    }
+
+    fn accepts(&self, domain: Domain) -> bool {
+        self.origin.check();
+        domain == Domain::Host
+    }
+
+    fn route_to_node(&self, node: usize) -> Option<Route> {
+        let index = self.arenas.iter().position(|arena| arena.plan.node == Some(node))?;
+        self.entrances().get(index).copied()
+    }
+
+    fn admitted(&self, task: &TaskRef) {
+        if self.is_closed() {
+            task.cancel_for_shutdown();
+        } else {
+            self.pace_submitter();
+        }
+    }
+
+    fn departed(&self) {
+        self.window.report(-1);
+    }
+
+    fn run_batch(&self, batch: &Batch<'_>) {
+        self.run_batch_in(None, batch);
+    }
+
+    fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
+        self.block(wait)
+    }
+
+    fn idle_mark(&self) -> Option<u64> {
+        let progress = || self.arenas().map(Arena::progress).sum();
+        (self.is_at_rest() || !self.origin.is_here()).then(progress)
+    }
+
+    fn failure_hook(&self) -> Option<FailureHook> {
+        self.options.failure_hook.clone()
+    }
+}
+
+/// The backend of a route that leads into one arena of a group.
+pub(super) struct Entrance {
+    pub(super) group: Arc<Group>,
+    pub(super) arena: usize,
+}
+
+impl Backend for Entrance {
+    fn queue(&self, task: Runnable) {
+        self.group.dispatch(Some(self.arena), task);
+    }
+
+    fn keeps_own_count(&self) -> bool {
+        true
+    }
+
+    fn run_all(&self, in_flight: InFlight) {
+        self.group.run_all(in_flight);
+    }
+
+    fn accepts(&self, domain: Domain) -> bool {
+        self.group.accepts(domain)
+    }
+
+    fn admitted(&self, task: &TaskRef) {
+        self.group.admitted(task);
+    }
+
+    fn departed(&self) {
+        self.group.departed();
+    }
+
+    fn run_batch(&self, batch: &Batch<'_>) {
+        self.group.run_batch_in(Some(self.arena), batch);
+    }
+
+    fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
+        self.group.wait(wait)
+    }
+
+    fn idle_mark(&self) -> Option<u64> {
+        self.group.idle_mark()
+    }
+
+    fn failure_hook(&self) -> Option<FailureHook> {
+        self.group.failure_hook()
+    }
+}
