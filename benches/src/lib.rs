@@ -5,6 +5,7 @@
 //! up and once on the clock, and prints one line of JSON.
 #![allow(missing_docs, reason = "only the programs beside it use this")]
 
+pub mod declared;
 pub mod executor;
 pub mod graphs;
 

@@ -22,11 +22,14 @@
 //! | borrow from the stack | [`Scheduler::scope`] |
 //! | run repeatably on one thread | [`DebugScheduler`] |
 //! | run in parallel | [`PoolScheduler`] |
+//! | run beside the memory of each NUMA node | `numa`, with the feature of that name |
 //! | write a scheduler | [`backend`] |
 
 mod current;
 mod debug;
 mod global;
+#[cfg(feature = "numa")]
+pub mod numa;
 mod pool;
 mod random;
 mod sync;
@@ -38,10 +41,15 @@ pub use current::{
 pub use debug::{DebugBuilder, DebugScheduler, Order};
 pub use epochal_core::*;
 pub use global::{global_scheduler, reset_global_scheduler, set_global_scheduler};
+#[cfg(feature = "numa")]
+#[doc(no_inline)]
+pub use numa::NumaScheduler;
 pub use pool::{Counters, Leftovers, PoolBuilder, PoolScheduler, Shutdown, participant_index};
 
 /// What most programs need.
 pub mod prelude {
+    #[cfg(feature = "numa")]
+    pub use crate::NumaScheduler;
     pub use crate::{Async, DebugScheduler, Order, PoolScheduler, Scheduler};
 }
 

@@ -133,7 +133,7 @@ fn nested_batches(size: usize, outer: Route, inner: Route) {
         let i = if i % 8 == 0 { join(&outer, inner.spawn(async move { i })) } else { i };
         outer.execute_batch(size, |j| _ = sum.fetch_add(i * size + j, Relaxed));
     });
-    assert_eq!(sum.into_inner(), (0..size * size).sum());
+    assert_eq!(sum.into_inner(), (0..size * size).sum::<usize>());
 }
 
 fn cancel_some(rng: &mut Rng, s: Route, count: usize) {

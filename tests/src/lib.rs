@@ -4,6 +4,8 @@
 #[doc(hidden)]
 pub mod cases;
 #[doc(hidden)]
+pub mod child;
+#[doc(hidden)]
 pub mod heap;
 #[doc(hidden)]
 pub mod program;
@@ -51,4 +53,5 @@ macro_rules! suite {
 #[doc = include_str!("../../docs/tasks.md")]
 #[doc = include_str!("../../docs/schedulers.md")]
 #[doc = include_str!("../../docs/embedding.md")]
+#[cfg_attr(feature = "numa", doc = include_str!("../../docs/numa.md"))]
 struct CodeInTheDocs;

@@ -87,6 +87,22 @@ pub fn within_deadline(test: impl FnOnce() + Send + 'static) {
     thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
 }
 
+/// Defines tests that fail on a deadline instead of hanging.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! tests {
+    ($(fn $name:ident() $body:block)*) => {
+        $(#[test] fn $name() { $crate::support::within_deadline(|| $body) })*
+    };
+}
+
+/// For states of a scheduler that announce themselves to nobody.
+pub fn until(condition: impl Fn() -> bool) {
+    while !condition() {
+        thread::yield_now();
+    }
+}
+
 /// Panics without the panic hook's message.
 pub fn quiet_panic(text: &str) -> ! {
     panic::resume_unwind(Box::new(text.to_owned()))

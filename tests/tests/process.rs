@@ -4,36 +4,14 @@
 
 use epochal::prelude::*;
 use epochal::{ErrorKind, current_scheduler, global_scheduler};
-use epochal_contract::support::{
-    OnDrop, gate, join, keep_for_ever, on_drop, quiet_panic, within_deadline,
-};
-use std::process::{self, Command};
+use epochal_contract::child::{in_child, passes};
+use epochal_contract::support::{OnDrop, gate, join, keep_for_ever, on_drop, quiet_panic};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
-
-/// Returns whether the child process succeeded, and what it wrote to standard error.
-fn in_child(test: fn()) -> (bool, String) {
-    if env::var_os("EPOCHAL_TEST_CHILD").is_some() {
-        within_deadline(test);
-        process::exit(0);
-    }
-    let mut child = Command::new(env::current_exe().unwrap());
-    child.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
-    let output = child.env("EPOCHAL_TEST_CHILD", "1").output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).contains("running 1 test"));
-    (output.status.success(), String::from_utf8_lossy(&output.stderr).into())
-}
-
-#[track_caller]
-fn passes(test: fn()) -> String {
-    let (passed, printed) = in_child(test);
-    assert!(passed, "{printed}");
-    printed
-}
 
 #[track_caller]
 fn aborts_with(reason: &str, test: fn()) {
-    let (passed, printed) = in_child(test);
+    let (passed, printed) = in_child(&[], test);
     assert!(!passed && printed.contains("aborting") && printed.contains(reason), "{printed}");
 }
 

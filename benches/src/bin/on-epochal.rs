@@ -2,8 +2,8 @@
 //! `FROM_TASK` set, a task does.
 
 use epochal::prelude::*;
+use epochal_benches::declared::{new_cells, submit_graph};
 use epochal_benches::executor::{self, Executor};
-use epochal_benches::graphs::{self, CELLS, Task, mix};
 use epochal_benches::*;
 
 struct Epochal;
@@ -25,35 +25,6 @@ impl Executor for Epochal {
     fn yield_now() -> impl Future<Output = ()> + Send {
         epochal::yield_now()
     }
-}
-
-fn new_cells(count: usize) -> Vec<Async<u64>> {
-    (1..=count as u64).map(Async::new).collect()
-}
-
-fn submit_graph(
-    s: &impl Scheduler,
-    run: Run,
-    rule: impl Fn(usize, usize) -> Task,
-) -> Vec<Async<u64>> {
-    let (mut cells, grain) = (new_cells(CELLS), run.grain);
-    for k in 0..run.size {
-        match rule(k, grain) {
-            Task::Advance { cell } => s.submit(cells[cell].write(), |x| *x = step(*x)),
-            Task::Observe { cell, sink } => {
-                s.submit(cells[cell].read(), move |x| LINES[sink].update(|old| step(old ^ x)))
-            }
-            Task::Merge { from, cell } => {
-                let buffers = (from.map(|i| cells[i].read()), cells[cell].write());
-                s.submit(buffers, move |([a, b], x)| *x = mix([*a, *x, *b], grain))
-            }
-            Task::Relax { from, cell } => {
-                let buffers = (from.map(|i| cells[i].read()), cells[cell].write());
-                s.submit(buffers, move |(from, x)| *x = mix(from.map(|x| *x), grain))
-            }
-        };
-    }
-    cells
 }
 
 /// Each task reads `grain` cells and writes the next, for `size` inputs in all.

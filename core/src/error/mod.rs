@@ -50,6 +50,8 @@ pub enum ErrorKind {
     Deadlock,
     /// A scheduler could not be created.
     Setup,
+    /// Memory could not be put where it was asked to be.
+    Placement,
 }
 
 impl Error {
@@ -77,6 +79,7 @@ impl fmt::Display for Error {
             ErrorKind::CleanUpPanicked => write!(f, "a destructor or waker panicked after {at}"),
             ErrorKind::TimedOut => write!(f, "the wait at {at} timed out"),
             ErrorKind::WaitLimit => write!(f, "the wait at {at} is over the limit"),
+            ErrorKind::Placement => write!(f, "the memory asked for at {at} cannot be placed"),
             ErrorKind::Deadlock => write!(f, "deadlock in the wait at {at}"),
             ErrorKind::Setup => write!(f, "the scheduler at {at} could not be created"),
         }?;

@@ -4,6 +4,8 @@ mod check;
 mod factorise;
 mod input;
 mod kernels;
+#[cfg(feature = "numa")]
+mod numa;
 #[cfg(test)]
 mod tests;
 mod tiles;
@@ -33,7 +35,7 @@ struct Arguments {
     /// The side of a tile
     #[arg(long, value_name = "B", default_value = "256")]
     tile: NonZeroUsize,
-    /// How many threads the pool has [default: one for each CPU]
+    /// How many threads run tasks [default: one for each CPU]
     #[arg(long, value_name = "T")]
     threads: Option<NonZeroUsize>,
     #[arg(long, value_enum, default_value_t = Kind::Pool)]
@@ -46,6 +48,8 @@ enum Kind {
     Pool,
     /// One thread, in a repeatable order
     Debug,
+    /// Tiles and threads spread over the NUMA nodes; it needs `--features numa`
+    Numa,
 }
 
 #[derive(Debug)]
@@ -55,6 +59,8 @@ struct Report {
     residual: f64,
     tasks: usize,
     time: Duration,
+    /// Lines on where the work ran.
+    machine: String,
 }
 
 fn main() -> ExitCode {
@@ -79,16 +85,26 @@ fn run(arguments: &Arguments) -> Result<Report, String> {
             Tiles::from_fn(size, tile, tiles::covariance(size))
         }
     };
-    let report = match (arguments.scheduler, arguments.threads) {
-        (Kind::Debug, _) => measure(&DebugScheduler::new(), &matrix),
-        (Kind::Pool, None) => PoolScheduler::builder().build().and_then(|s| measure(&s, &matrix)),
-        (Kind::Pool, Some(n)) => PoolScheduler::new(n.get()).and_then(|s| measure(&s, &matrix)),
+    let values = || matrix.clone().map(Async::new);
+    let on_pool = |pool: PoolScheduler| measure(&pool, &matrix, values());
+    let report = match (arguments.scheduler, arguments.threads.map(NonZeroUsize::get)) {
+        (Kind::Debug, _) => measure(&DebugScheduler::new(), &matrix, values()),
+        (Kind::Pool, None) => PoolScheduler::builder().build().and_then(on_pool),
+        (Kind::Pool, Some(threads)) => PoolScheduler::new(threads).and_then(on_pool),
+        #[cfg(feature = "numa")]
+        (Kind::Numa, threads) => numa::run(threads, &matrix),
+        #[cfg(not(feature = "numa"))]
+        (Kind::Numa, _) => return Err("--scheduler numa needs a build with --features numa".into()),
     };
     report.map_err(|error| error.cause().to_string())
 }
 
-fn measure(s: &impl Scheduler, matrix: &Tiles<Mat<f64>>) -> Result<Report, epochal::Error> {
-    let mut values = matrix.clone().map(Async::new);
+/// Factorises `values`, which are a copy of `matrix`.
+fn measure(
+    s: &impl Scheduler,
+    matrix: &Tiles<Mat<f64>>,
+    mut values: Tiles<Async<Mat<f64>>>,
+) -> Result<Report, epochal::Error> {
     let side = matrix.rows.len();
     let bar = progress_bar(side);
     let progress = bar.clone();
@@ -107,7 +123,7 @@ fn measure(s: &impl Scheduler, matrix: &Tiles<Mat<f64>>) -> Result<Report, epoch
     let factor = values.map(|mut tile| tile.take_wait().expect("the last tile would have failed"));
     let (log_determinant, residual) =
         (check::log_determinant(&factor), check::residual(matrix, &factor));
-    Ok(Report { size: matrix.size, log_determinant, residual, tasks, time })
+    Ok(Report { size: matrix.size, log_determinant, residual, tasks, time, machine: String::new() })
 }
 
 /// It is drawn only on a terminal.
@@ -124,6 +140,7 @@ impl fmt::Display for Report {
         writeln!(f, "residual: {:.3e}", self.residual)?;
         writeln!(f, "tasks: {}", self.tasks)?;
         writeln!(f, "time: {seconds:.4} s")?;
-        writeln!(f, "GFLOP/s: {:.2}", (self.size as f64).powi(3) / 3.0 / seconds / 1e9)
+        writeln!(f, "GFLOP/s: {:.2}", (self.size as f64).powi(3) / 3.0 / seconds / 1e9)?;
+        f.write_str(&self.machine)
     }
 }

@@ -47,8 +47,44 @@ fn the_result_is_the_same_to_the_bit_on_every_scheduler() {
 #[test]
 fn the_task_count_is_what_the_pool_ran() {
     let pool = PoolScheduler::new(2).unwrap();
-    let report = measure(&pool, &Tiles::from_fn(50, 8, tiles::covariance(50))).unwrap();
+    let matrix = Tiles::from_fn(50, 8, tiles::covariance(50));
+    let report = measure(&pool, &matrix, matrix.clone().map(Async::new)).unwrap();
     assert_eq!((report.tasks, pool.counters().activations), (84, 84));
+}
+
+#[cfg(not(feature = "numa"))]
+#[test]
+fn the_numa_scheduler_names_the_feature_that_it_needs() {
+    assert!(run_with("--size 4 --scheduler numa").unwrap_err().contains("--features numa"));
+}
+
+#[cfg(feature = "numa")]
+#[test]
+fn the_numa_scheduler_gives_the_same_result_and_shows_the_nodes() {
+    let [debug, numa] = ["debug", "numa"]
+        .map(|name| run_with(&format!("--size 100 --tile 16 --scheduler {name}")).unwrap());
+    assert_eq!((debug.log_determinant, debug.residual), (numa.log_determinant, numa.residual));
+    assert!(numa.to_string().contains("\nnode "), "{numa}");
+}
+
+#[cfg(feature = "numa")]
+#[test]
+fn the_kernel_finds_each_row_of_tiles_on_its_numa_node() {
+    let numa = NumaScheduler::new().unwrap();
+    let status = numa.status();
+    if let Some(why) = status.unbound {
+        return eprintln!("skipped: {why}");
+    }
+    let mut values = numa::spread(&numa, &Tiles::from_fn(800, 200, |_, _| 1.0)).unwrap();
+    for (row, arena) in values.rows.iter_mut().zip(status.arenas.iter().cycle()) {
+        for tile in row {
+            let middle = tile.get_wait().unwrap().col_as_slice(100);
+            let nodes = epochal::numa::page_nodes(middle).unwrap();
+            assert!(nodes.iter().all(|&node| node == Some(arena.memory_node)), "{nodes:?}");
+            let ran_on = numa.submit(tile.write(), |_| epochal::current_scheduler());
+            assert_eq!(numa.block_on(ran_on).unwrap(), numa.node(arena.node));
+        }
+    }
 }
 
 #[test]

@@ -48,6 +48,11 @@ impl Owner {
         self.group.participants
     }
 
+    #[cfg(feature = "numa")]
+    pub(crate) fn current_arena(&self) -> Option<usize> {
+        super::seat::Seat::find(&self.group, |seat| Some(seat?.arena))
+    }
+
     #[cfg_attr(not(feature = "numa"), expect(dead_code, reason = "a pool has one arena"))]
     pub(crate) fn dispatches(&self, arena: usize) -> u64 {
         self.group.arena(arena).dispatches()

@@ -46,7 +46,7 @@ fn an_item_can_start_a_batch(s) {
             s.execute_batch(8, |k| _ = sum.fetch_add(64 * i + 8 * j + k, Relaxed));
         });
     });
-    assert_eq!(sum.into_inner(), (0..512).sum());
+    assert_eq!(sum.into_inner(), (0..512).sum::<usize>());
 }
 
 fn an_item_can_submit_a_task_and_wait_for_it(s) {

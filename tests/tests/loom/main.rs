@@ -6,6 +6,8 @@
 
 mod epochs;
 mod fixed;
+#[cfg(feature = "numa")]
+mod numa;
 mod pool;
 mod tasks;
 

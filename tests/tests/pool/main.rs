@@ -1,12 +1,8 @@
 //! What the pool promises beyond the suite.
 #![cfg(not(loom))]
 
-/// Defines tests that fail on a deadline instead of hanging.
-macro_rules! tests {
-    ($(fn $name:ident() $body:block)*) => {
-        $(#[test] fn $name() { epochal_contract::support::within_deadline(|| $body) })*
-    };
-}
+#[macro_use]
+extern crate epochal_contract;
 
 mod blocking;
 mod budget;
@@ -17,7 +13,7 @@ mod window;
 
 use epochal::PoolBuilder;
 use epochal::prelude::*;
-use epochal_contract::support::DEADLINE;
+use epochal_contract::support::{DEADLINE, until};
 
 /// A pool that never runs out of patience, so that a slow machine cannot change what it does.
 fn patient(participants: usize) -> PoolBuilder {
@@ -26,11 +22,4 @@ fn patient(participants: usize) -> PoolBuilder {
 
 fn pool(participants: usize) -> PoolScheduler {
     patient(participants).build().unwrap()
-}
-
-/// For states of the pool that announce themselves to nobody.
-fn until(condition: impl Fn() -> bool) {
-    while !condition() {
-        std::thread::yield_now();
-    }
 }
