@@ -24,6 +24,7 @@ pub mod support;
 /// epochal_contract::suite!(three_participants, |hook| {
 ///     PoolScheduler::builder().participants(3).failure_hook(move |e| hook(e)).build().unwrap()
 /// });
+/// # fn main() {}
 /// ```
 #[macro_export]
 macro_rules! suite {

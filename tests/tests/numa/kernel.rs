@@ -13,10 +13,8 @@ use std::{env, fs, ptr, slice};
 pub fn cpu_and_node() -> (usize, usize) {
     let (mut cpu, mut node) = (0u32, 0u32);
     // SAFETY: the call writes only these two numbers.
-    assert_eq!(
-        unsafe { libc::syscall(libc::SYS_getcpu, &mut cpu, &mut node, ptr::null::<()>()) },
-        0
-    );
+    let code = unsafe { libc::syscall(libc::SYS_getcpu, &mut cpu, &mut node, ptr::null::<()>()) };
+    assert_eq!(code, 0);
     (cpu as usize, node as usize)
 }
 
