@@ -25,9 +25,9 @@ for node in "${!nodes[@]}"; do
     cpus=${nodes[node]%:*} memory=${nodes[node]#*:}
     ((memory == 0)) || layout+=(-object "memory-backend-ram,id=m$node,size=${memory}M")
     layout+=(-numa "node,nodeid=$node${cpus:+,cpus=$cpus}$( ((memory == 0)) || echo ",memdev=m$node")")
-    # The nodes stand in a row.
+    # The nodes stand in a row, with wider and wider gaps, so each has one nearest neighbour.
     for ((other = 0; other < node; other++)); do
-        layout+=(-numa "dist,src=$other,dst=$node,val=$((10 + 10 * (node - other)))")
+        layout+=(-numa "dist,src=$other,dst=$node,val=$((20 + node * node - other * other))")
     done
 done
 

@@ -108,8 +108,10 @@ fn a_partitioned_batch_runs_on_each_nodes_cpus_and_what_it_touches_first_lands_t
         numa.execute_partitioned(count, |index| {
             all_in.bump();
             all_in.await_reaching(count);
-            // Large enough to be a fresh mapping in any allocator.
-            seen.push((index, cpu_and_node().1, nodes_under(&vec![1u8; 33 << 20])));
+            // Large enough to be a fresh mapping in any allocator. Each end may share a huge page
+            // with another thread's mapping.
+            let fresh = vec![1u8; 33 << 20];
+            seen.push((index, cpu_and_node().1, nodes_under(&fresh[2 << 20..31 << 20])));
         });
         let (partition, arenas) = (numa.partition(count), numa.status().arenas);
         for (index, node, pages) in seen.take() {
