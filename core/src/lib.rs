@@ -69,4 +69,8 @@ pub mod backend {
         wait::{help_on_this_thread, wait_until},
     };
     pub use crate::task::{Activation, Runnable, TaskList, TaskRef, TaskStack, TaskState};
+    #[cfg(feature = "std")]
+    pub use crate::task::{current_domain, set_domain};
+    #[cfg(feature = "alloc")]
+    pub use crate::value::Prepare;
 }

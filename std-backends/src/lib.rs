@@ -23,10 +23,12 @@
 //! | run repeatably on one thread | [`DebugScheduler`] |
 //! | run in parallel | [`PoolScheduler`] |
 //! | run beside the memory of each NUMA node | `numa`, with the feature of that name |
+//! | run on GPUs | the crate `epochal-cuda` |
 //! | write a scheduler | [`backend`] |
 
 mod current;
 mod debug;
+mod device;
 mod global;
 #[cfg(feature = "numa")]
 pub mod numa;
@@ -39,6 +41,7 @@ pub use current::{
     try_submit,
 };
 pub use debug::{DebugBuilder, DebugScheduler, Order};
+pub use device::Device;
 pub use epochal_core::*;
 pub use global::{global_scheduler, reset_global_scheduler, set_global_scheduler};
 #[cfg(feature = "numa")]

@@ -52,6 +52,8 @@ pub enum ErrorKind {
     Setup,
     /// Memory could not be put where it was asked to be.
     Placement,
+    /// A device has faulted, has too little memory, or refused a call.
+    Device,
 }
 
 impl Error {
@@ -80,6 +82,7 @@ impl fmt::Display for Error {
             ErrorKind::TimedOut => write!(f, "the wait at {at} timed out"),
             ErrorKind::WaitLimit => write!(f, "the wait at {at} is over the limit"),
             ErrorKind::Placement => write!(f, "the memory asked for at {at} cannot be placed"),
+            ErrorKind::Device => write!(f, "the device work needed at {at} failed"),
             ErrorKind::Deadlock => write!(f, "deadlock in the wait at {at}"),
             ErrorKind::Setup => write!(f, "the scheduler at {at} could not be created"),
         }?;

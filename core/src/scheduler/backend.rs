@@ -1,6 +1,7 @@
 //! The scheduler vtable: what a backend supplies.
 #![forbid(unsafe_code)]
 
+use super::Domain;
 use crate::task::{Runnable, TaskRef};
 #[cfg(feature = "alloc")]
 use {
@@ -8,25 +9,6 @@ use {
     super::{Batch, InFlight},
     crate::{Error, FailureHook},
 };
-
-/// Where a task can run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Domain {
-    /// On any host thread.
-    #[default]
-    Host,
-    /// On a thread that has selected a CUDA device: this one, or else the scheduler's default.
-    Cuda(Option<u8>),
-}
-
-impl Domain {
-    /// Whether the two differ at most in their device.
-    #[cfg(feature = "alloc")]
-    pub(crate) fn is_like(self, other: Self) -> bool {
-        core::mem::discriminant(&self) == core::mem::discriminant(&other)
-    }
-}
 
 /// What [`Backend::help`] did.
 #[cfg(feature = "alloc")]

@@ -6,6 +6,7 @@ mod backend;
 mod batch;
 #[cfg_attr(not(feature = "std"), path = "no_context.rs")]
 pub(crate) mod context;
+mod domain;
 #[cfg(feature = "alloc")]
 mod front;
 #[cfg(feature = "alloc")]
@@ -27,9 +28,8 @@ mod static_port;
 #[cfg_attr(not(feature = "std"), path = "spin_wait.rs")]
 pub(crate) mod wait;
 
-pub use backend::{Backend, Domain};
-#[cfg(feature = "alloc")]
-pub(crate) use in_flight::Flight;
+pub use backend::Backend;
+pub use domain::Domain;
 pub use raw::{RawBackend, RawVTable};
 pub(crate) use route::AtomicRoute;
 pub use route::Route;
@@ -38,6 +38,8 @@ pub use static_port::StaticPort;
 pub use {
     backend::Help, batch::Batch, front::Scheduler, in_flight::InFlight, link::Link, port::Port,
 };
+#[cfg(feature = "alloc")]
+pub(crate) use {domain::AtomicDomain, in_flight::Flight};
 #[cfg(feature = "std")]
 pub use {overrides::ScopedScheduler, overrides::set_global_route, stall::OutsideWake};
 

@@ -4,7 +4,7 @@ use super::body::{Body, Failure, Site};
 use crate::BoxError;
 use crate::value::{Buffers, Inputs, View};
 use core::pin::Pin;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, ready};
 
 /// An async closure whose future is `Send`, which `AsyncFnOnce + Send` alone does not promise.
 ///
@@ -54,8 +54,8 @@ where
         let this = unsafe { self.get_unchecked_mut() };
         if let Self::Waiting(body) = this {
             // SAFETY: the inputs are ready, and are held until the future is dropped.
-            let views: View<'a, B> =
-                unsafe { crate::value::views::<B>(inputs, location) }.map_err(Failure::Input)?;
+            let views = unsafe { crate::value::poll_views::<B>(inputs, location, cx) };
+            let views: View<'a, B> = ready!(views).map_err(Failure::Input)?;
             *this = Self::Started(body.take().expect("a declared task starts once")(views));
         }
         let Self::Started(future) = this else { unreachable!("it was started above") };

@@ -6,11 +6,11 @@ use crate::value::{Buffers, Inputs, View};
 use core::marker::PhantomData;
 use core::panic::Location;
 use core::pin::Pin;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, ready};
 
 /// Why a body gave no result.
 pub(crate) enum Failure {
-    /// An input had failed before, or is empty.
+    /// An input had failed before, is empty, or could not be readied.
     Input(Error),
     Returned(Cause),
 }
@@ -85,11 +85,11 @@ where
         mut self: Pin<&mut Self>,
         inputs: &Inputs<B>,
         location: Site,
-        _: &mut Context<'_>,
+        cx: &mut Context<'_>,
     ) -> Poll<Result<R, Failure>> {
-        // SAFETY: the inputs are ready, this is the only poll, and the closure cannot keep views.
-        let views =
-            unsafe { crate::value::views::<B>(inputs, location) }.map_err(Failure::Input)?;
+        // SAFETY: the views end this body, and the closure cannot keep them.
+        let views = unsafe { crate::value::poll_views::<B>(inputs, location, cx) };
+        let views = ready!(views).map_err(Failure::Input)?;
         let body = self.0.take().expect("a declared task runs once");
         Poll::Ready(body(views).map_err(Failure::Returned))
     }

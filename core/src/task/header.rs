@@ -4,7 +4,7 @@ use super::state::{Dropped, Reason, State};
 use super::{Released, Runnable, reaper};
 use crate::scheduler::AtomicRoute;
 #[cfg(feature = "alloc")]
-use crate::scheduler::{Domain, Route};
+use crate::scheduler::{AtomicDomain, Route};
 use crate::stack::{Linked, Next};
 use crate::sync::{AcqRel, Acquire, AtomicU32, Guarded};
 use core::panic::Location;
@@ -17,7 +17,7 @@ pub(crate) struct Header {
     /// Declared inputs whose turn has not come.
     pub(super) unready: AtomicU32,
     #[cfg(feature = "alloc")]
-    pub(super) domain: Domain,
+    pub(super) domain: AtomicDomain,
     /// Whether its `Runnable` counts among the tasks in flight on `queued_on`.
     #[cfg(feature = "alloc")]
     pub(super) counted: Guarded<bool>,
@@ -55,7 +55,7 @@ impl Header {
             state: State::with_handle(),
             unready: AtomicU32::new(0),
             #[cfg(feature = "alloc")]
-            domain: Domain::Host,
+            domain: AtomicDomain::host(),
             #[cfg(feature = "alloc")]
             counted: Guarded::new(false),
             next: Guarded::new(None),
@@ -112,9 +112,9 @@ impl RawTask {
     }
 
     #[cfg(feature = "std")]
-    pub(crate) unsafe fn domain(self) -> Domain {
+    pub(crate) unsafe fn domain(self) -> crate::scheduler::Domain {
         // SAFETY: passed on from the caller.
-        unsafe { self.header().domain }
+        unsafe { self.header().domain.get() }
     }
 
     /// Gives up the caller's reference.

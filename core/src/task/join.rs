@@ -67,8 +67,9 @@ impl<T> JoinHandle<T> {
     ) -> Result<(), Error> {
         let task = &*self.task;
         link.with_backend(|backend| {
-            if backend.is_some_and(|backend| !backend.accepts(task.header().domain)) {
-                return Err(task.wrong_domain());
+            let domain = task.header().domain.get();
+            if backend.is_some_and(|backend| !backend.accepts(domain)) {
+                return Err(task.wrong_domain(domain));
             }
             task.header().route.store(link.route());
             // SAFETY: passed on from the caller.

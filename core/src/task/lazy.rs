@@ -2,9 +2,9 @@
 
 use super::body::{self, FreeForm};
 use super::{JoinHandle, heap};
-use crate::Error;
 use crate::scheduler::{Domain, Link, Route, context};
 use crate::value::{Buffers, View};
+use crate::{BoxError, Error};
 use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -38,9 +38,19 @@ impl<T: Send + 'static> Task<T> {
         B: Buffers + 'static,
         F: FnOnce(View<'_, B>) -> T + Send + 'static,
     {
+        Self::try_declared(buffers, move |views| Ok(body(views)))
+    }
+
+    /// Like [`declared`](Self::declared), but an error that `body` returns fails the task.
+    #[track_caller]
+    pub fn try_declared<B, F>(buffers: B, body: F) -> Self
+    where
+        B: Buffers + 'static,
+        F: FnOnce(View<'_, B>) -> Result<T, BoxError> + Send + 'static,
+    {
         let home = buffers.home();
         // SAFETY: everything is `'static`.
-        Self::from_handle(unsafe { heap::create(buffers, body::infallible(body), None) }, home)
+        Self::from_handle(unsafe { heap::create(buffers, body::fallible(body), None) }, home)
     }
 }
 
@@ -57,9 +67,7 @@ impl<T> Task<T> {
 
     /// Makes the task one that only schedulers which accept `domain` can run.
     pub fn in_domain(mut self, domain: Domain) -> Self {
-        let task = self.nested.handle().task.0;
-        // SAFETY: until it is admitted, the task is ours alone.
-        unsafe { (*task.0.as_ptr()).domain = domain };
+        self.nested.handle().task.header().domain.set(domain);
         self
     }
 
@@ -107,7 +115,7 @@ impl<T> Nested<T> {
         let handle = self.handle.take().expect("a nested task was polled after it was refused");
         let inherited = || {
             let parent = context::task_domain().unwrap_or(Domain::Host);
-            context::current().filter(|_| parent.is_like(handle.task.header().domain))
+            context::current().filter(|_| parent.is_like(handle.task.header().domain.get()))
         };
         let outcome = match self.bound.or_else(inherited).map(|it| self.towards_home(it.into())) {
             // SAFETY: it has not been admitted, and we are its only reference. If this unwinds,

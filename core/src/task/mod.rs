@@ -34,6 +34,6 @@ pub use reference::{TaskRef, TaskState};
 pub use runnable::{Activation, Runnable};
 #[cfg(feature = "alloc")]
 pub(crate) use state::Reason;
-#[cfg(feature = "std")]
-pub use suspend::migrate;
 pub use suspend::yield_now;
+#[cfg(feature = "std")]
+pub use suspend::{current_domain, migrate, set_domain};

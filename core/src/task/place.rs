@@ -74,6 +74,10 @@ impl<const BYTES: usize> Vacancy<BYTES> {
                 align_of::<Stored<B>>() <= 8,
                 "a TaskPool cannot hold a task that is aligned to more than 8 bytes"
             );
+            assert!(
+                !<B::Buffers as value::Declare>::SUSPENDS,
+                "a TaskPool's tasks can declare only plain buffers"
+            );
         }
         let inputs = value::declare(buffers, Location::caller());
         let task = ManuallyDrop::new(self).0;

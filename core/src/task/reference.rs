@@ -4,7 +4,7 @@ use super::RawTask;
 use super::state::Reason;
 use crate::scheduler::Route;
 #[cfg(feature = "alloc")]
-use crate::{Error, ErrorKind, scheduler::Backend};
+use crate::{Error, ErrorKind, scheduler::Backend, scheduler::Domain};
 use core::fmt;
 use core::panic::Location;
 
@@ -72,8 +72,9 @@ impl TaskRef {
     pub(super) fn reroute(&self, route: Route) -> Result<(), Error> {
         route.with_backend(|backend| {
             let backend = backend.ok_or_else(|| self.refusal("its new scheduler is gone"))?;
-            if !backend.accepts(self.header().domain) {
-                return Err(self.wrong_domain());
+            let domain = self.header().domain.get();
+            if !backend.accepts(domain) {
+                return Err(self.wrong_domain(domain));
             }
             if let Some(old) = self.header().route.load().filter(|&old| old != route) {
                 self.header().route.store(route);
@@ -84,10 +85,27 @@ impl TaskRef {
         })
     }
 
+    /// Gives the running task another device, from its next wake on.
+    #[cfg(feature = "std")]
+    pub(super) fn set_domain(&self, domain: Domain) -> Result<(), Error> {
+        let accepts = |route: Route| {
+            route.with_backend(|backend| backend.is_some_and(|backend| backend.accepts(domain)))
+        };
+        let header = self.header();
+        if !domain.is_like(header.domain.get()) {
+            return Err(self.refusal("a task cannot change between the host and a device"));
+        } else if !header.route.load().is_some_and(accepts) {
+            return Err(self.wrong_domain(domain));
+        }
+        header.domain.set(domain);
+        Ok(())
+    }
+
     #[cfg(feature = "alloc")]
     #[cold]
-    pub(super) fn wrong_domain(&self) -> Error {
-        self.refusal("that scheduler does not run tasks of its domain and device")
+    pub(super) fn wrong_domain(&self, domain: Domain) -> Error {
+        let why = alloc::format!("that scheduler does not run tasks of {domain}");
+        Error::new(ErrorKind::Refused, self.location(), why)
     }
 
     #[cfg(feature = "alloc")]

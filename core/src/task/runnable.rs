@@ -101,6 +101,14 @@ impl Runnable {
         unsafe { self.0.header().location }
     }
 
+    /// Where the task can run.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub fn domain(&self) -> crate::scheduler::Domain {
+        // SAFETY: we hold a reference.
+        unsafe { self.0.header().domain.get() }
+    }
+
     /// The route along which it was queued.
     #[inline]
     pub fn route(&self) -> Option<Route> {

@@ -95,6 +95,7 @@ pub(super) unsafe fn end<B: Body>(
                 discard(mem::replace(result, Err(error)));
             }
         }
+        B::Buffers::finish(inputs);
         let failure = result.as_ref().err();
         context::settle(failure);
         B::Buffers::each(inputs, &mut |input| input.release(had_turn, failure, released));

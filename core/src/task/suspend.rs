@@ -1,4 +1,4 @@
-//! Ways for a task to suspend itself.
+//! Ways for a task to suspend and to move itself.
 
 use core::future::poll_fn;
 use core::task::Poll;
@@ -38,4 +38,27 @@ pub fn migrate(route: crate::Route) -> impl Future<Output = Result<(), crate::Er
         cx.waker().wake_by_ref();
         Poll::Pending
     })
+}
+
+/// The domain of the task that is polling the caller.
+#[cfg(feature = "std")]
+pub fn current_domain() -> Option<crate::scheduler::Domain> {
+    crate::scheduler::context::task_domain()
+}
+
+/// Gives the running task another device of its domain, from its next wake on.
+///
+/// # Errors
+/// [`Refused`](crate::ErrorKind::Refused) if its scheduler has no such device, or if the caller is
+/// not a task of that domain.
+#[cfg(feature = "std")]
+#[track_caller]
+pub fn set_domain(domain: crate::scheduler::Domain) -> Result<(), crate::Error> {
+    let Some((task, _)) = crate::scheduler::context::running_task() else {
+        let why = "only a task can choose a device; spawn this future instead of blocking on it";
+        let location = core::panic::Location::caller();
+        return Err(crate::Error::new(crate::ErrorKind::Refused, location, why));
+    };
+    // The activation that we are in holds a reference, which this one borrows.
+    core::mem::ManuallyDrop::new(super::TaskRef(task)).set_domain(domain)
 }

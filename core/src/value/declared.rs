@@ -12,8 +12,10 @@ use alloc::vec::Vec;
 use core::mem::ManuallyDrop;
 use core::panic::Location;
 use core::ptr::NonNull;
+use core::task::{Context, Poll, ready};
 
 type Site = &'static Location<'static>;
+type Readiness = Poll<Result<(), Error>>;
 
 /// What a task can declare: a buffer, or a tuple (of up to 12), array or `Vec` of them, nested at
 /// will. Its closure gets a [`View`] of the same shape.
@@ -48,6 +50,9 @@ pub struct Input<'a> {
 pub trait Declare: Send + Sized {
     type Inputs;
 
+    /// Whether `poll_ready` can be pending.
+    const SUSPENDS: bool = false;
+
     /// The home of the first value that it writes and that has one.
     #[cfg(feature = "alloc")]
     fn home(&self) -> Option<usize>;
@@ -61,6 +66,22 @@ pub trait Declare: Send + Sized {
     /// # Safety
     /// Every input is still held, and its turn has come.
     unsafe fn check(inputs: &Self::Inputs, location: Site) -> Result<(), Error>;
+
+    /// Readies whatever needs more than its turn.
+    ///
+    /// # Safety
+    /// The inputs passed `check`, have not been lent, and the caller is running their task.
+    #[inline(always)]
+    unsafe fn poll_ready(_: &Self::Inputs, _: Site, _: &mut Context<'_>) -> Readiness {
+        Poll::Ready(Ok(()))
+    }
+
+    /// Undoes `poll_ready`, before the inputs are released. It does not unwind.
+    ///
+    /// # Safety
+    /// The views are gone, and the caller is ending the task.
+    #[inline(always)]
+    unsafe fn finish(_: &Self::Inputs) {}
 
     #[inline(always)]
     fn count(inputs: &Self::Inputs) -> usize {
@@ -76,19 +97,33 @@ pub trait Lend<'a, Outlives = &'a Self>: Declare {
     type View;
 
     /// # Safety
-    /// The inputs passed `check`, are lent once, and stay held while the views are used.
+    /// The inputs passed `check` and `poll_ready`, are lent once, and stay held while the views are used.
     unsafe fn lend(inputs: &Self::Inputs) -> Self::View;
 }
 
 /// # Safety
-/// As for [`Declare::check`] and [`Lend::lend`].
-#[inline]
-pub(crate) unsafe fn views<'a, B: Buffers + 'a>(
+/// Every input's turn has come, and they stay held while the views are used. The caller is running
+/// their task, and does not call this again once it is ready.
+#[inline(always)]
+pub(crate) unsafe fn poll_views<'a, B: Buffers + 'a>(
     inputs: &Inputs<B>,
     location: Site,
-) -> Result<View<'a, B>, Error> {
+    cx: &mut Context<'_>,
+) -> Poll<Result<View<'a, B>, Error>> {
     // SAFETY: passed on from the caller.
-    unsafe { B::check(inputs, location).map(|()| <B as Lend<'a>>::lend(inputs)) }
+    unsafe {
+        B::check(inputs, location)?;
+        ready!(B::poll_ready(inputs, location, cx))?;
+        Poll::Ready(Ok(<B as Lend<'a>>::lend(inputs)))
+    }
+}
+
+/// Ready once both are, or one has failed. Polling them all lets their transfers overlap.
+#[inline(always)]
+fn both(first: Readiness, second: impl FnOnce() -> Readiness) -> Readiness {
+    let first = first?;
+    ready!(second())?;
+    first.map(Ok)
 }
 
 /// # Safety
@@ -145,6 +180,8 @@ fn refuse<B: Buffers>(inputs: Inputs<B>, location: Site) -> ! {
     let why = "it names one value twice, so it would wait for itself; \
                only reads with no write taken between them may repeat";
     let error = Error::new(crate::ErrorKind::Refused, location, why);
+    // SAFETY: nothing was lent, and there is no task.
+    unsafe { B::finish(&inputs) };
     Released::dispatch_after(|released| {
         // SAFETY: each input is released once, and never used again.
         B::each(&inputs, &mut |input| unsafe { input.release(false, Some(&error), released) });
@@ -237,6 +274,7 @@ macro_rules! sequence {
     ([$($length:tt)*] $sequence:ty, $inputs:ty, $view:ty, $map:ident) => {
         impl<B: Declare, $($length)*> Declare for $sequence {
             type Inputs = $inputs;
+            const SUSPENDS: bool = B::SUSPENDS;
 
             #[cfg(feature = "alloc")]
             #[inline(always)]
@@ -260,6 +298,20 @@ macro_rules! sequence {
             unsafe fn check(inputs: &Self::Inputs, location: Site) -> Result<(), Error> {
                 // SAFETY: passed on from the caller.
                 inputs.iter().try_for_each(|inputs| unsafe { B::check(inputs, location) })
+            }
+
+            #[inline(always)]
+            unsafe fn poll_ready(inputs: &Self::Inputs, at: Site, cx: &mut Context<'_>) -> Readiness {
+                inputs.iter().fold(Poll::Ready(Ok(())), |all, inputs| {
+                    // SAFETY: passed on from the caller.
+                    both(all, || unsafe { B::poll_ready(inputs, at, cx) })
+                })
+            }
+
+            #[inline(always)]
+            unsafe fn finish(inputs: &Self::Inputs) {
+                // SAFETY: passed on from the caller.
+                inputs.iter().for_each(|inputs| unsafe { B::finish(inputs) });
             }
         }
 
@@ -306,6 +358,7 @@ macro_rules! tuple {
         #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "any length")]
         impl<$($B: Declare),*> Declare for ($($B,)*) {
             type Inputs = ($($B::Inputs,)*);
+            const SUSPENDS: bool = false $(|| $B::SUSPENDS)*;
 
             #[cfg(feature = "alloc")]
             #[inline(always)]
@@ -330,6 +383,20 @@ macro_rules! tuple {
                 // SAFETY: passed on from the caller.
                 $(unsafe { $B::check($B, location) }?;)*
                 Ok(())
+            }
+
+            #[inline(always)]
+            unsafe fn poll_ready(($($B,)*): &Self::Inputs, at: Site, cx: &mut Context<'_>) -> Readiness {
+                let all = Poll::Ready(Ok(()));
+                // SAFETY: passed on from the caller.
+                $(let all = both(all, || unsafe { $B::poll_ready($B, at, cx) });)*
+                all
+            }
+
+            #[inline(always)]
+            unsafe fn finish(($($B,)*): &Self::Inputs) {
+                // SAFETY: passed on from the caller.
+                $(unsafe { $B::finish($B) };)*
             }
         }
 

@@ -8,6 +8,8 @@ pub(crate) mod fixed;
 mod heap;
 mod home;
 pub mod mode;
+#[cfg(feature = "alloc")]
+mod prepared;
 mod read;
 #[cfg(feature = "std")]
 mod wait;
@@ -15,12 +17,12 @@ mod write;
 
 pub use acquire::Acquire;
 pub use declared::{Buffers, View};
-pub(crate) use declared::{Declare, Inputs, declare, views};
-#[cfg(feature = "alloc")]
-pub use heap::Async;
+pub(crate) use declared::{Declare, Inputs, declare, poll_views};
 pub use read::{ReadBuffer, ReadGuard};
 pub(crate) use write::DroppedWrite;
 pub use write::{WriteBuffer, WriteGuard};
+#[cfg(feature = "alloc")]
+pub use {heap::Async, prepared::Prepare};
 
 /// Makes a type invariant in `T`, an owner of it for the drop check, and neither `Send` nor `Sync`.
 type Invariant<T> = core::marker::PhantomData<(T, *mut T)>;

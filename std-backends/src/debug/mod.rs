@@ -9,7 +9,7 @@ mod rounds;
 pub use order::Order;
 
 use crate::backend::{Link, Port};
-use crate::{Error, FailureHook, Scheduler};
+use crate::{Device, Error, FailureHook, Scheduler};
 use rounds::Rounds;
 use std::fmt;
 use std::sync::Arc;
@@ -54,6 +54,7 @@ impl DebugScheduler {
             max_nested_waits: 128,
             abort_on_deadlock: false,
             failure_hook: None,
+            devices: Vec::new(),
         }
     }
 
@@ -98,6 +99,7 @@ pub struct DebugBuilder {
     max_nested_waits: usize,
     abort_on_deadlock: bool,
     failure_hook: Option<FailureHook>,
+    devices: Vec<Arc<dyn Device>>,
 }
 
 impl DebugBuilder {
@@ -127,6 +129,13 @@ impl DebugBuilder {
     /// they are printed.
     pub fn failure_hook(self, hook: impl Fn(&Error) + Send + Sync + 'static) -> Self {
         Self { failure_hook: Some(Arc::new(hook)), ..self }
+    }
+
+    /// Lets the scheduler run the device's tasks too. Each activation is run inside the first device
+    /// that accepts its domain, even if that is the host's.
+    pub fn device(mut self, device: impl Device) -> Self {
+        self.devices.push(Arc::new(device));
+        self
     }
 
     /// Makes the scheduler.

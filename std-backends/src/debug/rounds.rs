@@ -3,7 +3,9 @@
 use super::queue::Queue;
 use super::registry::{Registry, is_live};
 use super::{DebugBuilder, Order};
-use crate::backend::{self, Backend, Batch, Blocking, Help, InFlight, Runnable, TaskRef, Wait};
+use crate::backend::{
+    self, Backend, Batch, Blocking, Domain, Help, InFlight, Runnable, TaskRef, Wait,
+};
 use crate::sync::thread::{self, ThreadId};
 use crate::sync::{Mutex, MutexGuard, fatal, lock};
 use crate::{Error, ErrorKind, FailureHook, Route};
@@ -101,8 +103,15 @@ impl Rounds {
     fn run_one(&self, choose: impl FnOnce(&mut Queue) -> Option<Runnable>) -> bool {
         let mut state = lock(&self.state);
         let Some(task) = choose(&mut state.queue) else { return false };
-        self.record_run(state, true, || task.run());
+        self.record_run(state, true, || self.activate(task));
         true
+    }
+
+    fn activate(&self, task: Runnable) {
+        match self.options.devices.iter().find(|device| device.accepts(task.domain())) {
+            Some(device) => device.enter(Box::new(|| task.run())),
+            None => task.run(),
+        }
     }
 
     /// Neither tasks nor batches unwind, so the entry is always removed.
@@ -146,6 +155,10 @@ impl Backend for Rounds {
         }
         state.queue.push(task);
         unlock_and_wake(state);
+    }
+
+    fn accepts(&self, domain: Domain) -> bool {
+        domain == Domain::Host || self.options.devices.iter().any(|device| device.accepts(domain))
     }
 
     fn admitted(&self, task: &TaskRef) {
@@ -201,7 +214,7 @@ impl Backend for Rounds {
             // A wait that cannot be refused gets a reserve, in which its cancelled tasks can end.
             if wait.depth() <= if wait.can_fail() { limit } else { limit.saturating_mul(2) } {
                 let task = state.next_for_wait(wait.depth()).expect("there are tasks");
-                self.record_run(state, true, || task.run());
+                self.record_run(state, true, || self.activate(task));
                 return Ok(Help::Ran);
             }
             let why = format!(

@@ -90,6 +90,7 @@ impl NumaBuilder {
             Plan {
                 participants,
                 node: Some(node.number),
+                device: None,
                 neighbours: node
                     .nearest
                     .iter()

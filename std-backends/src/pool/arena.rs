@@ -9,10 +9,12 @@ use super::lending::Lending;
 use super::outside::OutsideCount;
 use super::seat::Seat;
 use super::slot::{self, Bell, Permit, Slot, Tally};
+use crate::Device;
 use crate::backend::{Runnable, TaskStack};
 use crate::sync::fence_after_update;
 use crossbeam_utils::CachePadded;
 use std::ops::Deref;
+use std::sync::Arc;
 
 /// What sets one arena of a group apart from the others.
 #[derive(Default)]
@@ -24,6 +26,8 @@ pub(crate) struct Plan {
     pub(crate) neighbours: Vec<usize>,
     /// Runs first on each of its threads.
     pub(crate) on_entry: Option<Box<dyn Fn() + Send + Sync>>,
+    /// Makes this an arena for the device's tasks alone. Such arenas come after the host's.
+    pub(crate) device: Option<Arc<dyn Device>>,
 }
 
 pub(super) struct Parts {

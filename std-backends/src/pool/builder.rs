@@ -1,10 +1,12 @@
 //! The pool's builder.
 #![forbid(unsafe_code)]
 
+use super::options::MOST_PARTICIPANTS;
 use super::{Options, Owner, Plan, PoolScheduler, available_cpus, option_methods};
-use crate::{Error, ErrorKind};
+use crate::{Device, Error, ErrorKind};
 use std::fmt;
 use std::panic::Location;
+use std::sync::Arc;
 
 /// The options of a [`PoolScheduler`].
 ///
@@ -19,14 +21,22 @@ use std::panic::Location;
 #[must_use = "call build() to make the scheduler"]
 pub struct PoolBuilder {
     options: Options,
+    devices: Vec<(Arc<dyn Device>, usize)>,
 }
 
 impl PoolBuilder {
     pub(super) fn new() -> Self {
-        Self { options: Options::new("PoolScheduler") }
+        Self { options: Options::new("PoolScheduler"), devices: Vec::new() }
     }
 
     option_methods!();
+
+    /// Adds an arena with this many participants, which run the device's tasks and no others. Each
+    /// of its threads [enters](Device::enter) the device for life.
+    pub fn device(mut self, device: impl Device, participants: usize) -> Self {
+        self.devices.push((Arc::new(device), participants));
+        self
+    }
 
     /// Makes the pool, and starts a thread for each participant.
     ///
@@ -37,7 +47,15 @@ impl PoolBuilder {
         let location = Location::caller();
         let refuse = |why: String| Error::new(ErrorKind::Setup, location, why);
         let participants = self.options.check(available_cpus).map_err(refuse)?;
-        let plans = vec![Plan { participants, ..Plan::default() }];
+        let mut plans = vec![Plan { participants, ..Plan::default() }];
+        for (device, participants) in self.devices {
+            if !(1..=MOST_PARTICIPANTS).contains(&participants) {
+                let why =
+                    format!("a device has 1 to {MOST_PARTICIPANTS} workers, not {participants}");
+                return Err(refuse(why));
+            }
+            plans.push(Plan { participants, device: Some(device), ..Plan::default() });
+        }
         Ok(PoolScheduler { owner: Owner::start(self.options, plans).map_err(refuse)? })
     }
 }

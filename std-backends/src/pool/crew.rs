@@ -130,7 +130,11 @@ impl Arena<'_> {
         // The last route is the quickest to find.
         keep_during(&[self.group.entrances(), &[*route]].concat(), &|| {
             call(options.on_thread_start.as_ref(), number);
-            Seat::take(self, true, |seat| self.work(seat, bell));
+            let work = || Seat::take(self, true, |seat| self.work(seat, bell));
+            match &self.plan.device {
+                Some(device) => device.enter(Box::new(work)),
+                None => work(),
+            }
             call(options.on_thread_exit.as_ref(), number);
         });
         lock(&crew.roll).threads.remove(&bell.thread.id());

@@ -20,11 +20,12 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) struct Group {
     pub(super) route: Route,
-    /// If there are several arenas, a route into each.
+    /// If there are several host arenas, a route into each.
     pub(super) entrances: OnceLock<Box<[Route]>>,
     pub(super) options: Options,
     pub(super) origin: Origin,
     arenas: Box<[Parts]>,
+    pub(super) host_arenas: usize,
     pub(super) participants: usize,
     pub(super) activity: CachePadded<Activity>,
     pub(super) window: Window,
@@ -49,6 +50,7 @@ impl Group {
             turns_outside: OutsideCount::new().into(),
             cancelled: AtomicUsize::new(0),
             participants,
+            host_arenas: arenas.iter().filter(|arena| arena.plan.device.is_none()).count(),
             options,
             arenas,
         }
@@ -67,14 +69,14 @@ impl Group {
         self.entrances.get().map_or(&[], |routes| routes)
     }
 
-    /// The arena whose turn it is. Each thread of the group counts its own turns.
+    /// The host arena whose turn it is. Each thread of the group counts its own turns.
     #[inline(always)]
     pub(super) fn next_arena(&self, seat: Option<&Seat>) -> Arena<'_> {
-        if let [only] = &*self.arenas {
-            return Arena::new(self, only);
+        if self.host_arenas == 1 {
+            return self.arena(0);
         }
         let turn = seat.map_or_else(|| self.turns_outside.bump().wrapping_sub(1), Seat::next_turn);
-        self.arena(turn % self.arenas.len())
+        self.arena(turn % self.host_arenas)
     }
 
     /// Queues a task in that arena, or else in the one whose turn it is.
@@ -84,6 +86,17 @@ impl Group {
             let arena = arena.map_or_else(|| self.next_arena(seat), |index| self.arena(index));
             arena.push(seat, task);
         });
+    }
+
+    #[inline(always)]
+    pub(super) fn has_devices(&self) -> bool {
+        self.arenas.len() > self.host_arenas
+    }
+
+    pub(super) fn device_arena(&self, domain: Domain) -> Option<usize> {
+        let accepts =
+            |arena: &Parts| arena.plan.device.as_ref().is_some_and(|it| it.accepts(domain));
+        self.arenas.iter().position(accepts)
     }
 
     pub(super) fn has_queued_tasks(&self) -> bool {
@@ -121,7 +134,15 @@ impl Group {
 
 impl Backend for Group {
     fn queue(&self, task: Runnable) {
-        self.dispatch(None, task);
+        match task.domain() {
+            Domain::Host => self.dispatch(None, task),
+            // There is none only if a reroute raced with the task's change of device.
+            domain => {
+                if let arena @ Some(_) = self.device_arena(domain) {
+                    self.dispatch(arena, task);
+                }
+            }
+        }
     }
 
     fn keeps_own_count(&self) -> bool {
@@ -141,7 +162,7 @@ impl Backend for Group {
 
     fn accepts(&self, domain: Domain) -> bool {
         self.origin.check();
-        domain == Domain::Host
+        domain == Domain::Host || self.device_arena(domain).is_some()
     }
 
     fn route_to_node(&self, node: usize) -> Option<Route> {

@@ -3,7 +3,7 @@
 //! An `arena` has N slots, each with a `deque`. A thread runs work only while it holds a slot's
 //! permit (`slot`, `seat`). `worker` is what it does then, `idle` is how it sleeps and is woken,
 //! and `lending` is what happens when it blocks. A `group` is the backend: the pool's has one
-//! arena, and the NUMA scheduler's has one for each node.
+//! arena and one for each device, and the NUMA scheduler's has one for each node.
 
 mod activity;
 mod arena;

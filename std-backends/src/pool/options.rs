@@ -6,7 +6,7 @@ use crate::FailureHook;
 use std::sync::Arc;
 use std::time::Duration;
 
-const MOST_PARTICIPANTS: usize = 4096;
+pub(super) const MOST_PARTICIPANTS: usize = 4096;
 
 pub(super) type ThreadHook = Arc<dyn Fn(usize) + Send + Sync>;
 

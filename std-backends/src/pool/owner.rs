@@ -27,7 +27,7 @@ impl Owner {
         let group = Port::new(|route| Group::new(route, options, arenas.into()));
         let entrance = |arena| Port::new(|_| Entrance { group: group.clone(), arena });
         let entrances =
-            Vec::from_iter((0..permits.len()).filter(|_| permits.len() > 1).map(entrance));
+            Vec::from_iter((0..group.host_arenas).filter(|_| group.host_arenas > 1).map(entrance));
         group.entrances.get_or_init(|| entrances.iter().map(Port::route).collect());
         group.crew.group.get_or_init(|| Arc::downgrade(&group));
 

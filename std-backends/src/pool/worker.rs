@@ -6,7 +6,7 @@ use super::batch::{Helper, Leader};
 use super::seat::Seat;
 use super::slot::{Bell, Permit};
 use super::spin::Spin;
-use crate::backend::{Activation, Runnable, TaskList, TaskStack};
+use crate::backend::{Activation, Domain, Runnable, TaskList, TaskStack};
 use crate::sync::thread;
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -90,7 +90,7 @@ impl Arena<'_> {
                 Activation::Suspended => (None, false, false),
                 Activation::Yielded(task) => (Some(task), false, true),
             };
-            if !self.plan.neighbours.is_empty() {
+            if !self.plan.neighbours.is_empty() || self.group.has_devices() {
                 next = next.and_then(|task| self.unless_it_belongs_elsewhere(task));
             }
             let Some(is_due) = seat.with_permit(|permit| {
@@ -124,10 +124,13 @@ impl Arena<'_> {
         self.announce_tasks();
     }
 
-    /// Sends home what a task that was stolen from another arena hands over.
+    /// Sends home a task of another domain or device, and what a stolen task hands over.
     fn unless_it_belongs_elsewhere(self, task: Runnable) -> Option<Runnable> {
-        let home = self.group.entrances().iter().position(|&route| Some(route) == task.route());
-        if home.is_none_or(|home| home == self.index) {
+        let home = match task.domain() {
+            Domain::Host => self.group.entrances().iter().position(|&it| Some(it) == task.route()),
+            domain => Some(self.group.device_arena(domain)?),
+        };
+        if home.map_or(self.plan.device.is_none(), |home| home == self.index) {
             return Some(task);
         }
         self.group.dispatch(home, task);

@@ -46,10 +46,10 @@ impl Board {
 }
 
 impl Group {
-    /// Runs the batch in that arena, or else in the caller's, or else in the one whose turn it is.
+    /// Runs the batch in that arena, or else in the caller's or the next host arena.
     pub(super) fn run_batch_in(&self, arena: Option<usize>, batch: &Batch<'_>) {
         Seat::find(self, |seat| {
-            let index = arena.or(seat.map(|seat| seat.arena));
+            let index = arena.or(seat.map(|seat| seat.arena).filter(|&it| it < self.host_arenas));
             let index = index.unwrap_or_else(|| self.next_arena(None).index);
             self.run_batch_parts(batch, &[(index, 0..batch.count())]);
         });
@@ -104,7 +104,7 @@ impl Arena<'_> {
     /// Over budget or after shutdown, no other thread can be relied on, and the visitor leads.
     fn visit(self, seat: &Seat, mut leader: Leader) {
         self.claim_slot(seat);
-        if self.group.arenas().len() > 1
+        if self.group.host_arenas > 1
             && let Some(mut permit) = seat.permit.take()
         {
             permit.errand = Some(leader);

@@ -1,0 +1,62 @@
+//! Domains: where a task can run.
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "alloc")]
+use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
+/// Where a task can run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Domain {
+    /// On any host thread.
+    #[default]
+    Host,
+    /// On a thread that has selected a CUDA device: this one, or else the scheduler's default.
+    Cuda(Option<u8>),
+}
+
+impl Domain {
+    /// Whether the two differ at most in their device.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn is_like(self, other: Self) -> bool {
+        core::mem::discriminant(&self) == core::mem::discriminant(&other)
+    }
+}
+
+impl core::fmt::Display for Domain {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        match self {
+            Self::Host => f.write_str("the host domain"),
+            Self::Cuda(None) => f.write_str("the CUDA domain"),
+            Self::Cuda(Some(device)) => write!(f, "the CUDA domain on device {device}"),
+        }
+    }
+}
+
+/// Relaxed: the task sets it while it runs, and its state orders that before it is next queued.
+#[cfg(feature = "alloc")]
+pub(crate) struct AtomicDomain(AtomicU16);
+
+#[cfg(feature = "alloc")]
+impl AtomicDomain {
+    #[inline]
+    pub(crate) fn host() -> Self {
+        Self(AtomicU16::new(0))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Domain {
+        match self.0.load(Relaxed) {
+            0 => Domain::Host,
+            code => Domain::Cuda(u8::try_from(code - 1).ok()),
+        }
+    }
+
+    pub(crate) fn set(&self, domain: Domain) {
+        let code = match domain {
+            Domain::Host => 0,
+            Domain::Cuda(device) => device.map_or(u16::MAX, |device| u16::from(device) + 1),
+        };
+        self.0.store(code, Relaxed);
+    }
+}
