@@ -1,0 +1,80 @@
+//! An array's memory on one device, and the fences behind what uses it.
+
+use super::Memory;
+use crate::driver::{Fence, Fences, Trouble};
+use cudarc::driver::{result, sys};
+use std::sync::Arc;
+
+pub(super) struct DeviceCopy {
+    pub(super) memory: Arc<Memory>,
+    pub(super) start: sys::CUdeviceptr,
+    pub(super) bytes: usize,
+    /// How many bytes of content have been sent. Until all have, it has no readers.
+    pub(super) filled: usize,
+    /// Behind its allocation, its latest write, and all that came before those.
+    pub(super) written: Fence,
+    /// Behind the reads since.
+    pub(super) reads: Fences,
+    /// Tasks that have yet to enqueue their work on it.
+    pub(super) users: usize,
+    /// Times on the memory's clock. It is listed anew only when eviction comes across it.
+    pub(super) last_use: u64,
+    pub(super) listed_at: u64,
+}
+
+impl DeviceCopy {
+    /// Returns `None` if the driver has no memory left.
+    pub(super) fn allocate(memory: &Arc<Memory>, bytes: usize) -> Result<Option<Self>, Trouble> {
+        let lane = memory.context.upload_lane();
+        let start = memory.context.call("allocate memory", || {
+            // SAFETY: the stream is never destroyed.
+            match unsafe { result::malloc_async(lane.stream.cu_stream(), bytes.max(1)) } {
+                Err(error) if error.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
+                outcome => outcome.map(Some),
+            }
+        })?;
+        let now = memory.tick();
+        Ok(start.map(|start| Self {
+            memory: memory.clone(),
+            start,
+            bytes,
+            filled: 0,
+            written: lane.fence(),
+            reads: Fences::default(),
+            users: 1,
+            last_use: now,
+            listed_at: now,
+        }))
+    }
+
+    pub(super) fn is_in(&self, memory: &Memory) -> bool {
+        std::ptr::eq(&*self.memory, memory)
+    }
+
+    pub(super) fn fill_with_zeros(&mut self) -> Result<(), Trouble> {
+        let lane = self.memory.context.upload_lane();
+        // SAFETY: only this lane has used the copy, and what comes later waits for `written`.
+        let fill = || unsafe {
+            result::memset_d8_async(self.start, 0, self.bytes, lane.stream.cu_stream())
+        };
+        self.memory.context.call("clear memory", fill)?;
+        (self.written, self.filled) = (lane.fence(), self.bytes);
+        Ok(())
+    }
+}
+
+impl Drop for DeviceCopy {
+    fn drop(&mut self) {
+        let (memory, start, bytes) = (self.memory.clone(), self.start, self.bytes);
+        let mut uses = std::mem::take(&mut self.reads);
+        uses.add(self.written.clone());
+        memory.begin_retiring(self.listed_at, bytes);
+        uses.afterwards(move || {
+            let stream = memory.context.upload_lane().stream.cu_stream();
+            // SAFETY: every use has ended, or else the device has faulted and the call is not made.
+            let free = || unsafe { result::free_async(start, stream) };
+            let _ = memory.context.call("free memory", free);
+            memory.end_retiring(bytes);
+        });
+    }
+}

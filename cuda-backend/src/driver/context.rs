@@ -1,0 +1,150 @@
+//! A device's one context, selecting it, and its fault.
+
+use super::fence::Event;
+use super::staging::Pinned;
+use super::{Lane, Trouble};
+use crate::lock;
+use cudarc::driver::{CudaContext, DriverError, result, sys};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub(crate) struct Context {
+    pub(crate) raw: Arc<CudaContext>,
+    fault: OnceLock<Trouble>,
+    /// For uploads and allocations, and for downloads. Neither ever waits for a kernel.
+    copy_lanes: OnceLock<[&'static Lane; 2]>,
+    pub(super) spare_lanes: Mutex<Vec<&'static Lane>>,
+    pub(super) spare_events: Mutex<Vec<Event>>,
+    pub(super) spare_chunks: Mutex<VecDeque<Pinned>>,
+}
+
+impl Context {
+    /// The driver has started, and has this device.
+    pub(crate) fn of(ordinal: usize) -> Result<&'static Self, Trouble> {
+        static ALL: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
+        let mut all = lock(&ALL);
+        if let Some(known) = all.iter().find(|context| context.ordinal() == ordinal) {
+            return known.check().map(|()| *known);
+        }
+        let _restore = Selected(current());
+        let raw = CudaContext::new(ordinal).map_err(|DriverError(code)| {
+            Trouble(format!("CUDA device {ordinal} cannot be opened: {code:?}"))
+        })?;
+        if !raw.has_async_alloc() {
+            return Err(Trouble(format!("CUDA device {ordinal} has no stream-ordered allocator")));
+        }
+        let context: &Self = Box::leak(Box::new(Self {
+            raw,
+            fault: OnceLock::new(),
+            copy_lanes: OnceLock::new(),
+            spare_lanes: Mutex::default(),
+            spare_events: Mutex::default(),
+            spare_chunks: Mutex::default(),
+        }));
+        let lanes = [Lane::take(context)?, Lane::take(context)?];
+        context.copy_lanes.get_or_init(|| lanes);
+        all.push(context);
+        Ok(context)
+    }
+
+    pub(crate) fn ordinal(&self) -> usize {
+        self.raw.ordinal()
+    }
+
+    pub(crate) fn upload_lane(&self) -> &'static Lane {
+        self.copy_lanes.wait()[0]
+    }
+
+    pub(crate) fn download_lane(&self) -> &'static Lane {
+        self.copy_lanes.wait()[1]
+    }
+
+    pub(crate) fn is_current(&self) -> bool {
+        current() == self.raw.cu_ctx()
+    }
+
+    /// Makes this the thread's context until the guard is dropped.
+    pub(crate) fn select(&self) -> Selected {
+        let before = Selected(current());
+        if before.0 != self.raw.cu_ctx() {
+            make_current(self.raw.cu_ctx());
+        }
+        before
+    }
+
+    /// Makes this the thread's context when the guard is dropped.
+    pub(crate) fn select_afterwards(&self) -> Selected {
+        Selected(self.raw.cu_ctx())
+    }
+
+    /// The fault, if one has been noticed.
+    pub(crate) fn check(&self) -> Result<(), Trouble> {
+        self.fault.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// The fault, if the driver knows of one.
+    pub(crate) fn probe(&self) -> Result<(), Trouble> {
+        let Some([lane, _]) = self.copy_lanes.get() else { return Ok(()) };
+        // SAFETY: the stream is never destroyed.
+        self.query(|| unsafe { sys::cuStreamQuery(lane.stream.cu_stream()) }.result()).map(drop)
+    }
+
+    /// Makes a call in this context that can fail and leave the device usable.
+    pub(crate) fn call<T>(
+        &self,
+        purpose: &str,
+        call: impl FnOnce() -> Result<T, DriverError>,
+    ) -> Result<T, Trouble> {
+        self.check()?;
+        let _selected = self.select();
+        call().map_err(|DriverError(code)| self.refusal(format_args!("cannot {purpose}: {code:?}")))
+    }
+
+    /// After a fault every call fails, so the fault is the better explanation.
+    pub(crate) fn refusal(&self, what: std::fmt::Arguments<'_>) -> Trouble {
+        let own = || Trouble(format!("CUDA device {} {what}", self.ordinal()));
+        self.probe().err().unwrap_or_else(own)
+    }
+
+    /// Makes a call without which we cannot tell when the device's work ends, so that any error is
+    /// a fault. Returns false if the driver says "not ready".
+    pub(super) fn query(
+        &self,
+        call: impl FnOnce() -> Result<(), DriverError>,
+    ) -> Result<bool, Trouble> {
+        self.check()?;
+        let _selected = self.select();
+        match call() {
+            Ok(()) => Ok(true),
+            Err(DriverError(sys::CUresult::CUDA_ERROR_NOT_READY)) => Ok(false),
+            Err(DriverError(code)) => {
+                let why = format!(
+                    "CUDA device {} has faulted with {code:?}, and is lost until the process ends",
+                    self.ordinal()
+                );
+                Err(self.fault.get_or_init(|| Trouble(why)).clone())
+            }
+        }
+    }
+}
+
+/// Gives the thread this context, or none, when it is dropped.
+pub(crate) struct Selected(sys::CUcontext);
+
+impl Drop for Selected {
+    fn drop(&mut self) {
+        if current() != self.0 {
+            make_current(self.0);
+        }
+    }
+}
+
+/// These two fail only once the driver has shut down, and then so does the call that follows.
+fn current() -> sys::CUcontext {
+    result::ctx::get_current().ok().flatten().unwrap_or_default()
+}
+
+fn make_current(context: sys::CUcontext) {
+    // SAFETY: it is null, one of ours, which are never destroyed, or the one that the thread had.
+    let _ = unsafe { result::ctx::set_current(context) };
+}

@@ -1,0 +1,86 @@
+//! A stream, with what belongs to it.
+
+use super::{Context, Fence, Trouble};
+use crate::lock;
+use cudarc::cublas::CudaBlas;
+use cudarc::cusolver::DnHandle;
+use cudarc::driver::CudaStream;
+use std::fmt::Debug;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub(crate) struct Lane {
+    pub(crate) context: &'static Context,
+    pub(crate) stream: Arc<CudaStream>,
+    /// Takes the callbacks, which would hold up later kernels if they were in `stream`.
+    pub(super) shadow: Arc<CudaStream>,
+    /// The number of its latest fence. The lock keeps numbers in the stream's order.
+    pub(super) latest: Mutex<u64>,
+    /// Fences up to this number have been seen to pass.
+    pub(super) passed: AtomicU64,
+    blas: OnceLock<CudaBlas>,
+    solver: OnceLock<DnHandle>,
+}
+
+impl Lane {
+    pub(crate) fn take(context: &'static Context) -> Result<&'static Self, Trouble> {
+        if let Some(spare) = lock(&context.spare_lanes).pop() {
+            return Ok(spare);
+        }
+        let new_stream = || context.raw.new_stream();
+        let (stream, shadow) =
+            context.call("create a stream", || Ok((new_stream()?, new_stream()?)))?;
+        Ok(Box::leak(Box::new(Self {
+            context,
+            stream,
+            shadow,
+            latest: Mutex::new(0),
+            passed: AtomicU64::new(0),
+            blas: OnceLock::new(),
+            solver: OnceLock::new(),
+        })))
+    }
+
+    pub(crate) fn give_back(&'static self) {
+        lock(&self.context.spare_lanes).push(self);
+    }
+
+    /// Makes this lane's later work wait for `fence`, on the device.
+    pub(crate) fn wait_for(&self, fence: &Fence) -> Result<(), Trouble> {
+        if std::ptr::eq(fence.lane(), self) { Ok(()) } else { fence.hold_up(&self.stream) }
+    }
+
+    pub(crate) fn blas(&self) -> Result<&CudaBlas, Trouble> {
+        self.handle(&self.blas, "cuBLAS", cudarc::cublas::sys::is_culib_present, CudaBlas::new)
+    }
+
+    pub(crate) fn solver(&self) -> Result<&DnHandle, Trouble> {
+        self.handle(
+            &self.solver,
+            "cuSOLVER",
+            cudarc::cusolver::sys::is_culib_present,
+            DnHandle::new,
+        )
+    }
+
+    fn handle<'a, H, E: Debug>(
+        &self,
+        place: &'a OnceLock<H>,
+        library: &str,
+        is_present: unsafe fn() -> bool,
+        create: fn(Arc<CudaStream>) -> Result<H, E>,
+    ) -> Result<&'a H, Trouble> {
+        if let Some(handle) = place.get() {
+            return Ok(handle);
+        }
+        // SAFETY: loading the library only runs its own initialisers.
+        if !unsafe { is_present() } {
+            return Err(Trouble(format!("{library} cannot be loaded; put it on the library path")));
+        }
+        let _selected = self.context.select();
+        let handle = create(self.stream.clone()).map_err(|error| {
+            self.context.refusal(format_args!("cannot create a {library} handle: {error:?}"))
+        })?;
+        Ok(place.get_or_init(|| handle))
+    }
+}

@@ -1,0 +1,52 @@
+//! The driver's objects. They belong to the process and are never destroyed, since an array can
+//! outlive its scheduler, and nothing can be destroyed cleanly after a fault.
+
+mod context;
+mod fence;
+mod lane;
+mod staging;
+mod watcher;
+
+pub(crate) use context::{Context, Selected};
+pub(crate) use fence::{Fence, Fences};
+pub(crate) use lane::Lane;
+pub(crate) use staging::{CHUNK_BYTES, Chunk};
+
+use crate::Site;
+use cudarc::driver::{DriverError, result, sys};
+use epochal::{Error, ErrorKind};
+use std::panic::Location;
+
+/// What went wrong on a device, in words that name it.
+#[derive(Clone, Debug)]
+pub(crate) struct Trouble(pub(crate) String);
+
+impl Trouble {
+    pub(crate) fn at(self, location: Site) -> Error {
+        Error::new(ErrorKind::Device, location, self.0)
+    }
+}
+
+/// How many CUDA devices the process can use. They are numbered from 0.
+///
+/// # Errors
+/// [`Setup`](ErrorKind::Setup) if there is no driver or no device.
+#[track_caller]
+pub fn device_count() -> Result<usize, Error> {
+    // SAFETY: loading the driver's library only runs its own initialisers.
+    let why = if !unsafe { sys::is_culib_present() } {
+        "there is no CUDA driver: libcuda cannot be loaded".into()
+    } else {
+        match result::init().and_then(|()| result::device::get_count()) {
+            Ok(count @ 1..) => return Ok(count as usize),
+            Ok(_) | Err(DriverError(sys::CUresult::CUDA_ERROR_NO_DEVICE)) => {
+                "the CUDA driver finds no device".into()
+            }
+            Err(DriverError(sys::CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+                "the libcuda that was loaded is the toolkit's stub, not a driver".into()
+            }
+            Err(DriverError(code)) => format!("the CUDA driver cannot start: {code:?}"),
+        }
+    };
+    Err(Error::new(ErrorKind::Setup, Location::caller(), why))
+}

@@ -1,0 +1,74 @@
+//! Epochal on CUDA devices. Tasks declare which [`CudaArray`]s they read and write, and the runtime
+//! does every copy and every synchronisation.
+//!
+//! ```
+//! use epochal_cuda::prelude::*;
+//!
+//! static DOUBLE: Kernel = Kernel::new("twice", r#"
+//!     extern "C" __global__ void twice(float *x, unsigned n) {
+//!         unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+//!         if (i < n) x[i] *= 2;
+//!     }"#);
+//!
+//! let cuda = CudaScheduler::new()?;
+//! let mut x = CudaArray::from(vec![1f32; 1000]);
+//! cuda.submit_cuda(x.write(), |stream, x| {
+//!     let n = x.len() as u32;
+//!     // SAFETY: the arguments are the kernel's, and it stays below `n`.
+//!     unsafe { stream.kernel(&DOUBLE)?.arg(&x).arg(&n).launch(LaunchConfig::for_num_elems(n)) }?;
+//!     Ok(())
+//! });
+//! let sum = cuda.submit(x.read(), |x| x.iter().sum::<f32>()); // On the host.
+//! assert_eq!(cuda.block_on(sum)?, 2000.0);
+//! # Ok::<(), epochal::Error>(())
+//! ```
+//!
+//! The driver, NVRTC, cuBLAS and cuSOLVER are each loaded when they are first needed, so building
+//! needs no toolkit.
+
+mod array;
+mod builder;
+mod device;
+mod driver;
+mod kernel;
+mod launch;
+mod operands;
+mod scheduler;
+mod stream;
+mod task;
+mod view;
+
+pub use array::{ArrayRead, ArrayWrite, CudaArray};
+pub use builder::CudaBuilder;
+pub use bytemuck::Pod;
+pub use cudarc;
+pub use device::{DeviceStatus, current_device, set_device};
+pub use driver::device_count;
+pub use kernel::Kernel;
+pub use operands::{CudaBuffers, CudaView};
+pub use scheduler::{CudaScheduler, DebugCudaScheduler, SubmitCuda};
+pub use stream::{Stream, stream};
+pub use task::CudaTask;
+pub use view::{DeviceView, DeviceViewMut};
+
+/// What most programs need, with Epochal's own prelude.
+pub mod prelude {
+    pub use crate::{CudaArray, CudaScheduler, DebugCudaScheduler, Kernel, SubmitCuda};
+    pub use cudarc::driver::{LaunchConfig, PushKernelArg};
+    pub use epochal::prelude::*;
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/cuda.md")]
+struct Manual;
+
+type Site = &'static std::panic::Location<'static>;
+
+/// No code of the user's runs under a lock here, so none is poisoned halfway through a change.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+static_assertions::assert_impl_all!(CudaScheduler: Send, Sync);
+static_assertions::assert_impl_all!(DebugCudaScheduler: Send, Sync);
+static_assertions::assert_impl_all!(CudaArray<f64>: Send, Sync);
