@@ -124,3 +124,13 @@ impl Run {
         println!("\"seconds\": {seconds}, \"checksum\": {checksum}, \"peak_kib\": {peak}}}");
     }
 }
+
+/// The median of each case's figures. They take turns, after one round of warming up.
+pub fn medians<const N: usize>(rounds: usize, cases: [&dyn Fn() -> f64; N]) -> [f64; N] {
+    let figures = Vec::from_iter((0..=rounds).map(|_| cases.map(|case| case())).skip(1));
+    std::array::from_fn(|case| {
+        let mut figures = Vec::from_iter(figures.iter().map(|round| round[case]));
+        figures.sort_by(f64::total_cmp);
+        figures[rounds / 2]
+    })
+}

@@ -3,13 +3,12 @@
 
 use crate::array::{Access, Residence};
 use crate::device::Device;
-use crate::driver::Trouble;
+use crate::driver::{Pending, Trouble};
 use crate::operands::{Claims, Operands, Placed};
 use crate::{Site, Stream};
 use cudarc::driver::sys::CUdeviceptr;
 use epochal::backend::Prepare;
 use epochal::{Error, View};
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -17,7 +16,7 @@ pub(crate) struct Launch<B>(pub(crate) B);
 
 pub(crate) enum Stage {
     Waiting(Claims),
-    Gathering(Pin<Box<dyn Future<Output = Result<Gathered, Trouble>> + Send>>),
+    Gathering(Pending<Gathered>),
     Ready(Gathered),
 }
 

@@ -4,18 +4,19 @@
 //! ```
 //! use epochal_cuda::prelude::*;
 //!
-//! static DOUBLE: Kernel = Kernel::new("twice", r#"
-//!     extern "C" __global__ void twice(float *x, unsigned n) {
+//! static SCALE: Kernel = Kernel::new("scale", r#"
+//!     extern "C" __global__ void scale(float *x, float a, unsigned n) {
 //!         unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-//!         if (i < n) x[i] *= 2;
+//!         if (i < n) x[i] *= a;
 //!     }"#);
 //!
 //! let cuda = CudaScheduler::new()?;
 //! let mut x = CudaArray::from(vec![1f32; 1000]);
 //! cuda.submit_cuda(x.write(), |stream, x| {
 //!     let n = x.len() as u32;
+//!     let threads = LaunchConfig::for_num_elems(n);
 //!     // SAFETY: the arguments are the kernel's, and it stays below `n`.
-//!     unsafe { stream.kernel(&DOUBLE)?.arg(&x).arg(&n).launch(LaunchConfig::for_num_elems(n)) }?;
+//!     unsafe { stream.kernel(&SCALE)?.arg(&x).arg(&2f32).arg(&n).launch(threads) }?;
 //!     Ok(())
 //! });
 //! let sum = cuda.submit(x.read(), |x| x.iter().sum::<f32>()); // On the host.

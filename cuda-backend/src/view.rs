@@ -109,4 +109,10 @@ fn check_stream(own: &Stream, given: &CudaStream) {
         own.device(),
         given.context().ordinal()
     );
+    // cudarc's copy between devices names the source's stream, and then enqueues on the target's.
+    assert!(
+        own.lane.context.is_current(),
+        "a view on CUDA device {} was used while that device was not current",
+        own.device()
+    );
 }

@@ -48,8 +48,20 @@ pub(crate) fn fence_after_update() {
 }
 
 /// No code of the user's runs under these locks, so none is ever poisoned.
+#[cfg(not(loom))]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("nothing panics under the scheduler's locks")
+}
+
+/// loom's own `lock` fails if the thread is unparked while it waits.
+#[cfg(loom)]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    loop {
+        match mutex.try_lock() {
+            Ok(guard) => return guard,
+            Err(_) => thread::yield_now(),
+        }
+    }
 }
 
 #[cfg(not(loom))]

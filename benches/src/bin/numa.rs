@@ -3,7 +3,7 @@
 use epochal::numa::{NodeBuffer, Placement};
 use epochal::prelude::*;
 use epochal_benches::declared::submit_graph;
-use epochal_benches::{Run, graphs, with_graph};
+use epochal_benches::{Run, graphs, medians, with_graph};
 use std::time::Instant;
 
 const ROUNDS: usize = 15;
@@ -12,15 +12,8 @@ const TASKS: usize = 500_000;
 const WORDS: usize = 1 << 27;
 const CHUNKS: usize = 1024;
 
-/// The median seconds of each case. They take turns, after one round of warming up.
-fn medians<const N: usize>(cases: [&dyn Fn(); N]) -> [f64; N] {
-    let time = |case: &dyn Fn()| (Instant::now(), case()).0.elapsed().as_secs_f64();
-    let rounds = Vec::from_iter((0..=ROUNDS).map(|_| cases.map(time)).skip(1));
-    std::array::from_fn(|case| {
-        let mut times = Vec::from_iter(rounds.iter().map(|round| round[case]));
-        times.sort_by(f64::total_cmp);
-        times[ROUNDS / 2]
-    })
+fn seconds(case: impl Fn()) -> f64 {
+    (Instant::now(), case()).0.elapsed().as_secs_f64()
 }
 
 fn checksum_of_graph(s: &impl Scheduler, workload: &'static str) -> u64 {
@@ -34,9 +27,10 @@ fn cost_per_task(pool: &PoolScheduler, numa: &NumaScheduler) {
     println!("\n| Nanoseconds per task | pool | NUMA | ratio |\n|---|--:|--:|--:|");
     for workload in ["chain", "stencil", "fanout"] {
         let expected = checksum_of_graph(pool, workload);
-        let on_pool = || assert_eq!(checksum_of_graph(pool, workload), expected);
-        let on_numa = || assert_eq!(checksum_of_graph(numa, workload), expected);
-        let [pool, numa] = medians([&on_pool, &on_numa]).map(|time| time * 1e9 / TASKS as f64);
+        let on_pool = || seconds(|| assert_eq!(checksum_of_graph(pool, workload), expected));
+        let on_numa = || seconds(|| assert_eq!(checksum_of_graph(numa, workload), expected));
+        let [pool, numa] =
+            medians(ROUNDS, [&on_pool, &on_numa]).map(|time| time * 1e9 / TASKS as f64);
         println!("| {workload} | {pool:.1} | {numa:.1} | {:.2} |", numa / pool);
     }
 }
@@ -47,7 +41,8 @@ fn read_chunk(words: &[u64], index: usize) {
 }
 
 fn print_bandwidth(name: &str, case: impl Fn()) {
-    println!("| {name} | {:.1} |", (8 * WORDS) as f64 / medians([&case])[0] / 1e9);
+    let [time] = medians(ROUNDS, [&|| seconds(&case)]);
+    println!("| {name} | {:.1} |", (8 * WORDS) as f64 / time / 1e9);
 }
 
 fn bandwidth(pool: &PoolScheduler, numa: &NumaScheduler) {

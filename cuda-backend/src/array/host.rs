@@ -2,14 +2,13 @@
 
 use super::{Access, Storage};
 use crate::Site;
-use crate::driver::Trouble;
+use crate::driver::Pending;
 use bytemuck::Pod;
 use epochal::backend::Prepare;
 use epochal::mode::{Overwrite, Required};
 use epochal::{Error, ReadBuffer, WriteBuffer};
 use std::fmt;
 use std::marker::PhantomData;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -72,7 +71,7 @@ impl WriteMode for Overwrite {
 pub struct Fetch {
     storage: Arc<Storage>,
     needs_content: bool,
-    fetching: Option<Pin<Box<dyn Future<Output = Result<(), Trouble>> + Send>>>,
+    fetching: Option<Pending<()>>,
 }
 
 impl Fetch {

@@ -7,7 +7,7 @@ mod lane;
 mod staging;
 mod watcher;
 
-pub(crate) use context::{Context, Selected};
+pub(crate) use context::Context;
 pub(crate) use fence::{Fence, Fences};
 pub(crate) use lane::Lane;
 pub(crate) use staging::{CHUNK_BYTES, Chunk};
@@ -20,6 +20,8 @@ use std::panic::Location;
 /// What went wrong on a device, in words that name it.
 #[derive(Clone, Debug)]
 pub(crate) struct Trouble(pub(crate) String);
+
+pub(crate) type Pending<T> = std::pin::Pin<Box<dyn Future<Output = Result<T, Trouble>> + Send>>;
 
 impl Trouble {
     pub(crate) fn at(self, location: Site) -> Error {

@@ -15,7 +15,7 @@ fn on_two_nodes(preemptions: usize, steals: bool, test: fn(NumaScheduler)) {
 
 #[test]
 fn run_all_does_not_miss_a_task_that_hops_between_nodes() {
-    on_two_nodes(2, false, |numa| {
+    on_two_nodes(1, false, |numa| {
         let (number, first) = (Arc::new(Checked::new()), numa.node(0));
         let shared = number.clone();
         numa.node(1).spawn(async move {

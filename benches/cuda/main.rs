@@ -1,0 +1,70 @@
+//! What Epochal costs on a CUDA device, beside the driver and cuSOLVER. `docs/cuda.md` has the method.
+
+#[path = "../../cuda-backend/examples/cuda_cholesky/factorise.rs"]
+#[expect(dead_code, reason = "panels on the host are not measured")]
+mod factorise;
+#[path = "../../cuda-backend/examples/cuda_cholesky/kernels.rs"]
+mod kernels;
+#[path = "../../cuda-backend/examples/cuda_cholesky/measure.rs"]
+mod measure;
+
+use epochal::BoxError;
+use epochal_benches::medians;
+use epochal_cuda::prelude::*;
+use epochal_cuda::{DeviceViewMut, Stream};
+use factorise::{Layout, Panels};
+use std::time::Instant;
+
+const KERNELS: u32 = 10_000;
+
+static SCALE: Kernel = Kernel::new(
+    "scale",
+    r#"extern "C" __global__ void scale(float *x, float a, unsigned n) {
+        if (threadIdx.x < n) x[threadIdx.x] *= a;
+    }"#,
+);
+
+fn negate(stream: &Stream, x: &DeviceViewMut<'_, f32>) -> Result<(), BoxError> {
+    let threads = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
+    // SAFETY: the arguments are the kernel's, and the array has an item.
+    unsafe { stream.kernel(&SCALE)?.arg(x).arg(&-1f32).arg(&1u32).launch(threads) }?;
+    Ok(())
+}
+
+/// Microseconds for each kernel of a chain, until the host has the result.
+fn chain(cuda: &CudaScheduler, tasks: u32) -> f64 {
+    let mut x = CudaArray::from(vec![1f32]);
+    let start = Instant::now();
+    for _ in 0..tasks {
+        cuda.submit_cuda(x.write(), move |stream, x| {
+            (0..KERNELS / tasks).try_for_each(|_| negate(stream, &x))
+        });
+    }
+    assert_eq!(x.get_wait().unwrap(), [1.0]);
+    start.elapsed().as_secs_f64() * 1e6 / f64::from(KERNELS)
+}
+
+fn cholesky(cuda: &CudaScheduler, size: u32, tile: u32) -> f64 {
+    let layout = Layout { size, tile, devices: 1 };
+    let (seconds, _) = measure::measure(cuda, layout, Panels::OnDevice).unwrap();
+    f64::from(size).powi(3) / 3.0 / seconds / 1e9
+}
+
+fn main() -> Result<(), BoxError> {
+    let size = std::env::args().nth(1).map_or(Ok(32_768), |text| text.parse())?;
+    if !(16..=32_768).contains(&size) {
+        return Err("the size must be from 16 to 32768".into());
+    }
+    let cuda = CudaScheduler::builder().devices([0]).build()?;
+    let name = cuda.submit_cuda((), |stream, ()| Ok(stream.context().name()?));
+    println!("device: {}", cuda.block_on(name)?);
+
+    let [bare, ours] = medians(15, [&|| chain(&cuda, 1), &|| chain(&cuda, KERNELS)]);
+    println!("a dependent kernel: {ours:.2} µs, bare {bare:.2} µs, more by {:.2} µs", ours - bare);
+
+    let whole = || cholesky(&cuda, size, size);
+    let [solver, ours] = medians(3, [&whole, &|| cholesky(&cuda, size, size.div_ceil(16))]);
+    let share = 100.0 * ours / solver;
+    println!("Cholesky of {size}: {ours:.0} GFLOP/s, cuSOLVER {solver:.0}, which is {share:.0}%");
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! The tile kernels, with LAPACK's names in brackets. A tile of column `k` is `m` by `n`, and so
+//! `akk` and `ajk`, which are not in the last row if `aik` is below them, are `n` by `n`.
+
+use epochal::BoxError;
+use epochal_cuda::cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
+use epochal_cuda::cudarc::cublas::{Gemm, GemmConfig, sys as blas};
+use epochal_cuda::cudarc::cusolver::sys as solver;
+use epochal_cuda::cudarc::driver::DevicePtrMut;
+use epochal_cuda::{DeviceView, DeviceViewMut, Stream};
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
+use faer::{MatMut, Par};
+
+type Tile<'a> = DeviceView<'a, f64>;
+type TileMut<'a> = DeviceViewMut<'a, f64>;
+type Outcome = Result<(), BoxError>;
+
+const LOWER: blas::cublasFillMode_t = blas::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
+
+/// Replaces the lower triangle of `akk` by its factor, or else numbers the bad pivot (potrf).
+pub fn factor(on: &Stream, n: i32, mut akk: TileMut, mut bad: DeviceViewMut<i32>) -> Outcome {
+    assert!(akk.len() == (n * n) as usize && bad.len() == 1);
+    let (handle, a, mut len) = (on.solver()?.cu(), akk.as_mut_ptr(), 0);
+    let lower = solver::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
+    // SAFETY: the sizes are checked, and the workspace is freed in the stream's order.
+    unsafe {
+        solver::cusolverDnDpotrf_bufferSize(handle, lower, n, a, n, &raw mut len).result()?;
+        let mut workspace = on.alloc::<f64>(len.max(1) as usize)?;
+        let (work, _in_use) = workspace.device_ptr_mut(on);
+        solver::cusolverDnDpotrf(handle, lower, n, a, n, work as _, len, bad.as_mut_ptr())
+            .result()?;
+    }
+    Ok(())
+}
+
+/// The same, in faer.
+pub fn factor_on_host(n: i32, akk: &mut [f64], bad: &mut [i32]) {
+    let (n, options) = (n as usize, Default::default);
+    let mut memory = MemBuffer::new(cholesky_in_place_scratch::<f64>(n, Par::Seq, options()));
+    let (a, stack) = (MatMut::from_column_major_slice_mut(akk, n, n), MemStack::new(&mut memory));
+    bad[0] = match cholesky_in_place(a, Default::default(), Par::Seq, stack, options()) {
+        Ok(_) => 0,
+        Err(LltError::NonPositivePivot { index }) => index as i32 + 1,
+    };
+}
+
+/// `aik ← aik · akk⁻ᵀ` (trsm).
+pub fn solve(on: &Stream, [m, n]: [i32; 2], akk: Tile, mut aik: TileMut) -> Outcome {
+    assert!(akk.len() == (n * n) as usize && aik.len() == (m * n) as usize);
+    let (handle, l, x) = (*on.blas()?.handle(), akk.as_ptr(), aik.as_mut_ptr());
+    let right = blas::cublasSideMode_t::CUBLAS_SIDE_RIGHT;
+    let general = blas::cublasDiagType_t::CUBLAS_DIAG_NON_UNIT;
+    // SAFETY: the sizes are checked.
+    let status = unsafe {
+        blas::cublasDtrsm_v2(handle, right, LOWER, CUBLAS_OP_T, general, m, n, &1.0, l, n, x, m)
+    };
+    Ok(status.result()?)
+}
+
+/// `aii ← aii − aik · aikᵀ`, in the lower triangle (syrk).
+pub fn update_diagonal(on: &Stream, [m, n]: [i32; 2], aik: Tile, mut aii: TileMut) -> Outcome {
+    assert!(aik.len() == (m * n) as usize && aii.len() == (m * m) as usize);
+    let (handle, a, c) = (*on.blas()?.handle(), aik.as_ptr(), aii.as_mut_ptr());
+    // SAFETY: the sizes are checked.
+    let status =
+        unsafe { blas::cublasDsyrk_v2(handle, LOWER, CUBLAS_OP_N, m, n, &-1.0, a, m, &1.0, c, m) };
+    Ok(status.result()?)
+}
+
+/// `aij ← aij − aik · ajkᵀ` (gemm).
+pub fn update(on: &Stream, [m, n]: [i32; 2], aik: Tile, ajk: Tile, mut aij: TileMut) -> Outcome {
+    assert!(ajk.len() == (n * n) as usize && [aik.len(), aij.len()] == [(m * n) as usize; 2]);
+    let (transa, transb, alpha, beta) = (CUBLAS_OP_N, CUBLAS_OP_T, -1.0, 1.0);
+    let shape = GemmConfig { transa, transb, m, n, k: n, alpha, lda: m, ldb: n, beta, ldc: m };
+    // SAFETY: the sizes are checked.
+    Ok(unsafe { on.blas()?.gemm(shape, &aik, &ajk, &mut aij) }?)
+}

@@ -1,0 +1,82 @@
+//! Tiled Cholesky factorisation on CUDA devices. The algorithm is in `factorise.rs`.
+
+mod factorise;
+mod kernels;
+mod measure;
+
+use clap::{Parser, ValueEnum, value_parser};
+use epochal::BoxError;
+use epochal_cuda::prelude::*;
+use factorise::{Layout, Panels};
+use std::process::ExitCode;
+
+const MOST_TILES_PER_SIDE: u32 = 256;
+
+/// Factorises a covariance matrix, with one task for each tile kernel.
+#[derive(Parser)]
+#[command(name = "cuda_cholesky")]
+struct Arguments {
+    /// The size of the matrix, at most 131072
+    #[arg(long, value_name = "N", default_value_t = 16384, value_parser = value_parser!(u32).range(1..=131_072))]
+    size: u32,
+    /// The side of a tile, at most 32768
+    #[arg(long, value_name = "B", default_value_t = 2048, value_parser = value_parser!(u32).range(1..=32_768))]
+    tile: u32,
+    /// Where the tiles on the diagonal are factorised
+    #[arg(long, value_enum, default_value_t = Place::Device)]
+    panels: Place,
+    /// How many devices share the rows of tiles
+    #[arg(long, value_name = "D", default_value_t = 1)]
+    devices: u8,
+    /// The bytes that tiles may take on each device [default: nine tenths of its memory]
+    #[arg(long, value_name = "BYTES")]
+    memory_budget: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Place {
+    /// In cuSOLVER
+    Device,
+    /// In faer
+    Host,
+}
+
+fn main() -> ExitCode {
+    run(Arguments::parse()).map_or_else(
+        |reason| {
+            eprintln!("cuda_cholesky: {reason}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run(
+    Arguments { size, tile, panels, devices, memory_budget }: Arguments,
+) -> Result<(), BoxError> {
+    let least = size.div_ceil(MOST_TILES_PER_SIDE);
+    if tile < least {
+        return Err(format!("--tile must be at least {least} for size {size}").into());
+    }
+    let panels = match panels {
+        Place::Device => Panels::OnDevice,
+        Place::Host => Panels::OnHost,
+    };
+    let builder = CudaScheduler::builder().devices(0..devices.into());
+    let cuda =
+        memory_budget.into_iter().fold(builder, |it, bytes| it.memory_budget(bytes)).build()?;
+
+    let layout = Layout { size, tile, devices: devices.into() };
+    let (seconds, log_determinant) = measure::measure(&cuda, layout, panels)?;
+    println!("size: {size}");
+    println!("log-determinant: {log_determinant}");
+    println!("time: {seconds:.4} s");
+    println!("GFLOP/s: {:.2}", f64::from(size).powi(3) / 3.0 / seconds / 1e9);
+    for it in cuda.status() {
+        println!(
+            "device {}: {} bytes at most, {} up, {} down, {} evictions",
+            it.device, it.memory_peak, it.bytes_uploaded, it.bytes_downloaded, it.evictions
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! Making the matrix on the devices, timing its factorisation, and checking the result.
+
+use crate::factorise::{Layout, Panels, factorise};
+use epochal::BoxError;
+use epochal_cuda::prelude::*;
+use std::time::Instant;
+
+/// The covariance of evenly spaced points: an exponential kernel, plus noise.
+static COVARIANCE: Kernel = Kernel::new(
+    "covariance",
+    r#"extern "C" __global__ void covariance(
+        double *a, unsigned top, unsigned left, unsigned rows, unsigned size, unsigned n
+    ) {
+        unsigned index = blockIdx.x * blockDim.x + threadIdx.x;
+        if (index >= n) return;
+        double distance = fabs((double)(top + index % rows) - (double)(left + index / rows));
+        a[index] = exp(-10 * distance / size) + (distance == 0 ? 0.1 : 0);
+    }"#,
+);
+
+/// That process is Markov, so a Kalman filter gives its pivots one by one.
+fn expected_log_determinant(size: u32) -> f64 {
+    let (decay, mut variance) = ((-20.0 / f64::from(size)).exp(), 1f64);
+    let next_pivot = || {
+        let pivot = variance + 0.1;
+        variance = decay * variance * 0.1 / pivot + 1.0 - decay;
+        pivot.ln()
+    };
+    std::iter::repeat_with(next_pivot).take(size as usize).sum()
+}
+
+fn make_tile(s: &impl SubmitCuda, layout: Layout, i: usize, j: usize) -> CudaArray<f64> {
+    let (rows, columns) = (layout.rows(i) as u32, layout.rows(j) as u32);
+    let mut tile = CudaArray::zeros((rows * columns) as usize);
+    s.submit_cuda_on(layout.device(i), tile.overwrite(), move |stream, a| {
+        let (top, left, n) = (i as u32 * layout.tile, j as u32 * layout.tile, rows * columns);
+        let mut launch = stream.kernel(&COVARIANCE)?;
+        launch.arg(&a).arg(&top).arg(&left).arg(&rows).arg(&layout.size).arg(&n);
+        // SAFETY: the arguments are the kernel's, and the tile has `n` items.
+        unsafe {
+            launch.launch(LaunchConfig {
+                block_dim: (256, 1, 1),
+                grid_dim: (n.div_ceil(256), 1, 1),
+                shared_mem_bytes: 0,
+            })
+        }?;
+        Ok(())
+    });
+    tile
+}
+
+/// Waits for the writes of `tile` on its device, without fetching it.
+fn wait_for(s: &impl SubmitCuda, device: usize, tile: &CudaArray<f64>) -> Result<(), BoxError> {
+    let enqueued = s.submit_cuda_on(device, tile.read(), |stream, _| Ok(stream.finished()));
+    Ok(s.block_on(s.block_on(enqueued)?)?)
+}
+
+/// Returns the seconds that the factorisation took, and the log-determinant if it is right.
+pub fn measure(
+    s: &impl SubmitCuda,
+    layout: Layout,
+    panels: Panels,
+) -> Result<(f64, f64), BoxError> {
+    let side = layout.size.div_ceil(layout.tile) as usize;
+    let row = |i| Vec::from_iter((0..=i).map(|j| make_tile(s, layout, i, j)));
+    let mut a = Vec::from_iter((0..side).map(row));
+    let mut bad_pivots = Vec::from_iter((0..side).map(|_| CudaArray::zeros(1)));
+    for (i, row) in a.iter().enumerate() {
+        row.iter().try_for_each(|tile| wait_for(s, layout.device(i), tile))?;
+    }
+
+    let start = Instant::now();
+    factorise(s, (layout, panels), &mut a, &mut bad_pivots);
+    // The last tile depends on all others.
+    wait_for(s, layout.device(side - 1), &a[side - 1][side - 1])?;
+    let seconds = start.elapsed().as_secs_f64();
+
+    let mut found = 0.0;
+    for (k, bad) in bad_pivots.iter().enumerate() {
+        if let pivot @ 1.. = bad.get_wait()?[0] {
+            return Err(format!("pivot {pivot} of tile {k} is not positive").into());
+        }
+        let diagonal = a[k][k].get_wait()?.iter().step_by(layout.rows(k) as usize + 1);
+        found += diagonal.map(|root| 2.0 * root.ln()).sum::<f64>();
+    }
+    match expected_log_determinant(layout.size) {
+        expected if (found - expected).abs() <= 1e-9 * f64::from(layout.size) => {
+            Ok((seconds, found))
+        }
+        expected => Err(format!("the log-determinant is {found}, and should be {expected}").into()),
+    }
+}
