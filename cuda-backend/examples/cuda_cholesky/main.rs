@@ -62,7 +62,9 @@ fn run(
         Place::Device => Panels::OnDevice,
         Place::Host => Panels::OnHost,
     };
-    let builder = CudaScheduler::builder().devices(0..devices.into());
+    // One cause can fail every tile, and reaches the wait below too.
+    let host = PoolScheduler::builder().failure_hook(|_| ());
+    let builder = CudaScheduler::builder().host(host).devices(0..devices.into());
     let cuda =
         memory_budget.into_iter().fold(builder, |it, bytes| it.memory_budget(bytes)).build()?;
 

@@ -27,6 +27,7 @@ macro_rules! needs {
         if std::env::var_os("STAND_IN_DEVICES").is_none() {
             return crate::rig::skipped("it needs the stand-in driver");
         }
+        needs!(two devices);
     };
 }
 
