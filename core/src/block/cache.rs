@@ -118,10 +118,12 @@ fn refill_and_take(class: usize) -> Block {
         region.take(class, |block| shelf.put(block));
         return if shelf.len > 0 { take(class) } else { shelf.take_stray(class) };
     }
-    common_batch(class).into_iter().for_each(|block| shelf.put(block));
+    shelf.blocks[..BATCH].write_copy_of_slice(&common_batch(class));
+    shelf.len = BATCH;
     take(class)
 }
 
+#[inline]
 fn common_batch(class: usize) -> [Block; BATCH] {
     // Searching an empty depot takes longer than an allocation, so that is not done for each block.
     let fresh = || core::array::from_fn(|_| super::from_system(layout_of(class)));

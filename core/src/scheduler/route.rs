@@ -129,7 +129,7 @@ impl Route {
 
     /// Calls `f` with the backend, or with `None` if that is gone.
     #[cfg(feature = "alloc")]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_backend<R>(self, f: impl FnOnce(Option<&dyn Backend>) -> R) -> R {
         #[cfg(feature = "std")]
         let kept = self.kept();

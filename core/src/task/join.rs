@@ -66,24 +66,28 @@ impl<T> JoinHandle<T> {
         registered: impl FnOnce(&TaskRef),
     ) -> Result<(), Error> {
         let task = &*self.task;
-        link.with_backend(|backend| {
-            let domain = task.header().domain.get();
-            if backend.is_some_and(|backend| !backend.accepts(domain)) {
-                return Err(task.wrong_domain(domain));
-            }
-            task.header().route.store(link.route());
-            // SAFETY: passed on from the caller.
-            if let Some(mut runnable) = unsafe { link_inputs(task.0) } {
-                runnable.address();
-                runnable.queue_on(backend);
-            }
-            registered(task);
-            match backend {
-                Some(backend) => backend.admitted(task),
-                None => task.cancel_for_shutdown(),
-            }
-            Ok(())
-        })
+        // Inlined, `link_inputs` is a known function.
+        link.with_backend(
+            #[inline(always)]
+            |backend| {
+                let domain = task.header().domain.get();
+                if backend.is_some_and(|backend| !backend.accepts(domain)) {
+                    return Err(task.wrong_domain(domain));
+                }
+                task.header().route.store(link.route());
+                // SAFETY: passed on from the caller.
+                if let Some(mut runnable) = unsafe { link_inputs(task.0) } {
+                    runnable.address();
+                    runnable.queue_on(backend);
+                }
+                registered(task);
+                match backend {
+                    Some(backend) => backend.admitted(task),
+                    None => task.cancel_for_shutdown(),
+                }
+                Ok(())
+            },
+        )
     }
 
     /// [`admit`](Self::admit), for a task whose type is no longer known.

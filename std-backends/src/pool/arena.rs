@@ -182,6 +182,7 @@ impl<'a> Arena<'a> {
     }
 
     /// If every slot is at work, sees to it that the nearest neighbour with one to spare searches.
+    #[inline(never)]
     fn wake_neighbour(self) {
         if !self.idle.any()
             && !self.control.get().is_paused()

@@ -82,10 +82,28 @@ impl Group {
     /// Queues a task in that arena, or else in the one whose turn it is.
     #[inline(always)]
     pub(super) fn dispatch(&self, arena: Option<usize>, task: Runnable) {
-        Seat::find(self, |seat| {
-            let arena = arena.map_or_else(|| self.next_arena(seat), |index| self.arena(index));
-            arena.push(seat, task);
-        });
+        Seat::find(
+            self,
+            #[inline(always)]
+            |seat| {
+                let arena = arena.map_or_else(|| self.next_arena(seat), |index| self.arena(index));
+                arena.push(seat, task);
+            },
+        );
+    }
+
+    /// Out of line, to keep the plain pool's path short.
+    #[inline(never)]
+    fn queue_by_domain(&self, task: Runnable) {
+        match task.domain() {
+            Domain::Host => self.dispatch(None, task),
+            // There is none only if a reroute raced with the task's change of device.
+            domain => {
+                if let arena @ Some(_) = self.device_arena(domain) {
+                    self.dispatch(arena, task);
+                }
+            }
+        }
     }
 
     #[inline(always)]
@@ -134,14 +152,10 @@ impl Group {
 
 impl Backend for Group {
     fn queue(&self, task: Runnable) {
-        match task.domain() {
-            Domain::Host => self.dispatch(None, task),
-            // There is none only if a reroute raced with the task's change of device.
-            domain => {
-                if let arena @ Some(_) = self.device_arena(domain) {
-                    self.dispatch(arena, task);
-                }
-            }
+        if self.arenas.len() == 1 {
+            self.dispatch(Some(0), task)
+        } else {
+            self.queue_by_domain(task)
         }
     }
 

@@ -60,13 +60,16 @@ impl Seat {
     /// Calls `f` with this thread's innermost seat in `group`.
     #[inline(always)]
     pub(super) fn find<R>(group: &Group, f: impl FnOnce(Option<&Self>) -> R) -> R {
-        Self::innermost(|mut seat| {
-            while let Some(other) = seat.filter(|seat| !ptr::eq(seat.group, group)) {
-                // SAFETY: an outer seat outlives an inner one.
-                seat = unsafe { other.outer.as_ref() };
-            }
-            f(seat)
-        })
+        Self::innermost(
+            #[inline(always)]
+            |mut seat| {
+                while let Some(other) = seat.filter(|seat| !ptr::eq(seat.group, group)) {
+                    // SAFETY: an outer seat outlives an inner one.
+                    seat = unsafe { other.outer.as_ref() };
+                }
+                f(seat)
+            },
+        )
     }
 
     #[inline(always)]
