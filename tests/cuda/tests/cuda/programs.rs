@@ -17,7 +17,7 @@ impl Shape {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         // Some take more than one chunk to copy.
-        let len = if seed % 50 == 0 { (1 << 20) + 5 } else { rng.usize(1..300) };
+        let len = if seed.is_multiple_of(50) { (1 << 20) + 5 } else { rng.usize(1..300) };
         Self { len, budget: 4 * len * rng.usize(2..=ARRAYS), streams: rng.usize(1..5), rng }
     }
 

@@ -27,7 +27,7 @@ const ONE_THREAD: LaunchConfig =
 
 pub type Array = CudaArray<u32>;
 
-/// Past the harness's capture, so that it shows.
+#[expect(clippy::explicit_write, reason = "the harness would capture eprintln!, and hide it")]
 pub fn skipped(why: &str) {
     writeln!(std::io::stderr(), "skipped: {why}").unwrap();
 }
