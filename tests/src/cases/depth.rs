@@ -6,7 +6,8 @@ use epochal::{ErrorKind, JoinHandle, Task, WriteBuffer};
 use std::pin::Pin;
 use std::thread;
 
-const TASKS: usize = 1_000_000;
+/// Sanitizers make each task many times slower. A frame for each of theirs would still overflow.
+const TASKS: usize = if cfg!(epochal_sanitizer) { 20_000 } else { 1_000_000 };
 
 fn on_a_small_stack(test: impl FnOnce() + Send) {
     thread::scope(|scope| {
