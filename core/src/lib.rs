@@ -6,7 +6,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | none | tasks and values in statics, and a small executor: see [`fixed`] |
-//! | `alloc` | `Async`, tasks, join handles, scopes and the `Scheduler` trait |
+//! | `alloc` | `Async`, tasks, join handles, scopes, the `Scheduler` trait, stop tokens and channels |
 //! | `std` (default) | caught panics, pooled memory, the current scheduler, and waits that sleep |
 //!
 //! Without `std`, a panic in a task cannot be caught, and aborts if it would unwind.
@@ -24,12 +24,16 @@ mod block;
 mod epoch;
 mod error;
 pub mod fixed;
+#[cfg(feature = "alloc")]
+mod lock;
 mod scheduler;
 #[cfg(feature = "alloc")]
 mod scope;
 mod stack;
 mod sync;
 mod task;
+#[cfg(feature = "alloc")]
+mod tools;
 mod unwind;
 mod value;
 mod waker_slot;
@@ -41,14 +45,16 @@ pub use value::{Acquire, Buffers, ReadBuffer, ReadGuard, View, WriteBuffer, Writ
 #[cfg(feature = "alloc")]
 pub use {
     error::{BoxError, FailureHook},
-    scheduler::Scheduler,
+    scheduler::{Priority, Scheduler},
     scope::{Scope, ScopedJoinHandle},
     task::{JoinHandle, Nested, Task, async_body::AsyncBody},
+    tools::{Member, Members, WhenAll, WhenAny, when_all, when_any},
+    tools::{Permit, Pipeline, Semaphore, StopToken, Stopped, channel},
     value::Async,
 };
 #[cfg(feature = "std")]
 pub use {
-    scheduler::{OutsideWake, ScopedScheduler},
+    scheduler::{OutsideWake, ScopedScheduler, wait::blocking},
     task::migrate,
 };
 

@@ -62,6 +62,7 @@ pub trait SubmitCuda: Scheduler {
 }
 
 impl SubmitCuda for Route {}
+impl SubmitCuda for Link<'_> {}
 impl<S: SubmitCuda + ?Sized> SubmitCuda for &S {}
 impl<S: SubmitCuda + ?Sized> SubmitCuda for Box<S> {}
 impl<S: SubmitCuda + ?Sized> SubmitCuda for Arc<S> {}

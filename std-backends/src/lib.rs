@@ -20,6 +20,8 @@
 //! | hold data that tasks share | [`Async`] |
 //! | start tasks, run batches and wait | [`Scheduler`], or the free functions such as [`submit`] |
 //! | borrow from the stack | [`Scheduler::scope`] |
+//! | wait for several tasks, or give up | [`when_all`], [`when_any`], [`StopToken`], [`timeout`] |
+//! | stream with back-pressure | [`channel`], [`Semaphore`], [`Pipeline`] |
 //! | run repeatably on one thread | [`DebugScheduler`] |
 //! | run in parallel | [`PoolScheduler`] |
 //! | run beside the memory of each NUMA node | `numa`, with the feature of that name |
@@ -30,11 +32,13 @@ mod current;
 mod debug;
 mod device;
 mod global;
+mod local;
 #[cfg(feature = "numa")]
 pub mod numa;
 mod pool;
 mod random;
 mod sync;
+mod time;
 
 pub use current::{
     block_on, current_scheduler, execute_batch, run_all, schedule, spawn, submit, submit_async,
@@ -44,10 +48,12 @@ pub use debug::{DebugBuilder, DebugScheduler, Order};
 pub use device::Device;
 pub use epochal_core::*;
 pub use global::{global_scheduler, reset_global_scheduler, set_global_scheduler};
+pub use local::spawn_local;
 #[cfg(feature = "numa")]
 #[doc(no_inline)]
 pub use numa::NumaScheduler;
 pub use pool::{Counters, Leftovers, PoolBuilder, PoolScheduler, Shutdown, participant_index};
+pub use time::{Sleep, now, sleep, sleep_until, timeout};
 
 /// What most programs need.
 pub mod prelude {

@@ -1,5 +1,5 @@
 //! The tests that every Epochal scheduler must pass: values and epochs, failures, scopes, routes,
-//! batches and blocking waits. [`suite!`] runs them all on one scheduler.
+//! batches, blocking waits and the task tools. [`suite!`] runs them all on one scheduler.
 
 #[doc(hidden)]
 pub mod cases;
@@ -45,6 +45,13 @@ macro_rules! suite {
             $crate::wakes_cases!(wakes);
             $crate::batches_cases!(batches);
             $crate::waits_cases!(waits);
+            $crate::joins_cases!(joins);
+            $crate::stopping_cases!(stopping);
+            $crate::channels_cases!(channels);
+            $crate::pipelines_cases!(pipelines);
+            $crate::timers_cases!(timers);
+            $crate::priorities_cases!(priorities);
+            $crate::local_cases!(local);
         }
     };
 }

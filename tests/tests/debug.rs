@@ -2,7 +2,7 @@
 #![cfg(not(loom))]
 
 use epochal::prelude::*;
-use epochal::{ErrorKind, OutsideWake, yield_now};
+use epochal::{ErrorKind, OutsideWake, Priority, now, sleep, timeout, when_all, yield_now};
 use epochal_contract::support::{Count, Log, gate, join, panic_text, within_deadline};
 use std::sync::Mutex;
 use std::thread;
@@ -189,5 +189,67 @@ fn work_that_is_running_elsewhere_or_announced_is_no_deadlock() {
 
         pool.submit(value.write(), move |_| dawdle());
         assert_eq!(*debug.block_on(value.read()).unwrap(), 1);
+    });
+}
+
+const ORDERS: [Order; 3] = [Order::Fifo, Order::Reverse, Order::RANDOM];
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[test]
+fn a_round_runs_by_priority() {
+    use Priority::{High, Low, Normal};
+    for order in ORDERS {
+        let (debug, ran, value) = (DebugScheduler::with_order(order), Log::new(), Async::new(()));
+        for (priority, ran) in [Low, Normal, High, Low, High, Normal].map(|it| (it, ran.clone())) {
+            let slot = debug.slot(5).unwrap();
+            slot.with_priority(priority).submit(value.read(), move |_| ran.push(priority));
+        }
+        assert_eq!((debug.run(), ran.take()), (6, vec![High, High, Normal, Normal, Low, Low]));
+    }
+}
+
+#[test]
+fn virtual_time_is_exact_and_repeatable() {
+    let wakes = |order| {
+        let (debug, log) = (DebugScheduler::with_order(order), Log::new());
+        let start = debug.block_on(async { now() });
+        let sleepers = [3, 1, 2, 1, 1].into_iter().enumerate().map(|(id, hours)| {
+            let log = log.clone();
+            debug.spawn(async move { (sleep(hours * HOUR).await, log.push((now() - start, id))) })
+        });
+        let all = when_all(sleepers);
+        debug.run_all();
+        assert_eq!(log.take(), [], "run_all waited for a timer");
+        debug.block_on(all).unwrap();
+        log.take()
+    };
+    within_deadline(move || {
+        for order in ORDERS {
+            let times = Vec::from_iter(wakes(order).into_iter().map(|(time, _)| time));
+            assert_eq!(times, [1, 1, 1, 2, 3].map(|hours| hours * HOUR));
+            assert_eq!(wakes(order), wakes(order));
+        }
+    });
+}
+
+#[test]
+fn virtual_time_does_not_jump_while_another_debug_scheduler_has_work() {
+    within_deadline(|| {
+        let (timed, other) = (DebugScheduler::new(), DebugScheduler::new());
+        let work = other.spawn(async { (yield_now().await, yield_now().await) });
+        assert!(timed.block_on(timeout(HOUR, work)).is_ok());
+    });
+}
+
+#[test]
+fn a_real_timer_or_a_blocking_call_is_no_deadlock() {
+    alone(|| {
+        let builder = DebugScheduler::builder().grace(Duration::from_millis(1));
+        let (debug, start) = (builder.real_time(true).build(), std::time::Instant::now());
+        let nap = Duration::from_millis(20);
+        join(&debug, debug.spawn(sleep(nap)));
+        assert!(start.elapsed() >= nap);
+        let pool = PoolScheduler::new(1).unwrap();
+        join(&debug, pool.submit((), move |()| epochal::blocking(|| thread::sleep(nap))));
     });
 }

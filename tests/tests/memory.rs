@@ -2,9 +2,10 @@
 #![cfg(not(loom))]
 
 use epochal::prelude::*;
-use epochal::{Route, yield_now};
+use epochal::{Route, StopToken, channel, sleep, yield_now};
 use epochal_contract::heap::CountingHeap;
 use epochal_contract::support::{DEADLINE, gate, join, within_deadline};
+use futures_util::future::select;
 use std::hint::black_box;
 use std::pin::pin;
 use std::sync::Mutex;
@@ -66,6 +67,32 @@ fn abandoned_waits_do_not_pile_up_on_a_closed_epoch() {
         });
         assert!(usage.peak < MIB / 16, "{usage:?}");
         key.skip();
+    });
+}
+
+#[test]
+fn a_million_lost_races_leave_nothing_in_a_channel_a_token_or_the_clock() {
+    on_each_scheduler(|s| {
+        let (root, (sender, mut receiver)) = (StopToken::new(), channel::bounded(1));
+        let races = |thousands| {
+            for _ in 0..thousands {
+                for _ in 0..1000 {
+                    let (child, mut receiver) = (root.child(), receiver.clone());
+                    s.under(&root).spawn(async move {
+                        let message = pin!(receiver.recv());
+                        let losers = select(message, select(child.stopped(), sleep(DEADLINE)));
+                        select(losers, std::future::ready(())).await;
+                    });
+                }
+                s.run_all();
+            }
+        };
+        races(5);
+        let usage = HEAP.measure(|| races(if cfg!(epochal_sanitizer) { 30 } else { 1000 }));
+        // What the caches of blocks may take up.
+        assert!(usage.kept < MIB && usage.peak < 2 * MIB, "{usage:?}");
+        sender.try_send(1).unwrap();
+        assert_eq!(receiver.try_recv(), Ok(1));
     });
 }
 

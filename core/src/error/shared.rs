@@ -13,7 +13,7 @@ pub type BoxError = Box<dyn core::error::Error + Send + Sync>;
 /// Receives each failure that no value, handle or scope brought to the program.
 pub type FailureHook = Arc<dyn Fn(&Error) + Send + Sync>;
 
-/// How many of a scope's further failures its error spells out.
+/// How many further failures an error that stands for several spells out.
 const LISTED: usize = 8;
 
 #[derive(Clone)]
@@ -25,6 +25,8 @@ struct Failure {
     /// `None` when this stands for `several`.
     cause: Option<BoxError>,
     several: Vec<Error>,
+    /// One for each of `several`, if they come from `when_all`.
+    positions: Vec<usize>,
     /// Relaxed throughout: only the destructor reads it, and `Arc` orders that after every store.
     seen: AtomicBool,
     hook: Option<FailureHook>,
@@ -46,8 +48,17 @@ impl fmt::Display for Repr {
             return cause.fmt(f);
         }
         let Some((first, rest)) = self.0.several.split_first() else { return Ok(()) };
-        write!(f, "{} (and {} more in its scope)", first.0, rest.len())?;
-        rest.iter().take(LISTED).try_for_each(|error| write!(f, "\n  {error}"))
+        write!(f, "{}", first.0)?;
+        let mut positions = self.0.positions.iter();
+        match (positions.next(), rest.len()) {
+            (None, more) => write!(f, " (and {more} more in its scope)"),
+            (Some(position), 0) => write!(f, " (at position {position})"),
+            (Some(position), more) => write!(f, " (at position {position}, and {more} more)"),
+        }?;
+        rest.iter().take(LISTED).try_for_each(|error| match positions.next() {
+            None => write!(f, "\n  {error}"),
+            Some(position) => write!(f, "\n  at position {position}: {error}"),
+        })
     }
 }
 
@@ -59,7 +70,7 @@ impl Error {
         location: &'static Location<'static>,
         cause: impl Into<BoxError>,
     ) -> Self {
-        Self::from_parts(kind, location, Some(cause.into()), Vec::new())
+        Self::from_parts(kind, location, Some(cause.into()), Default::default())
     }
 
     /// The first cause alone: the error that the task returned, which `downcast_ref` recovers, or
@@ -71,19 +82,33 @@ impl Error {
         }
     }
 
-    /// Every failure that this error stands for. Only a scope's error has more than one.
+    /// Every failure that this error stands for. Only those of scopes and of `when_all` have several.
     pub fn failures(&self) -> &[Error] {
         if self.0.0.several.is_empty() { core::slice::from_ref(self) } else { &self.0.0.several }
+    }
+
+    /// For the error of [`when_all`](crate::when_all), the index of the member behind each of
+    /// [`failures`](Self::failures). Otherwise it is empty.
+    pub fn positions(&self) -> &[usize] {
+        &self.0.0.positions
     }
 
     fn from_parts(
         kind: ErrorKind,
         location: &'static Location<'static>,
         cause: Option<BoxError>,
-        several: Vec<Error>,
+        (positions, several): (Vec<usize>, Vec<Error>),
     ) -> Self {
         let seen = AtomicBool::new(true);
-        Self(Repr(Arc::new(Failure { kind, location, cause, several, seen, hook: None })))
+        Self(Repr(Arc::new(Failure {
+            kind,
+            location,
+            cause,
+            several,
+            positions,
+            seen,
+            hook: None,
+        })))
     }
 
     /// An error that a body returned. One of ours passes through, to keep its first cause.
@@ -101,7 +126,16 @@ impl Error {
         if all.len() < 2 {
             return all.pop();
         }
-        Some(Self::from_parts(all[0].kind(), all[0].location(), None, all))
+        Some(Self::from_parts(all[0].kind(), all[0].location(), None, (Vec::new(), all)))
+    }
+
+    /// One error for all of `errors`, of which there are some.
+    #[cold]
+    pub(crate) fn at_positions(errors: Vec<(usize, Error)>) -> Self {
+        let each = errors.iter().flat_map(|(position, error)| {
+            error.failures().iter().map(|failure| (*position, failure.clone()))
+        });
+        Self::from_parts(errors[0].1.kind(), errors[0].1.location(), None, each.unzip())
     }
 
     /// The same for every copy of one failure.
@@ -140,7 +174,7 @@ impl Error {
 impl Drop for Failure {
     fn drop(&mut self) {
         let (hook, cause) = (self.hook.take(), self.cause.take());
-        let several = mem::take(&mut self.several);
+        let several = (mem::take(&mut self.positions), mem::take(&mut self.several));
         let outcome = unwind::catch(|| {
             if !self.seen.load(Relaxed) {
                 let error = Error::from_parts(self.kind, self.location, cause, several);

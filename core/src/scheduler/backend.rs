@@ -57,6 +57,14 @@ pub trait Backend: Send + Sync + 'static {
         None
     }
 
+    /// A route whose tasks run only in that slot, for [`Scheduler::slot`](crate::Scheduler::slot). By
+    /// default there are no slots.
+    #[cfg(feature = "alloc")]
+    fn route_to_slot(&self, index: usize) -> Option<crate::Route> {
+        let _ = index;
+        None
+    }
+
     /// Called on the submitter's thread after a heap task was admitted or moved here; it may
     /// already have run. A backend can note the task, or hold the submitter back.
     fn admitted(&self, task: &TaskRef) {
@@ -92,6 +100,13 @@ pub trait Backend: Send + Sync + 'static {
     fn help(&self, wait: &Wait<'_>) -> Result<Help, Error> {
         let _ = wait;
         Ok(Help::Idle)
+    }
+
+    /// Called when a waiting thread that helps this backend has found nothing to run anywhere, and
+    /// is about to sleep. A backend with a clock of its own can move that on, and return true.
+    #[cfg(feature = "std")]
+    fn skip_idle_time(&self) -> bool {
+        false
     }
 
     /// `None` while the backend may be running something that is not blocked, and otherwise a

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::{Link, Route, context};
+use crate::StopToken;
 use crate::unwind::{self, Panic};
 use core::fmt;
 use core::ops::Range;
@@ -10,6 +11,8 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// The items of one `execute_batch`, as [`Backend::run_batch`](super::Backend::run_batch) sees them.
 pub struct Batch<'a> {
     route: Route,
+    /// What tasks that the items admit are under, on whichever thread they run.
+    token: Option<&'a StopToken>,
     count: usize,
     /// Takes a range, so that the loop over it is compiled together with the user's closure.
     items: &'a (dyn Fn(Range<usize>) + Sync),
@@ -34,8 +37,10 @@ impl Batch<'_> {
         if count == 0 {
             return;
         }
+        let token = context::with_token(|token| token.cloned());
         let batch = Batch {
             route,
+            token: token.as_ref(),
             count,
             items: &|indices| indices.for_each(&f),
             panicked: AtomicBool::new(false),
@@ -60,7 +65,7 @@ impl Batch<'_> {
         if !self.panicked.load(Relaxed) {
             let indices = indices.start..indices.end.min(self.count);
             if let Err(panic) =
-                unwind::catch(|| context::in_item(self.route, || (self.items)(indices)))
+                unwind::catch(|| context::in_item(self.route, self.token, || (self.items)(indices)))
             {
                 self.keep(panic);
             }

@@ -1,14 +1,14 @@
 //! What this thread is in the middle of: a stack of frames, one for each activation, batch item,
 //! `block_on` and wait.
 //!
-//! The frames give the current scheduler, the backends to tell before the thread blocks, and the
-//! first cause for a write that is dropped.
+//! The frames give the current scheduler and stop token, the backends to tell before the thread
+//! blocks, and the first cause for a write that is dropped.
 
 use super::signal::Signal;
-use super::{Domain, Route, overrides};
-use crate::Error;
+use super::{Domain, Priority, Route, overrides};
 use crate::task::RawTask;
 use crate::value::DroppedWrite;
+use crate::{Error, StopToken};
 use alloc::{boxed::Box, vec::Vec};
 use core::cell::Cell;
 use core::panic::Location;
@@ -19,7 +19,10 @@ type Site = &'static Location<'static>;
 #[derive(Clone, Copy)]
 pub(super) enum Role {
     Task(RawTask, Site),
-    Item,
+    /// The token, if it is not null, outlives the frame.
+    Item(*const StopToken),
+    /// The token outlives the frame.
+    Under(*const StopToken),
     BlockOn,
     /// The signal outlives the frame.
     Wait(*const Signal, Site),
@@ -126,8 +129,31 @@ pub(crate) fn in_task<R>(
 }
 
 #[inline]
-pub(crate) fn in_item<R>(route: Route, f: impl FnOnce() -> R) -> R {
-    in_frame(Some(route), Role::Item, f)
+pub(crate) fn in_item<R>(route: Route, token: Option<&StopToken>, f: impl FnOnce() -> R) -> R {
+    in_frame(Some(route), Role::Item(token.map_or(ptr::null(), ptr::from_ref)), f)
+}
+
+/// Runs `f`. If there is a token, the tasks that it admits are under that.
+#[inline]
+pub(crate) fn under<R>(token: Option<&StopToken>, f: impl FnOnce() -> R) -> R {
+    match token {
+        Some(token) => in_frame(None, Role::Under(token), f),
+        None => f(),
+    }
+}
+
+/// Calls `f` with the token that a task admitted now inherits.
+#[inline(always)]
+pub(crate) fn with_token<R>(f: impl FnOnce(Option<&StopToken>) -> R) -> R {
+    // SAFETY: the frames outlast `f`, and a task's is entered by whoever is running it.
+    let token = find(|frame| unsafe {
+        match frame.role {
+            Role::Task(task, _) => Some(task.token()),
+            Role::Item(token) | Role::Under(token) => Some(token.as_ref()),
+            Role::BlockOn | Role::Wait(..) => None,
+        }
+    });
+    f(token.flatten())
 }
 
 /// The current scheduler, unless that is the default one.
@@ -150,6 +176,11 @@ pub(crate) fn task_domain() -> Option<Domain> {
     running_task().map(|(task, _)| unsafe { task.domain() })
 }
 
+pub(crate) fn task_priority() -> Priority {
+    // SAFETY: whoever entered the frame holds a reference.
+    running_task().map_or(Priority::Normal, |(task, _)| unsafe { task.priority() })
+}
+
 pub(crate) fn task_location() -> Option<Site> {
     find(|frame| if let Role::Task(_, location) = frame.role { Some(location) } else { None })
 }
@@ -157,7 +188,7 @@ pub(crate) fn task_location() -> Option<Site> {
 /// Whether a task or batch item of that scheduler is on this thread's stack.
 pub(crate) fn is_inside(route: Route) -> bool {
     let runs_its_work = |frame: &Frame| {
-        frame.route == Some(route) && matches!(frame.role, Role::Task(..) | Role::Item)
+        frame.route == Some(route) && matches!(frame.role, Role::Task(..) | Role::Item(_))
     };
     find(|frame| runs_its_work(frame).then_some(())).is_some()
 }

@@ -13,13 +13,15 @@ pub enum Domain {
     Host,
     /// On a thread that has selected a CUDA device: this one, or else the scheduler's default.
     Cuda(Option<u8>),
+    /// On the one host thread that made the task.
+    Local,
 }
 
 impl Domain {
-    /// Whether the two differ at most in their device.
+    /// Whether both are on the host, or both on devices.
     #[cfg(feature = "alloc")]
     pub(crate) fn is_like(self, other: Self) -> bool {
-        core::mem::discriminant(&self) == core::mem::discriminant(&other)
+        matches!(self, Self::Cuda(_)) == matches!(other, Self::Cuda(_))
     }
 }
 
@@ -27,6 +29,7 @@ impl core::fmt::Display for Domain {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         match self {
             Self::Host => f.write_str("the host domain"),
+            Self::Local => f.write_str("a single thread, whose futures need not be Send"),
             Self::Cuda(None) => f.write_str("the CUDA domain"),
             Self::Cuda(Some(device)) => write!(f, "the CUDA domain on device {device}"),
         }
@@ -48,14 +51,16 @@ impl AtomicDomain {
     pub(crate) fn get(&self) -> Domain {
         match self.0.load(Relaxed) {
             0 => Domain::Host,
-            code => Domain::Cuda(u8::try_from(code - 1).ok()),
+            1 => Domain::Local,
+            code => Domain::Cuda(u8::try_from(code - 2).ok()),
         }
     }
 
     pub(crate) fn set(&self, domain: Domain) {
         let code = match domain {
             Domain::Host => 0,
-            Domain::Cuda(device) => device.map_or(u16::MAX, |device| u16::from(device) + 1),
+            Domain::Local => 1,
+            Domain::Cuda(device) => device.map_or(u16::MAX, |device| u16::from(device) + 2),
         };
         self.0.store(code, Relaxed);
     }

@@ -1,13 +1,13 @@
 //! The `Scheduler` trait: what a program does with any scheduler.
 
 use super::wait::{self, Terms};
-use super::{InFlight, Link, Route, batch, context};
+use super::{InFlight, Link, Priority, Route, batch, context};
 use crate::scope::{self, Scope};
 use crate::task::async_body::{AsyncBody, DeclaredAsync};
 use crate::task::body::{self, Body, FreeForm};
 use crate::task::{JoinHandle, Task, heap};
 use crate::value::{Buffers, View};
-use crate::{BoxError, Error};
+use crate::{BoxError, Error, ErrorKind, StopToken};
 use alloc::{boxed::Box, sync::Arc};
 
 /// Runs tasks. Epochs decide when a task may run; a scheduler decides when and where it does.
@@ -22,6 +22,39 @@ pub trait Scheduler {
     /// The route that leads here.
     fn route(&self) -> Route {
         self.link().route()
+    }
+
+    /// This scheduler, giving `priority` to the tasks that it admits. Tasks that those spawn do not
+    /// inherit it.
+    #[inline]
+    fn with_priority(&self, priority: Priority) -> Link<'_> {
+        let link = self.link();
+        link.giving(priority, link.token)
+    }
+
+    /// This scheduler, admitting tasks under `token`: stopping it cancels them, and fails the values
+    /// that they were to write.
+    ///
+    /// With `std`, the tasks that they admit inherit the token, on any scheduler, unless they are
+    /// given another. So do those admitted inside its `block_on` and `execute_batch`.
+    #[inline]
+    fn under<'a>(&'a self, token: &'a StopToken) -> Link<'a> {
+        let link = self.link();
+        link.giving(link.priority, Some(token))
+    }
+
+    /// A route whose tasks run only in that slot. It is their current scheduler, so what they spawn
+    /// through it stays there too. A debug scheduler runs every slot's tasks on its one thread.
+    ///
+    /// # Errors
+    /// [`Refused`](ErrorKind::Refused) if the scheduler has no such slot.
+    #[track_caller]
+    fn slot(&self, index: usize) -> Result<Route, Error> {
+        let location = core::panic::Location::caller();
+        self.link().with_backend(|backend| backend?.route_to_slot(index)).ok_or_else(|| {
+            let why = alloc::format!("its scheduler has no slot {index} for host tasks");
+            Error::new(ErrorKind::Refused, location, why)
+        })
     }
 
     /// Admits a declared task, which is queued once all of `buffers` are ready. `body` gets `&T`
@@ -110,7 +143,8 @@ pub trait Scheduler {
     /// # Panics
     /// If an item panics, once the running ones have ended. Those not yet started may be skipped.
     fn execute_batch(&self, count: usize, f: impl Fn(usize) + Sync) {
-        batch::execute(self.link(), count, f);
+        let link = self.link();
+        context::under(link.token, || batch::execute(link, count, f));
     }
 
     /// Polls `future` on this thread until it is ready, with this as the current scheduler. It
@@ -120,7 +154,7 @@ pub trait Scheduler {
     /// If the scheduler allows no more blocked waits, or finds that this one can never end.
     #[track_caller]
     fn block_on<F: IntoFuture>(&self, future: F) -> F::Output {
-        match wait::block_on(self.route(), Terms::user(None), future.into_future()) {
+        match block_on(self.link(), Terms::user(None), future) {
             Ok(output) => output,
             Err(error) => panic!("{error}"),
         }
@@ -138,7 +172,7 @@ pub trait Scheduler {
         timeout: core::time::Duration,
         future: F,
     ) -> Result<F::Output, Error> {
-        wait::block_on(self.route(), Terms::user(Some(timeout)), future.into_future())
+        block_on(self.link(), Terms::user(Some(timeout)), future)
     }
 
     /// Blocks until this scheduler has nothing queued or running. It does not wait for batches, or
@@ -163,6 +197,12 @@ pub trait Scheduler {
 fn start<B: Body + 'static>(link: Link<'_>, buffers: B::Buffers, body: B) -> JoinHandle<B::Output> {
     // SAFETY: the body is `'static`, and so are its buffers and output.
     unsafe { heap::start(link, buffers, body, None) }
+}
+
+#[track_caller]
+fn block_on<F: IntoFuture>(link: Link<'_>, terms: Terms, future: F) -> Result<F::Output, Error> {
+    let future = future.into_future();
+    context::under(link.token, || wait::block_on(link.route(), terms, future))
 }
 
 impl Scheduler for Route {

@@ -1,20 +1,25 @@
-//! What a scheduler hands the core to reach its backend.
+//! What a scheduler hands the core to reach its backend, and what its tasks are admitted with.
 #![forbid(unsafe_code)]
 
-use super::{Backend, Route};
+use super::{Backend, Priority, Route, Scheduler};
+use crate::StopToken;
 use core::fmt;
 
-/// A route, and its backend too if the scheduler is at hand, which saves counting a use.
+/// A borrowed scheduler, with the [priority](Scheduler::with_priority) and the
+/// [stop token](Scheduler::under) that it gives its tasks.
 #[derive(Clone, Copy)]
 pub struct Link<'a> {
     route: Route,
+    /// If the scheduler is at hand, which saves counting a use.
     backend: Option<&'a dyn Backend>,
+    pub(crate) priority: Priority,
+    pub(crate) token: Option<&'a StopToken>,
 }
 
 impl<'a> Link<'a> {
     #[inline]
     pub(super) fn direct(route: Route, backend: &'a dyn Backend) -> Self {
-        Self { route, backend: Some(backend) }
+        Self { backend: Some(backend), ..route.into() }
     }
 
     #[inline]
@@ -22,11 +27,22 @@ impl<'a> Link<'a> {
         self.route
     }
 
+    /// The same priority and token, on another route.
+    #[inline]
+    pub(crate) fn towards(self, route: Route) -> Self {
+        Self { route, backend: None, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn giving(self, priority: Priority, token: Option<&'a StopToken>) -> Self {
+        Self { priority, token, ..self }
+    }
+
     /// Where a task goes instead, if it writes a value that has this home.
     #[inline(always)]
-    pub(crate) fn detour(self, home: Option<usize>) -> Option<Route> {
+    pub(crate) fn detour(self, home: Option<usize>) -> Option<Self> {
         let node = home?;
-        self.with_backend(|backend| backend?.route_to_node(node))
+        self.with_backend(|backend| backend?.route_to_node(node)).map(|route| self.towards(route))
     }
 
     #[inline(always)]
@@ -41,12 +57,19 @@ impl<'a> Link<'a> {
 impl From<Route> for Link<'_> {
     #[inline]
     fn from(route: Route) -> Self {
-        Self { route, backend: None }
+        Self { route, backend: None, priority: Priority::Normal, token: None }
+    }
+}
+
+impl Scheduler for Link<'_> {
+    #[inline]
+    fn link(&self) -> Link<'_> {
+        *self
     }
 }
 
 impl fmt::Debug for Link<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Link").field(&self.route).finish()
+        f.debug_tuple("Link").field(&self.route).field(&self.priority).field(&self.token).finish()
     }
 }

@@ -17,6 +17,8 @@ mod link;
 mod overrides;
 #[cfg(feature = "alloc")]
 mod port;
+#[cfg(feature = "alloc")]
+mod priority;
 mod raw;
 mod route;
 #[cfg(feature = "alloc")]
@@ -37,6 +39,7 @@ pub use static_port::StaticPort;
 #[cfg(feature = "alloc")]
 pub use {
     backend::Help, batch::Batch, front::Scheduler, in_flight::InFlight, link::Link, port::Port,
+    priority::Priority,
 };
 #[cfg(feature = "alloc")]
 pub(crate) use {domain::AtomicDomain, in_flight::Flight};

@@ -18,8 +18,23 @@ pub(crate) fn in_task<R>(
 }
 
 #[cfg(feature = "alloc")]
-pub(crate) fn in_item<R>(_: Route, f: impl FnOnce() -> R) -> R {
+pub(crate) fn in_item<R>(_: Route, _: Option<&crate::StopToken>, f: impl FnOnce() -> R) -> R {
     f()
+}
+
+#[cfg(feature = "alloc")]
+pub(crate) fn under<R>(_: Option<&crate::StopToken>, f: impl FnOnce() -> R) -> R {
+    f()
+}
+
+#[cfg(feature = "alloc")]
+pub(crate) fn with_token<R>(f: impl FnOnce(Option<&crate::StopToken>) -> R) -> R {
+    f(None)
+}
+
+#[cfg(feature = "alloc")]
+pub(crate) fn task_priority() -> super::Priority {
+    super::Priority::Normal
 }
 
 pub(crate) fn current() -> Option<Route> {

@@ -6,7 +6,7 @@
 
 use super::context::{self, Frame, Role};
 use super::signal::Signal;
-use super::{Help, Route, stall};
+use super::{Backend, Help, Route, stall};
 use crate::task::reaper;
 use crate::{Error, ErrorKind};
 use alloc::{sync::Arc, vec::Vec};
@@ -134,6 +134,26 @@ pub(crate) fn block_on<F: Future>(
     })
 }
 
+/// Calls `f`, which blocks in a way that schedulers cannot see, such as on I/O or a lock. The
+/// calling task or batch item gives its slot to other work meanwhile, and keeps its thread.
+///
+/// It counts towards the scheduler's limit on blocked waits. Past that, `f` keeps the slot.
+#[track_caller]
+pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
+    let (terms, f, output) = (Terms::user(None), Cell::new(Some(f)), Cell::new(None));
+    let call_once = || {
+        let _announced = stall::OutsideWake::announce();
+        // A backend need not expect its wait to unwind.
+        f.take().into_iter().for_each(|f| output.set(Some(crate::unwind::catch(f))));
+    };
+    Signal::with(|signal| {
+        let wait = Wait { signal, terms, current: context::current(), stalled: Cell::new(false) };
+        let _refusal = wait.block_in(&call_once);
+    });
+    call_once();
+    output.take().expect("it has been called").unwrap_or_else(|panic| panic.resume())
+}
+
 /// A deadlock is a bug rather than a result, so it panics.
 #[track_caller]
 pub(crate) fn unless_deadlocked<T>(outcome: Result<T, Error>) -> Result<T, Error> {
@@ -218,9 +238,9 @@ impl Wait<'_> {
                 return Err(Error::new(ErrorKind::TimedOut, self.terms.location, advice));
             }
             self.stalled.set(false);
-            if help != Help::Ran && !self.signal.is_raised() {
+            if help != Help::Ran && !self.signal.is_raised() && !self.skip_idle_time() {
                 let watch = if let Help::Watch(period) = help { Some(period) } else { None };
-                context::innermost(|frames| Blocking { wait: self, watch, frames }.block())?;
+                self.block_in(&|| self.sleep(watch))?;
             }
             if self.signal.take_wake() {
                 return Ok(());
@@ -228,12 +248,25 @@ impl Wait<'_> {
         }
     }
 
-    /// Gives each backend one turn.
-    fn help_each(&self) -> Result<Help, Error> {
+    fn block_in(&self, pause: &dyn Fn()) -> Result<(), Error> {
+        context::innermost(|frames| Blocking { wait: self, pause, frames }.block())
+    }
+
+    fn helped(&self) -> impl Iterator<Item = Route> {
         let helped = |index| HELPED.try_with(|helped| helped.borrow().get(index).copied()).ok()?;
         let others = (0..).map_while(helped).filter(|&route| Some(route) != self.current);
+        self.current.into_iter().chain(others)
+    }
+
+    fn skip_idle_time(&self) -> bool {
+        let skips = |route: Route| route.with_backend(|it| it.is_some_and(Backend::skip_idle_time));
+        self.terms.helps && self.helped().any(skips)
+    }
+
+    /// Gives each backend one turn.
+    fn help_each(&self) -> Result<Help, Error> {
         let mut all = Help::Idle;
-        for route in self.current.into_iter().chain(others) {
+        for route in self.helped() {
             let help = route.with_backend(|it| it.map_or(Ok(Help::Idle), |it| it.help(self)))?;
             all = match (all, help) {
                 (Help::Ran, _) | (_, Help::Ran) => Help::Ran,
@@ -272,7 +305,7 @@ impl Wait<'_> {
 /// A thread that is about to block, as [`Backend::wait`](super::Backend::wait) sees it.
 pub struct Blocking<'a> {
     wait: &'a Wait<'a>,
-    watch: Option<Duration>,
+    pause: &'a dyn Fn(),
     /// Those whose backends have yet to be told.
     frames: Option<&'a Frame>,
 }
@@ -290,7 +323,7 @@ impl Blocking<'_> {
     pub fn block(self) -> Result<(), Error> {
         let mut frames = core::iter::successors(self.frames, |frame| frame.outer());
         let Some(route) = frames.find_map(|frame| frame.route) else {
-            self.wait.sleep(self.watch);
+            (self.pause)();
             return Ok(());
         };
         let frames = frames.find(|frame| frame.route.is_some_and(|other| other != route));

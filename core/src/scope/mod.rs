@@ -9,7 +9,7 @@ use crate::task::async_body::{AsyncBody, DeclaredAsync};
 use crate::task::body::{self, Body, FreeForm};
 use crate::task::{JoinHandle, heap};
 use crate::value::{Buffers, View};
-use crate::{BoxError, Error, ErrorKind, unwind};
+use crate::{BoxError, Error, ErrorKind, Priority, StopToken, unwind};
 use core::fmt;
 use core::marker::PhantomData;
 use core::pin::Pin;
@@ -20,8 +20,8 @@ use core::task::{Context, Poll};
 ///
 /// Each method is like the [`Scheduler`](crate::Scheduler) method of the same name.
 pub struct Scope<'scope, 'env: 'scope> {
-    link: Link<'env>,
-    members: Members,
+    link: Link<'scope>,
+    members: &'scope Members,
     invariant: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
@@ -30,7 +30,8 @@ pub(crate) fn run<'env, F, R>(link: Link<'env>, f: F) -> Result<R, Error>
 where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
 {
-    let scope = Scope { link, members: Members::new(), invariant: PhantomData };
+    let members = Members::new();
+    let scope = Scope { link, members: &members, invariant: PhantomData };
     let output = unwind::catch(|| f(&scope));
     let waited = scope.members.end(link.route());
     let failures = scope.members.take_failures();
@@ -46,9 +47,19 @@ where
 }
 
 impl<'scope> Scope<'scope, '_> {
+    /// This scope, giving `priority` to the tasks that it admits.
+    pub fn with_priority(&self, priority: Priority) -> Self {
+        Self { link: self.link.giving(priority, self.link.token), ..*self }
+    }
+
+    /// This scope, admitting tasks under `token`. It reports their cancellation as failures.
+    pub fn under(&self, token: &'scope StopToken) -> Self {
+        Self { link: self.link.giving(self.link.priority, Some(token)), ..*self }
+    }
+
     /// Admits a declared task.
     #[track_caller]
-    pub fn submit<B, F, R>(&'scope self, buffers: B, body: F) -> ScopedJoinHandle<'scope, R>
+    pub fn submit<B, F, R>(&self, buffers: B, body: F) -> ScopedJoinHandle<'scope, R>
     where
         B: Buffers + 'scope,
         F: FnOnce(View<'_, B>) -> R + Send + 'scope,
@@ -59,7 +70,7 @@ impl<'scope> Scope<'scope, '_> {
 
     /// Admits a declared task that can return an error.
     #[track_caller]
-    pub fn try_submit<B, F, R>(&'scope self, buffers: B, body: F) -> ScopedJoinHandle<'scope, R>
+    pub fn try_submit<B, F, R>(&self, buffers: B, body: F) -> ScopedJoinHandle<'scope, R>
     where
         B: Buffers + 'scope,
         F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'scope,
@@ -70,7 +81,7 @@ impl<'scope> Scope<'scope, '_> {
 
     /// Admits a declared task with an async body that can return an error.
     #[track_caller]
-    pub fn submit_async<B, F, R>(&'scope self, buffers: B, body: F) -> ScopedJoinHandle<'scope, R>
+    pub fn submit_async<B, F, R>(&self, buffers: B, body: F) -> ScopedJoinHandle<'scope, R>
     where
         B: Buffers + 'scope,
         F: AsyncFnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'scope,
@@ -82,7 +93,7 @@ impl<'scope> Scope<'scope, '_> {
 
     /// Admits a free-form task.
     #[track_caller]
-    pub fn spawn<F>(&'scope self, future: F) -> ScopedJoinHandle<'scope, F::Output>
+    pub fn spawn<F>(&self, future: F) -> ScopedJoinHandle<'scope, F::Output>
     where
         F: Future<Output: Send + 'scope> + Send + 'scope,
     {
@@ -92,19 +103,19 @@ impl<'scope> Scope<'scope, '_> {
     #[inline]
     #[track_caller]
     fn start<B: Body + 'scope>(
-        &'scope self,
+        &self,
         buffers: B::Buffers,
         body: B,
     ) -> ScopedJoinHandle<'scope, B::Output> {
         // SAFETY: `Members::end` destroys the body and the result before `'scope` ends.
-        let handle = unsafe { heap::start(self.link, buffers, body, Some(&self.members)) };
+        let handle = unsafe { heap::start(self.link, buffers, body, Some(self.members)) };
         ScopedJoinHandle { handle, scope: PhantomData }
     }
 }
 
 /// A [`JoinHandle`] that cannot leave its scope.
 pub struct ScopedJoinHandle<'scope, T> {
-    handle: JoinHandle<T>,
+    pub(crate) handle: JoinHandle<T>,
     scope: PhantomData<&'scope ()>,
 }
 

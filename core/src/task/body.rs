@@ -51,6 +51,26 @@ impl<F: Future<Output: Send> + Send> Body for FreeForm<F> {
     }
 }
 
+/// A free-form task that its error fails.
+#[cfg(feature = "alloc")]
+pub(crate) struct FallibleFuture<F>(pub(crate) F);
+
+#[cfg(feature = "alloc")]
+impl<R: Send, F: Future<Output = Result<R, Cause>> + Send> Body for FallibleFuture<F> {
+    type Buffers = ();
+    type Output = R;
+
+    unsafe fn poll(
+        self: Pin<&mut Self>,
+        _: &(),
+        _: Site,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<R, Failure>> {
+        // SAFETY: the future is pinned whenever its wrapper is.
+        unsafe { self.map_unchecked_mut(|body| &mut body.0) }.poll(cx).map_err(Failure::Returned)
+    }
+}
+
 /// A closure that is called once all of its buffers are ready.
 pub(crate) struct Declared<B, F>(Option<F>, PhantomData<fn(B)>);
 

@@ -4,7 +4,7 @@ use super::state::{Dropped, Reason, State};
 use super::{Released, Runnable, reaper};
 use crate::scheduler::AtomicRoute;
 #[cfg(feature = "alloc")]
-use crate::scheduler::{AtomicDomain, Route};
+use crate::scheduler::{AtomicDomain, Priority, Route};
 use crate::stack::{Linked, Next};
 use crate::sync::{AcqRel, Acquire, AtomicU32, Guarded};
 use core::panic::Location;
@@ -21,6 +21,9 @@ pub(crate) struct Header {
     /// Whether its `Runnable` counts among the tasks in flight on `queued_on`.
     #[cfg(feature = "alloc")]
     pub(super) counted: Guarded<bool>,
+    /// Set at admission.
+    #[cfg(feature = "alloc")]
+    pub(super) priority: Guarded<Priority>,
     pub(super) next: Next<Header>,
     /// A pointer, since a heap task's table goes on past this part.
     pub(super) vtable: NonNull<TaskVTable>,
@@ -29,11 +32,13 @@ pub(crate) struct Header {
     /// Where the latest wake sent it, which differs if it has been rerouted since.
     #[cfg(feature = "alloc")]
     pub(super) queued_on: Guarded<Option<Route>>,
+    #[cfg(feature = "alloc")]
+    pub(super) enrolment: Guarded<Option<NonNull<super::enrolment::Enrolment>>>,
     pub(super) location: &'static Location<'static>,
 }
 
 #[cfg(all(not(loom), target_pointer_width = "64"))]
-static_assertions::assert_eq_size!(Header, [usize; if cfg!(feature = "alloc") { 7 } else { 6 }]);
+static_assertions::assert_eq_size!(Header, [usize; if cfg!(feature = "alloc") { 8 } else { 6 }]);
 #[cfg(all(not(feature = "alloc"), target_pointer_width = "32"))]
 static_assertions::assert_eq_size!(Header, [usize; 6]);
 
@@ -58,11 +63,15 @@ impl Header {
             domain: AtomicDomain::host(),
             #[cfg(feature = "alloc")]
             counted: Guarded::new(false),
+            #[cfg(feature = "alloc")]
+            priority: Guarded::new(Priority::Normal),
             next: Guarded::new(None),
             vtable,
             route: AtomicRoute::unset(),
             #[cfg(feature = "alloc")]
             queued_on: Guarded::new(None),
+            #[cfg(feature = "alloc")]
+            enrolment: Guarded::new(None),
             location,
         }
     }
@@ -80,6 +89,19 @@ impl Header {
                 .add(START)
                 .copy_from_nonoverlapping(source, size_of::<Self>() - START);
         }
+    }
+
+    /// Whether it is under a token that has been stopped, and may not have reached it yet.
+    ///
+    /// # Safety
+    /// The caller holds the task `RUNNING`.
+    #[inline]
+    pub(super) unsafe fn is_stopped(&self) -> bool {
+        #[cfg(feature = "alloc")]
+        // SAFETY: passed on from the caller.
+        return unsafe { self.token() }.is_some_and(crate::StopToken::is_stopped);
+        #[cfg(not(feature = "alloc"))]
+        false
     }
 
     #[inline]
@@ -115,6 +137,20 @@ impl RawTask {
     pub(crate) unsafe fn domain(self) -> crate::scheduler::Domain {
         // SAFETY: passed on from the caller.
         unsafe { self.header().domain.get() }
+    }
+
+    #[cfg(feature = "alloc")]
+    pub(crate) unsafe fn priority(self) -> Priority {
+        // SAFETY: passed on from the caller, and it does not change after admission.
+        unsafe { self.header().priority.get() }
+    }
+
+    /// The caller also holds the task `RUNNING`, and does not end it while it uses the token.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) unsafe fn token<'a>(self) -> Option<&'a crate::StopToken> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.header().token() }
     }
 
     /// Gives up the caller's reference.

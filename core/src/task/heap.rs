@@ -99,7 +99,7 @@ pub(crate) unsafe fn start<B: Body>(
         let list = |task: &TaskRef| scope.into_iter().for_each(|scope| scope.list(task.clone()));
         let outcome = match detour {
             None => handle.admit(link, HeapTask::<B>::link_inputs, list),
-            Some(route) => handle.admit_erased(route.into(), list),
+            Some(link) => handle.admit_erased(link, list),
         };
         match outcome {
             Ok(()) => handle,
@@ -188,6 +188,7 @@ impl<B: Body> HeapTask<B> {
                 &mut result,
                 released,
             );
+            header.leave_token();
             let failure = result.as_ref().err();
             if let (Some(scope), Some(error)) = (scope, failure) {
                 scope.record(error);

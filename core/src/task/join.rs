@@ -1,7 +1,7 @@
 //! The handle to a task's result, and admission.
 
 use super::state::Reason;
-use super::{RawTask, Runnable, TaskRef, TaskState};
+use super::{RawTask, Runnable, TaskRef, TaskState, enrolment};
 use crate::Error;
 use crate::scheduler::{Link, Route, context};
 use core::fmt;
@@ -75,8 +75,18 @@ impl<T> JoinHandle<T> {
                     return Err(task.wrong_domain(domain));
                 }
                 task.header().route.store(link.route());
-                // SAFETY: passed on from the caller.
-                if let Some(mut runnable) = unsafe { link_inputs(task.0) } {
+                let runnable = context::with_token(
+                    // SAFETY: passed on from the caller.
+                    #[inline(always)]
+                    |inherited| unsafe {
+                        task.header().priority.replace(link.priority);
+                        match link.token.or(inherited) {
+                            None => link_inputs(task.0),
+                            Some(token) => enrolment::enrol(task, token, link_inputs),
+                        }
+                    },
+                );
+                if let Some(mut runnable) = runnable {
                     runnable.address();
                     runnable.queue_on(backend);
                 }
@@ -108,25 +118,35 @@ impl<T> JoinHandle<T> {
         self.cancel();
         panic!("{refusal}")
     }
+
+    #[inline]
+    pub(crate) fn poll_end(&mut self, cx: &Context<'_>) -> Poll<()> {
+        let (task, word) = (self.task.0, self.task.header().state.word());
+        // SAFETY: the handle holds a reference, and is the slot's only waiter.
+        if unsafe { task.joinable().joiner.arm(word, cx.waker()) } {
+            Poll::Pending
+        } else {
+            Poll::Ready(())
+        }
+    }
+
+    /// The result of a task that has ended. A failure does not yet count as received.
+    #[inline]
+    pub(crate) fn take_result(&mut self) -> Result<T, Error> {
+        let task = self.task.0;
+        let is_ours = self.task.header().state.claim_result();
+        assert!(is_ours, "a join handle was polled after it gave its result");
+        // SAFETY: the claim makes the result ours, and `new` vouches for its type.
+        unsafe { task.0.byte_add(task.heap_vtable().result_offset).cast().read() }
+    }
 }
 
 impl<T> Future for JoinHandle<T> {
     type Output = Result<T, Error>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let task = self.task.0;
-        // SAFETY: the handle holds a reference and is the slot's only waiter. A successful claim
-        // makes the result ours, and `new` vouches for its type.
-        let result = unsafe {
-            let state = &task.header().state;
-            if task.joinable().joiner.arm(state.word(), cx.waker()) {
-                return Poll::Pending;
-            }
-            assert!(state.claim_result(), "a join handle was polled after it gave its result");
-            task.0.byte_add(task.heap_vtable().result_offset).cast::<Self::Output>().read()
-        };
-        Poll::Ready(result.map_err(context::deliver))
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_end(cx).map(|()| self.take_result().map_err(context::deliver))
     }
 }
 

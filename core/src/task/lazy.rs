@@ -1,6 +1,6 @@
 //! A task that has not started, and awaiting one from another.
 
-use super::body::{self, FreeForm};
+use super::body::{self, FallibleFuture, FreeForm, Site};
 use super::{JoinHandle, heap};
 use crate::scheduler::{Domain, Link, Route, context};
 use crate::value::{Buffers, View};
@@ -12,7 +12,7 @@ use core::task::{Context, Poll};
 /// A task that has not started.
 ///
 /// Admit it with [`Scheduler::schedule`](crate::Scheduler::schedule), or await it from another
-/// task, which nests it and gets its result or failure. Dropped, it is freed unrun, and the values
+/// task, which nests it, at its own priority, and gets its result or failure. Dropped, it is freed unrun, and the values
 /// that it was to write fail.
 #[must_use = "a task does nothing until it is scheduled or awaited"]
 pub struct Task<T> {
@@ -26,6 +26,14 @@ impl<T: Send + 'static> Task<T> {
     pub fn new(future: impl Future<Output = T> + Send + 'static) -> Self {
         // SAFETY: everything is `'static`.
         Self::from_handle(unsafe { heap::create((), FreeForm(future), None) }, None)
+    }
+
+    /// Like [`new`](Self::new), but an error that `future` returns fails the task.
+    pub(crate) fn fallible(
+        future: impl Future<Output = Result<T, BoxError>> + Send + 'static,
+    ) -> Self {
+        // SAFETY: everything is `'static`.
+        Self::from_handle(unsafe { heap::create((), FallibleFuture(future), None) }, None)
     }
 
     /// A declared task, as [`Scheduler::submit`](crate::Scheduler::submit) would make.
@@ -74,12 +82,20 @@ impl<T> Task<T> {
     #[track_caller]
     pub(crate) fn schedule(mut self, unless_bound: Link<'_>) -> JoinHandle<T> {
         let handle = self.nested.handle.take().expect("a task is admitted once");
-        let link = self.nested.towards_home(self.nested.bound.map_or(unless_bound, Link::from));
+        let link = self.nested.bound.map_or(unless_bound, |route| unless_bound.towards(route));
+        let link = link.detour(self.nested.home).unwrap_or(link);
         // SAFETY: a `Task` is the only reference to a task that has not been admitted.
         match unsafe { handle.admit_erased(link, |_| ()) } {
             Ok(()) => handle,
             Err(refusal) => handle.refuse(refusal),
         }
+    }
+
+    /// Admits a task that a tool made on behalf of the code at `location`.
+    pub(crate) fn start_as_if_at(mut self, location: Site, link: Link<'_>) -> Nested<T> {
+        // SAFETY: a `Task` is the only reference to a task that has not been admitted.
+        unsafe { (*self.nested.handle().task.0.0.as_ptr()).location = location };
+        Nested { handle: Some(self.schedule(link)), bound: None, home: None, admitted: true }
     }
 }
 
@@ -103,12 +119,14 @@ pub struct Nested<T> {
 }
 
 impl<T> Nested<T> {
-    fn handle(&mut self) -> &mut JoinHandle<T> {
+    #[inline]
+    pub(crate) fn handle(&mut self) -> &mut JoinHandle<T> {
         self.handle.as_mut().expect("a nested task was polled after it was refused")
     }
 
-    fn towards_home<'a>(&self, link: Link<'a>) -> Link<'a> {
-        link.detour(self.home).map_or(link, Link::from)
+    #[inline]
+    pub(crate) fn admit_once(&mut self) -> Result<(), Error> {
+        if self.admitted { Ok(()) } else { self.admit() }
     }
 
     fn admit(&mut self) -> Result<(), Error> {
@@ -117,7 +135,9 @@ impl<T> Nested<T> {
             let parent = context::task_domain().unwrap_or(Domain::Host);
             context::current().filter(|_| parent.is_like(handle.task.header().domain.get()))
         };
-        let outcome = match self.bound.or_else(inherited).map(|it| self.towards_home(it.into())) {
+        let link = |route| Link::from(route).giving(context::task_priority(), None);
+        let link = self.bound.or_else(inherited).map(link);
+        let outcome = match link.map(|link| link.detour(self.home).unwrap_or(link)) {
             // SAFETY: it has not been admitted, and we are its only reference. If this unwinds,
             // the handle is gone and we cannot come here again.
             Some(link) => unsafe { handle.admit_erased(link, |_| ()) },
@@ -137,9 +157,7 @@ impl<T> Future for Nested<T> {
     type Output = Result<T, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if !self.admitted {
-            self.admit()?;
-        }
+        self.admit_once()?;
         Pin::new(self.handle()).poll(cx)
     }
 }

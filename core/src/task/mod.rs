@@ -4,6 +4,8 @@
 #[cfg(feature = "alloc")]
 pub(crate) mod async_body;
 pub(crate) mod body;
+#[cfg(feature = "alloc")]
+mod enrolment;
 mod header;
 #[cfg(feature = "alloc")]
 pub(crate) mod heap;

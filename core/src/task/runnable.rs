@@ -70,7 +70,7 @@ impl Runnable {
         // makes the body ours.
         unsafe {
             let header = task.header();
-            if header.state.start() {
+            if header.state.start() || header.is_stopped() {
                 reaper::destroy(task);
                 return Activation::Finished(None);
             }
@@ -107,6 +107,14 @@ impl Runnable {
     pub fn domain(&self) -> crate::scheduler::Domain {
         // SAFETY: we hold a reference.
         unsafe { self.0.header().domain.get() }
+    }
+
+    /// Where it should stand among the ready tasks.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub fn priority(&self) -> crate::Priority {
+        // SAFETY: we hold a reference.
+        unsafe { self.0.priority() }
     }
 
     /// The route along which it was queued.

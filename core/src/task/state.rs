@@ -13,7 +13,7 @@
 //!
 //! | Field | Who may touch it |
 //! |---|---|
-//! | body, inputs' claims | whoever set `RUNNING`; before admission, the submitter |
+//! | body, inputs' claims, enrolment | whoever set `RUNNING`; before admission, the submitter |
 //! | queue link, `queued_on` | the `Runnable` while `QUEUED`; whoever set `RUNNING` |
 //! | result | written before `DONE`; then whoever clears `RESULT` |
 //! | joiner's waker | see `waker_slot`, whose `FIRED` is our `DONE` |

@@ -108,12 +108,13 @@ pub(super) fn discard<T>(result: T) {
 }
 
 /// # Safety
-/// The caller holds a reference to `task`.
+/// The caller holds `task` `RUNNING`.
 #[cold]
 pub(super) unsafe fn cancellation(task: RawTask, reason: Reason) -> Error {
     // SAFETY: passed on from the caller.
-    let header = unsafe { task.header() };
+    let (header, is_stopped) = unsafe { (task.header(), task.header().is_stopped()) };
     let why = match reason {
+        Reason::Requested if is_stopped => "the token that it was admitted under was stopped",
         Reason::Requested => "its owner cancelled or dropped it",
         Reason::Shutdown => "its scheduler shut down; call run_all() before dropping a scheduler",
         Reason::Forgotten => "it was suspended, and nothing that could wake it was left",

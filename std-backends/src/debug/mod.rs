@@ -9,6 +9,7 @@ mod rounds;
 pub use order::Order;
 
 use crate::backend::{Link, Port};
+use crate::sync::thread::{self, ThreadId};
 use crate::{Device, Error, FailureHook, Scheduler};
 use rounds::Rounds;
 use std::fmt;
@@ -55,7 +56,15 @@ impl DebugScheduler {
             abort_on_deadlock: false,
             failure_hook: None,
             devices: Vec::new(),
+            real_time: false,
+            only_for: None,
         }
+    }
+
+    /// For tasks that only this thread may run, and that are part of other schedulers' programs.
+    pub(crate) fn for_local_tasks(device: impl Device) -> Self {
+        let builder = Self::builder().order(Order::Fifo).real_time(true).device(device);
+        DebugBuilder { only_for: Some(thread::current().id()), ..builder }.build()
     }
 
     /// Runs one round: the tasks that are ready now. Those readied meanwhile wait for the next,
@@ -100,6 +109,9 @@ pub struct DebugBuilder {
     abort_on_deadlock: bool,
     failure_hook: Option<FailureHook>,
     devices: Vec<Arc<dyn Device>>,
+    real_time: bool,
+    /// Only this thread's waits run the tasks, and none of them is judged.
+    only_for: Option<ThreadId>,
 }
 
 impl DebugBuilder {
@@ -118,6 +130,14 @@ impl DebugBuilder {
     /// [`WaitLimit`](crate::ErrorKind::WaitLimit). The default is 128.
     pub fn max_nested_waits(self, max_nested_waits: usize) -> Self {
         Self { max_nested_waits, ..self }
+    }
+
+    /// Makes timers use the real clock, for a program that times out on work elsewhere.
+    ///
+    /// By default time is virtual. It jumps to the next timer when a wait has nothing left to run,
+    /// and passes by a millisecond for every 1,000 activations.
+    pub fn real_time(self, real_time: bool) -> Self {
+        Self { real_time, ..self }
     }
 
     /// Makes a deadlock print its report and abort the process, instead of panicking.

@@ -3,6 +3,7 @@
 use super::Order;
 use super::order::Arranger;
 use crate::backend::Runnable;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 pub(super) struct Queue {
@@ -41,10 +42,16 @@ impl Queue {
     }
 
     pub(super) fn begin_round(&mut self) -> u64 {
-        self.arranger.arrange(&mut self.ready);
+        self.arrange_from(0);
         self.arranged.extend(self.ready.drain(..));
         self.rounds += 1;
         self.rounds
+    }
+
+    /// By priority, and within each by the order.
+    fn arrange_from(&mut self, first: usize) {
+        self.arranger.arrange(&mut self.ready[first..]);
+        self.ready[first..].sort_by_key(|entry| Reverse(entry.task.priority()));
     }
 
     /// The next task, from a new round if need be.
@@ -63,7 +70,7 @@ impl Queue {
     pub(super) fn pop_since(&mut self, number: u64) -> Option<Runnable> {
         if self.arranged.front().is_none_or(|entry| entry.number < number) {
             let first = self.ready.partition_point(|entry| entry.number < number);
-            self.arranger.arrange(&mut self.ready[first..]);
+            self.arrange_from(first);
             for entry in self.ready.drain(first..).rev() {
                 self.arranged.push_front(Entry { round: 0, ..entry });
             }

@@ -8,14 +8,20 @@ use crate::backend::{
 };
 use crate::sync::thread::{self, ThreadId};
 use crate::sync::{Mutex, MutexGuard, fatal, lock};
+use crate::time::VirtualClock;
 use crate::{Error, ErrorKind, FailureHook, Route};
 use std::mem;
 use std::task::Waker;
+use std::time::Duration;
+
+/// Virtual time passes while tasks run, or one that polls for a timer's effect would never see it.
+const ACTIVATIONS_PER_MILLISECOND: u64 = 1000;
 
 pub(super) struct Rounds {
     route: Route,
     options: DebugBuilder,
     state: Mutex<State>,
+    clock: Option<VirtualClock>,
 }
 
 struct State {
@@ -75,7 +81,8 @@ impl Rounds {
             sleepers: Vec::new(),
             closed: false,
         };
-        Self { route, options, state: Mutex::new(state) }
+        let clock = (!options.real_time).then(|| VirtualClock::new(route));
+        Self { route, options, state: Mutex::new(state), clock }
     }
 
     pub(super) fn order(&self) -> Order {
@@ -120,7 +127,11 @@ impl Rounds {
         let first_own = state.queue.next_number();
         state.runs.push(Run { thread, is_task, asleep: false, first_own, helped: 0 });
         state.started += 1;
+        let ticks = state.started.is_multiple_of(ACTIVATIONS_PER_MILLISECOND);
         drop(state);
+        if let Some(clock) = self.clock.as_ref().filter(|_| ticks) {
+            clock.advance(Duration::from_millis(1));
+        }
         backend::help_on_this_thread(self.route);
         run();
         let mut state = lock(&self.state);
@@ -159,6 +170,10 @@ impl Backend for Rounds {
 
     fn accepts(&self, domain: Domain) -> bool {
         domain == Domain::Host || self.options.devices.iter().any(|device| device.accepts(domain))
+    }
+
+    fn route_to_slot(&self, _: usize) -> Option<Route> {
+        Some(self.route)
     }
 
     fn admitted(&self, task: &TaskRef) {
@@ -208,6 +223,9 @@ impl Backend for Rounds {
     }
 
     fn help(&self, wait: &Wait<'_>) -> Result<Help, Error> {
+        if self.options.only_for.is_some_and(|owner| owner != thread::current().id()) {
+            return Ok(Help::Idle);
+        }
         let limit = self.options.max_nested_waits;
         let mut state = lock(&self.state);
         if state.queue.has_tasks() {
@@ -226,11 +244,19 @@ impl Backend for Rounds {
         state.add_sleeper(wait.nudge());
         // A wait under another scheduler is not ours to judge.
         let is_ours = wait.scheduler().is_none_or(|current| current == self.route);
-        match (is_ours, wait.has_stalled()) {
+        match (is_ours && self.options.only_for.is_none(), wait.has_stalled()) {
             (true, true) => Err(self.deadlock(&state, wait)),
             (true, false) => Ok(Help::Watch(self.options.grace)),
             (false, _) => Ok(Help::Idle),
         }
+    }
+
+    fn skip_idle_time(&self) -> bool {
+        let (state, thread) = (lock(&self.state), thread::current().id());
+        let is_idle = !state.queue.has_tasks()
+            && state.runs.iter().all(|run| run.asleep || run.thread == thread);
+        drop(state);
+        is_idle && self.clock.as_ref().is_some_and(VirtualClock::skip_to_next_timer)
     }
 
     fn idle_mark(&self) -> Option<u64> {

@@ -91,6 +91,7 @@ impl NumaBuilder {
                 participants,
                 node: Some(node.number),
                 device: None,
+                cpus: Vec::new(),
                 neighbours: node
                     .nearest
                     .iter()

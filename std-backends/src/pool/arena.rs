@@ -5,13 +5,15 @@ use super::batch::Board;
 use super::control::Control;
 use super::group::Group;
 use super::idle::Idle;
+use super::lane::{Lane, Lanes};
 use super::lending::Lending;
 use super::outside::OutsideCount;
 use super::seat::Seat;
 use super::slot::{self, Bell, Permit, Slot, Tally};
-use crate::Device;
 use crate::backend::{Runnable, TaskStack};
 use crate::sync::fence_after_update;
+use crate::{Device, Priority};
+use core_affinity::CoreId;
 use crossbeam_utils::CachePadded;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -24,6 +26,8 @@ pub(crate) struct Plan {
     pub(crate) node: Option<usize>,
     /// The arenas that this one steals from, in that order. They steal from it too.
     pub(crate) neighbours: Vec<usize>,
+    /// If there are any, each slot has one, in turn, and a worker that holds it is pinned there.
+    pub(crate) cpus: Vec<CoreId>,
     /// Runs first on each of its threads.
     pub(crate) on_entry: Option<Box<dyn Fn() + Send + Sync>>,
     /// Makes this an arena for the device's tasks alone. Such arenas come after the host's.
@@ -38,8 +42,8 @@ pub(super) struct Parts {
     /// Tasks that a worker had in hand when it had to stop. They go on first: buried under new ones,
     /// each would keep its chain's values alive.
     pub(super) interrupted: TaskStack,
-    /// Tasks from threads that hold no slot here.
-    pub(super) injector: CachePadded<TaskStack>,
+    /// Tasks from threads that hold no slot here. Tied ones go to their slot instead.
+    pub(super) injectors: Lanes<CachePadded<TaskStack>>,
     dispatches_outside: CachePadded<OutsideCount>,
     pub(super) idle: Idle,
     pub(super) board: CachePadded<Board>,
@@ -56,7 +60,7 @@ impl Parts {
             plan,
             control: Control::new(),
             interrupted: TaskStack::new(),
-            injector: CachePadded::default(),
+            injectors: Lanes::new(CachePadded::default),
             dispatches_outside: OutsideCount::new().into(),
             idle: Idle::new(slots.len()),
             board: Board::new().into(),
@@ -89,10 +93,25 @@ impl<'a> Arena<'a> {
         Self { group, parts }
     }
 
+    /// Whether there are tasks that any slot can run.
     pub(super) fn has_queued_tasks(self) -> bool {
-        !self.injector.is_empty()
-            || !self.interrupted.is_empty()
-            || self.slots.iter().any(|slot| !slot.queue.is_empty())
+        self.has_tasks_in(Lane::Normal)
+            || self.control.get().is_sorted()
+                && (self.has_tasks_in(Lane::High) || self.has_tasks_in(Lane::Low))
+    }
+
+    #[inline]
+    pub(super) fn has_tasks_in(self, lane: Lane) -> bool {
+        !self.injectors[lane].is_empty()
+            || lane == Lane::Normal && !self.interrupted.is_empty()
+            || self.slots.iter().any(|slot| !slot.queues[lane].is_empty())
+    }
+
+    /// Where tasks of that lane reach that slot from outside.
+    #[inline(always)]
+    pub(super) fn inbox(self, lane: Lane, slot: usize) -> &'a TaskStack {
+        let Parts { slots, injectors, .. } = self.parts;
+        if lane == Lane::Tied { &slots[slot].tied.inbox } else { &injectors[lane] }
     }
 
     fn neighbours(self) -> impl Iterator<Item = Self> {
@@ -119,7 +138,12 @@ impl<'a> Arena<'a> {
     }
 
     pub(super) fn is_at_rest(self) -> bool {
-        self.idle.all_free() && !self.lending.any_over_budget() && !self.has_work()
+        let flags = self.control.get();
+        let has_tied_work = || !flags.is_paused() && !flags.is_closed() && self.has_tied_tasks();
+        self.idle.all_free()
+            && !self.lending.any_over_budget()
+            && !self.has_work()
+            && !has_tied_work()
     }
 
     pub(super) fn total(self, count: impl Fn(&Tally) -> u64) -> u64 {
@@ -137,15 +161,26 @@ impl<'a> Arena<'a> {
 
     #[inline(always)]
     pub(super) fn push(self, seat: Option<&Seat>, task: Runnable) {
+        if task.priority() == Priority::Normal {
+            self.push_in(Lane::Normal, seat, task);
+        } else {
+            self.push_by_priority(seat, task);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn push_in(self, lane: Lane, seat: Option<&Seat>, task: Runnable) {
         let seat = seat.filter(|seat| seat.arena == self.index);
         match seat.map(|seat| seat.permit.borrow_mut()).as_deref_mut() {
             Some(Some(permit)) => {
                 permit.tally.dispatches.bump();
-                permit.queue.push(task).unwrap_or_else(|task| self.injector.push(task));
+                permit.queues[lane]
+                    .push(task)
+                    .unwrap_or_else(|task| self.injectors[lane].push(task));
             }
             _ => {
                 self.dispatches_outside.bump();
-                self.injector.push(task);
+                self.injectors[lane].push(task);
             }
         }
         self.announce_tasks();
@@ -170,6 +205,9 @@ impl<'a> Arena<'a> {
     /// Follows every other update after which work could go unnoticed.
     pub(super) fn wake_if_work(self, preferred_slot: usize) {
         fence_after_update();
+        if self.control.get().is_sorted() {
+            self.wake_for_tied_work();
+        }
         if self.idle.needs_wake() {
             if self.has_work() {
                 self.wake_one(preferred_slot);
@@ -196,7 +234,11 @@ impl<'a> Arena<'a> {
 
     #[cold]
     fn wake_one(self, preferred_slot: usize) {
-        let Some(permit) = self.idle.claim_for_search(preferred_slot) else { return };
+        self.idle.claim_for_search(preferred_slot).into_iter().for_each(|permit| self.wake(permit));
+    }
+
+    /// The permit is counted as searching.
+    pub(super) fn wake(self, permit: Box<Permit>) {
         if let Err(permit) = self.ring_attendant(permit) {
             self.free_slot(permit, true);
         }
@@ -211,11 +253,29 @@ impl<'a> Arena<'a> {
         self.control.get().is_closed().then(|| attendant.mail.take()).flatten().map_or(Ok(()), Err)
     }
 
+    /// Gives the seat a permit, and a worker that slot's CPU.
+    pub(super) fn seat(self, seat: &Seat, permit: Box<Permit>) {
+        let cpus = &self.plan.cpus;
+        if seat.is_worker
+            && !cpus.is_empty()
+            && seat.pinned_for.replace(Some(permit.index)) != Some(permit.index)
+        {
+            // It fails only if the CPU has been taken from the process since.
+            core_affinity::set_for_current(cpus[permit.index % cpus.len()]);
+        }
+        seat.permit.replace(Some(permit));
+    }
+
     /// Gives up a permit, which has an attendant unless the pool has shut down.
     pub(super) fn free_slot(self, permit: Box<Permit>, was_searching: bool) {
         let index = permit.index;
         self.group.window.report_all(&permit.tally);
-        self.idle.shelve(permit, was_searching);
+        let is_sorted = self.control.get().is_sorted();
+        match if is_sorted { self.hand_to_claimant(permit) } else { Some(permit) } {
+            Some(permit) => self.idle.shelve(permit, was_searching),
+            None if was_searching => self.idle.end_search(),
+            None => {}
+        }
         fence_after_update();
         if self.control.get().is_claimed() {
             self.serve_claimants();

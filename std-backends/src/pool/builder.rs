@@ -22,14 +22,21 @@ use std::sync::Arc;
 pub struct PoolBuilder {
     options: Options,
     devices: Vec<(Arc<dyn Device>, usize)>,
+    pin_slots: bool,
 }
 
 impl PoolBuilder {
     pub(super) fn new() -> Self {
-        Self { options: Options::new("PoolScheduler"), devices: Vec::new() }
+        Self { options: Options::new("PoolScheduler"), devices: Vec::new(), pin_slots: false }
     }
 
     option_methods!();
+
+    /// Gives each slot one of the CPUs that the building thread may use, in turn, and pins the worker
+    /// that holds the slot there. A thread of the application that runs a batch is not pinned.
+    pub fn pin_slots(self, pin_slots: bool) -> Self {
+        Self { pin_slots, ..self }
+    }
 
     /// Adds an arena with this many participants, which run the device's tasks and no others. Each
     /// of its threads [enters](Device::enter) the device for life.
@@ -47,7 +54,10 @@ impl PoolBuilder {
         let location = Location::caller();
         let refuse = |why: String| Error::new(ErrorKind::Setup, location, why);
         let participants = self.options.check(available_cpus).map_err(refuse)?;
-        let mut plans = vec![Plan { participants, ..Plan::default() }];
+        let cpus = if self.pin_slots { core_affinity::get_core_ids() } else { Some(Vec::new()) };
+        let cpus =
+            cpus.ok_or_else(|| refuse("this system does not let threads be pinned".into()))?;
+        let mut plans = vec![Plan { participants, cpus, ..Plan::default() }];
         for (device, participants) in self.devices {
             if !(1..=MOST_PARTICIPANTS).contains(&participants) {
                 let why =

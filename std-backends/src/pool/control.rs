@@ -8,6 +8,8 @@ const PAUSED: usize = 1;
 const CLOSED: usize = 1 << 1;
 /// Some thread is waiting for a slot.
 const CLAIMED: usize = 1 << 2;
+/// Tasks may be in any lane. It is set before the first such task is queued, and stays.
+const SORTED: usize = 1 << 3;
 
 /// Each change is followed by a fence, as in `idle`, and pairs with the loads.
 pub(super) struct Control(AtomicUsize);
@@ -37,6 +39,10 @@ impl Control {
         self.set(CLOSED, true);
     }
 
+    pub(super) fn sort(&self) {
+        self.set(SORTED, true);
+    }
+
     fn set(&self, flag: usize, on: bool) {
         if on {
             self.0.fetch_or(flag, AcqRel);
@@ -51,6 +57,16 @@ impl Flags {
     #[inline]
     pub(super) fn any(self) -> bool {
         self.0 != 0
+    }
+
+    #[inline]
+    pub(super) fn stops_work(self) -> bool {
+        self.0 & !SORTED != 0
+    }
+
+    #[inline]
+    pub(super) fn is_sorted(self) -> bool {
+        self.0 & SORTED != 0
     }
 
     #[inline]

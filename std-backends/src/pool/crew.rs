@@ -147,7 +147,7 @@ impl Arena<'_> {
             let asleep_since = Instant::now();
             let Some(permit) = self.await_permit(bell, attends) else { return };
             spin.slept(asleep_since.elapsed());
-            seat.permit.replace(Some(permit));
+            self.seat(seat, permit);
             attends = self.serve(seat, bell, &mut spin);
         }
     }

@@ -5,6 +5,8 @@
 //! rarely, for as long as tasks keep finishing.
 #![forbid(unsafe_code)]
 
+use super::lane::Lane;
+
 /// Activations between two looks at the queues.
 const PERIOD: u32 = 64;
 /// A short chain may end first, since interrupting it would keep its values alive.
@@ -20,6 +22,7 @@ pub(super) struct Fairness {
     /// These two count since the slot's queue was last empty.
     periods: u32,
     interruptions: u32,
+    turn: usize,
 }
 
 impl Fairness {
@@ -40,6 +43,12 @@ impl Fairness {
 
     pub(super) fn queue_emptied(&mut self) {
         (self.periods, self.interruptions) = (0, 0);
+    }
+
+    /// Each lane in turn.
+    pub(super) fn next_lane(&mut self) -> Lane {
+        self.turn = (self.turn + 1) % Lane::BY_RANK.len();
+        Lane::BY_RANK[self.turn]
     }
 
     fn end_period(&mut self, queue_is_empty: bool) -> bool {

@@ -6,22 +6,27 @@ use super::activity::Activity;
 use super::arena::{Arena, Parts};
 use super::batch::Tickets;
 use super::crew::Crew;
+use super::entrance::Entrance;
 use super::fork::Origin;
 use super::options::Options;
 use super::outside::OutsideCount;
 use super::seat::Seat;
 use super::slot::Tally;
 use super::window::Window;
-use crate::backend::{Backend, Batch, Blocking, Domain, InFlight, Runnable, TaskRef};
-use crate::{Error, FailureHook, Route};
+use crate::backend::{Backend, Batch, Blocking, Domain, InFlight, Port, Runnable, TaskRef};
+use crate::sync::{Mutex, lock};
+use crate::{Error, FailureHook, Route, Scheduler};
 use crossbeam_utils::CachePadded;
+use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, OnceLock};
 
 pub(crate) struct Group {
     pub(super) route: Route,
     /// If there are several host arenas, a route into each.
     pub(super) entrances: OnceLock<Box<[Route]>>,
+    /// Into each slot that has been asked for. They keep the group, so its owner takes them away.
+    pub(super) slot_entrances: Mutex<Option<HashMap<usize, Port<Entrance>>>>,
     pub(super) options: Options,
     pub(super) origin: Origin,
     arenas: Box<[Parts]>,
@@ -42,6 +47,7 @@ impl Group {
         Self {
             route,
             entrances: OnceLock::new(),
+            slot_entrances: Mutex::new(Some(HashMap::new())),
             origin: Origin::here(),
             activity: Activity::new().into(),
             window: Window::new(options.window, participants),
@@ -118,7 +124,7 @@ impl Group {
     }
 
     pub(super) fn has_queued_tasks(&self) -> bool {
-        self.arenas().any(Arena::has_queued_tasks)
+        self.arenas().any(|arena| arena.has_queued_tasks() || arena.has_tied_tasks())
     }
 
     /// Whether nothing runs, and nothing will unless something outside happens. A task that hops
@@ -184,6 +190,18 @@ impl Backend for Group {
         self.entrances().get(index).copied()
     }
 
+    fn route_to_slot(&self, index: usize) -> Option<Route> {
+        self.origin.check();
+        let host = self.arenas().take(self.host_arenas);
+        let (arena, slot) = host
+            .flat_map(|arena| (0..arena.slots.len()).map(move |slot| (arena.index, Some(slot))))
+            .nth(index)?;
+        self.sort();
+        let group = self.crew.group.get()?.upgrade()?;
+        let make = || Port::new(|_| Entrance { group, arena, slot });
+        Some(lock(&self.slot_entrances).as_mut()?.entry(index).or_insert_with(make).route())
+    }
+
     fn admitted(&self, task: &TaskRef) {
         if self.is_closed() {
             task.cancel_for_shutdown();
@@ -211,53 +229,5 @@ impl Backend for Group {
 
     fn failure_hook(&self) -> Option<FailureHook> {
         self.options.failure_hook.clone()
-    }
-}
-
-/// The backend of a route that leads into one arena of a group.
-pub(super) struct Entrance {
-    pub(super) group: Arc<Group>,
-    pub(super) arena: usize,
-}
-
-impl Backend for Entrance {
-    fn queue(&self, task: Runnable) {
-        self.group.dispatch(Some(self.arena), task);
-    }
-
-    fn keeps_own_count(&self) -> bool {
-        true
-    }
-
-    fn run_all(&self, in_flight: InFlight) {
-        self.group.run_all(in_flight);
-    }
-
-    fn accepts(&self, domain: Domain) -> bool {
-        self.group.accepts(domain)
-    }
-
-    fn admitted(&self, task: &TaskRef) {
-        self.group.admitted(task);
-    }
-
-    fn departed(&self) {
-        self.group.departed();
-    }
-
-    fn run_batch(&self, batch: &Batch<'_>) {
-        self.group.run_batch_in(Some(self.arena), batch);
-    }
-
-    fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
-        self.group.wait(wait)
-    }
-
-    fn idle_mark(&self) -> Option<u64> {
-        self.group.idle_mark()
-    }
-
-    fn failure_hook(&self) -> Option<FailureHook> {
-        self.group.failure_hook()
     }
 }

@@ -71,6 +71,12 @@ impl Idle {
         self.claim_if(preferred, update)
     }
 
+    /// That slot, counted as searching, if it is free. In a race it can be another.
+    pub(super) fn claim_for_search_in(&self, slot: usize) -> Option<Box<Permit>> {
+        let update = |counts| (free(counts) > 0).then(|| counts - FREE + SEARCHING);
+        self.shelf[slot].is_full().then(|| self.claim_if(slot, update))?
+    }
+
     fn claim_if(&self, first: usize, update: impl Fn(u64) -> Option<u64>) -> Option<Box<Permit>> {
         self.counts.fetch_update(AcqRel, Relaxed, update).ok()?;
         // One of them is ours. A pass misses it only if others took and shelved some meanwhile.

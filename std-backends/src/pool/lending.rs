@@ -121,14 +121,18 @@ impl Arena<'_> {
     /// Gets the seat a slot. If nothing completes for too long the thread goes on without one,
     /// since it may hold a lock that the participants want.
     pub(super) fn claim_slot(self, seat: &Seat) {
-        let free = if self.control.get().is_claimed() { None } else { self.idle.claim() };
-        let permit = free.or_else(|| self.queue_for_slot());
-        if permit.is_none() {
+        let permit = match seat.tied_to.get() {
+            Some(slot) => self.queue_for_own_slot(slot),
+            None if self.control.get().is_claimed() => self.queue_for_slot(),
+            None => self.idle.claim().or_else(|| self.queue_for_slot()),
+        };
+        let Some(permit) = permit else {
             seat.is_over_budget.set(true);
             self.lending.over_budget_now.fetch_add(1, SeqCst);
             self.lending.over_budget.fetch_add(1, Relaxed);
-        }
-        seat.permit.replace(permit);
+            return;
+        };
+        self.seat(seat, permit);
     }
 
     fn queue_for_slot(self) -> Option<Box<Permit>> {
@@ -138,7 +142,16 @@ impl Arena<'_> {
         self.control.set_claimed(true);
         drop(claimants);
         self.serve_claimants();
+        self.await_ring(&bell).or_else(|| {
+            let mut claimants = lock(&self.lending.claimants);
+            claimants.retain(|other| !other.is(&bell));
+            self.control.set_claimed(!claimants.is_empty());
+            bell.mail.take()
+        })
+    }
 
+    /// Returns `None` if the patience runs out.
+    pub(super) fn await_ring(self, bell: &Bell) -> Option<Box<Permit>> {
         let take = || bell.mail.take();
         let mut permit = Spin::new().until(take);
         let mut patience = Patience::new(self);
@@ -146,12 +159,7 @@ impl Arena<'_> {
             park_timeout(left);
             permit = take();
         }
-        permit.or_else(|| {
-            let mut claimants = lock(&self.lending.claimants);
-            claimants.retain(|other| !other.is(&bell));
-            self.control.set_claimed(!claimants.is_empty());
-            take()
-        })
+        permit
     }
 
     pub(super) fn serve_claimants(self) {

@@ -2,7 +2,8 @@
 //!
 //! An `arena` has N slots, each with a `deque`. A thread runs work only while it holds a slot's
 //! permit (`slot`, `seat`). `worker` is what it does then, `idle` is how it sleeps and is woken,
-//! and `lending` is what happens when it blocks. A `group` is the backend: the pool's has one
+//! and `lending` is what happens when it blocks. `sorted` and `tied` serve priorities and tasks that
+//! are tied to a slot, each in a `lane` of its own. A `group` is the backend: the pool's has one
 //! arena and one for each device, and the NUMA scheduler's has one for each node.
 
 mod activity;
@@ -12,10 +13,12 @@ mod builder;
 mod control;
 mod crew;
 mod deque;
+mod entrance;
 mod fairness;
 mod fork;
 mod group;
 mod idle;
+mod lane;
 mod lending;
 mod mailbox;
 mod options;
@@ -24,7 +27,10 @@ mod owner;
 mod seat;
 mod shutdown;
 mod slot;
+mod sorted;
 mod spin;
+mod stealing;
+mod tied;
 mod watchers;
 mod window;
 mod worker;
@@ -109,6 +115,11 @@ pub struct Counters {
 /// It can change at every await and blocking wait. It is `None` outside a pool, and over budget.
 pub fn participant_index() -> Option<usize> {
     seat::Seat::innermost(|seat| seat?.with_permit(|permit| permit.participant))
+}
+
+/// If this thread is a worker, makes it see to its local tasks once it has left the current one.
+pub(crate) fn look_after_local_tasks() {
+    seat::Seat::with_employer(group::Group::sort);
 }
 
 impl Scheduler for PoolScheduler {

@@ -2,7 +2,8 @@
 #![forbid(unsafe_code)]
 
 use super::arena::{Parts, Plan};
-use super::group::{Entrance, Group};
+use super::entrance::Entrance;
+use super::group::Group;
 use super::options::Options;
 use super::{Counters, Shutdown};
 use crate::Scheduler;
@@ -25,7 +26,7 @@ impl Owner {
         };
         let (arenas, permits): (Vec<_>, Vec<_>) = plans.into_iter().enumerate().map(make).unzip();
         let group = Port::new(|route| Group::new(route, options, arenas.into()));
-        let entrance = |arena| Port::new(|_| Entrance { group: group.clone(), arena });
+        let entrance = |arena| Port::new(|_| Entrance { group: group.clone(), arena, slot: None });
         let entrances =
             Vec::from_iter((0..group.host_arenas).filter(|_| group.host_arenas > 1).map(entrance));
         group.entrances.get_or_init(|| entrances.iter().map(Port::route).collect());
@@ -76,6 +77,7 @@ impl Drop for Owner {
         // In a forked child there is nothing to stop, and a lock may be held for ever.
         if self.group.origin.is_here() {
             self.group.shut_down(Shutdown::Cancel, None);
+            let _entrances = crate::sync::lock(&self.group.slot_entrances).take();
         }
     }
 }

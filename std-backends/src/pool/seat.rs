@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::ptr;
 
 pub(super) struct Seat {
-    /// Only compared.
+    /// It outlives the seat.
     group: *const Group,
     pub(super) arena: usize,
     outer: *const Seat,
@@ -22,6 +22,10 @@ pub(super) struct Seat {
     pub(super) has_ticket: Cell<bool>,
     /// Tasks that the current activation has admitted.
     pub(super) admitted: Cell<usize>,
+    /// The slot that the task in hand is tied to.
+    pub(super) tied_to: Cell<Option<usize>>,
+    /// The slot whose CPU the thread is pinned to.
+    pub(super) pinned_for: Cell<Option<usize>>,
     turn: Cell<usize>,
 }
 
@@ -50,6 +54,8 @@ impl Seat {
             in_item: Cell::new(false),
             has_ticket: Cell::new(false),
             admitted: Cell::new(0),
+            tied_to: Cell::new(None),
+            pinned_for: Cell::new(None),
             turn: Cell::new(arena.index),
         };
         let _leave = Leave(seat.outer);
@@ -76,6 +82,18 @@ impl Seat {
     pub(super) fn innermost<R>(f: impl FnOnce(Option<&Self>) -> R) -> R {
         // SAFETY: a seat stays on the stack until everything called inside `take` has returned.
         f(unsafe { INNERMOST.with(Cell::get).as_ref() })
+    }
+
+    /// Calls `f` with the group that this thread is a worker of, if there is one.
+    pub(super) fn with_employer(f: impl FnOnce(&Group)) {
+        Self::innermost(|seat| {
+            // SAFETY: an outer seat outlives an inner one.
+            let mut seats = std::iter::successors(seat, |seat| unsafe { seat.outer.as_ref() });
+            if let Some(seat) = seats.find(|seat| seat.is_worker) {
+                // SAFETY: `take` borrows the group for as long as the seat lasts.
+                f(unsafe { &*seat.group });
+            }
+        });
     }
 
     pub(super) fn next_turn(&self) -> usize {

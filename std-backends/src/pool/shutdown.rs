@@ -3,6 +3,7 @@
 
 use super::arena::Arena;
 use super::group::Group;
+use super::lane::Lane;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -56,11 +57,15 @@ impl Arena<'_> {
     #[cold]
     pub(super) fn cancel_queued(self) {
         self.group.activity.enter();
-        let mut tasks = self.injector.take_all();
-        self.interrupted.take_all().for_each(|task| tasks.push(task));
-        for slot in &self.slots {
-            while let Some(loot) = slot.queue.steal() {
-                loot.for_each(|task| tasks.push(task));
+        let mut tasks = self.interrupted.take_all();
+        let lanes: &[_] =
+            if self.control.get().is_sorted() { &Lane::BY_RANK } else { &[Lane::Normal] };
+        for &lane in lanes {
+            for (index, slot) in self.slots.iter().enumerate() {
+                self.inbox(lane, index).take_all().for_each(|task| tasks.push(task));
+                while let Some(loot) = slot.queues[lane].steal() {
+                    loot.for_each(|task| tasks.push(task));
+                }
             }
         }
         // Dropping them cancels them.

@@ -4,7 +4,9 @@
 use super::batch::Leader;
 use super::deque::{self, Owner, Stealer};
 use super::fairness::Fairness;
+use super::lane::Lanes;
 use super::mailbox::Mailbox;
+use super::tied::Tied;
 use crate::backend::Runnable;
 use crate::random::Random;
 use crate::sync::thread::{self, Thread};
@@ -13,7 +15,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering::Relaxed};
 
 pub(super) struct Slot {
-    pub(super) queue: Stealer<Runnable>,
+    pub(super) queues: Lanes<Stealer<Runnable>>,
+    pub(super) tied: Box<CachePadded<Tied>>,
     pub(super) tally: Arc<CachePadded<Tally>>,
 }
 
@@ -22,12 +25,12 @@ pub(super) struct Permit {
     /// The slot's number in its arena, and in its group.
     pub(super) index: usize,
     pub(super) participant: usize,
-    pub(super) queue: Owner<Runnable>,
+    pub(super) queues: Lanes<Owner<Runnable>>,
     pub(super) tally: Arc<CachePadded<Tally>>,
     pub(super) fairness: Fairness,
     pub(super) victims: Random,
     /// Another slot, and its activations when this one last looked.
-    pub(super) watched: (usize, u64),
+    pub(super) watched: Lanes<(usize, u64)>,
     /// A sleeping thread that can take the slot over. A free slot always has one until shutdown,
     /// so that a wake needs no lock and starts no thread.
     pub(super) attendant: Option<Bell>,
@@ -36,20 +39,21 @@ pub(super) struct Permit {
 }
 
 pub(super) fn new(index: usize, participant: usize) -> (Slot, Permit) {
-    let (owner, stealer) = deque::new();
+    let owners = Lanes::new(deque::new);
+    let queues = owners.map(Owner::stealer);
     let tally = Arc::<CachePadded<Tally>>::default();
     let permit = Permit {
         index,
         participant,
-        queue: owner,
+        queues: owners,
         tally: tally.clone(),
         fairness: Fairness::default(),
         victims: Random(index as u64),
-        watched: (index, 0),
+        watched: Lanes::new(|| (index, 0)),
         attendant: None,
         errand: None,
     };
-    (Slot { queue: stealer, tally }, permit)
+    (Slot { queues, tied: Box::new(Tied::new().into()), tally }, permit)
 }
 
 /// Counts that only the permit's holder writes. They order nothing, so they are Relaxed.

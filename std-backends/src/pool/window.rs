@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 use super::group::Group;
+use super::lane::Lane;
 use super::outside::OutsideCount;
 use super::seat::Seat;
 use super::slot::{Slot, Tally};
@@ -156,7 +157,7 @@ impl Group {
         // Each held task costs a thread, and its stand-in may start the next such task.
         if held_tasks.fetch_add(1, Relaxed) < 4 * self.participants {
             // Newest first, the older half would never run, and its values would stay alive.
-            seat.with_permit(|permit| permit.queue.reverse());
+            seat.with_permit(|permit| Lane::SHARED.map(|lane| permit.queues[lane].reverse()));
             self.arena(seat.arena).announce_tasks();
             let _loan = self.lend(Some(seat), usize::MAX);
             self.await_opening();

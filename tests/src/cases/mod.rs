@@ -23,10 +23,17 @@ macro_rules! cases {
 }
 
 pub mod batches;
+pub mod channels;
 pub mod depth;
 pub mod failures;
+pub mod joins;
+pub mod local;
+pub mod pipelines;
+pub mod priorities;
 pub mod routes;
 pub mod scopes;
+pub mod stopping;
+pub mod timers;
 pub mod values;
 pub mod waits;
 pub mod wakes;

@@ -62,6 +62,42 @@ fn run_all_returns_after_every_task_and_sees_their_writes() {
 }
 
 #[test]
+fn the_first_task_with_a_priority_is_run() {
+    model(2, || {
+        let pool = pool(1);
+        pool.spawn(async {});
+        let task = pool.with_priority(epochal::Priority::Low).spawn(async {});
+        pool.run_all();
+        assert!(task.is_finished());
+    });
+}
+
+#[test]
+fn a_tied_task_wakes_its_own_slot() {
+    model(1, || {
+        let pool = pool(2);
+        let slot = pool.slot(1).unwrap();
+        pool.spawn(async {});
+        for _ in 0..2 {
+            let task = slot.spawn(async { epochal::participant_index() });
+            assert_eq!(pool.block_on(task).unwrap(), Some(1));
+        }
+    });
+}
+
+#[test]
+fn a_tied_task_that_blocks_gets_its_slot_back() {
+    model(1, || {
+        let pool = pool(1);
+        let task = pool.slot(0).unwrap().submit((), |()| {
+            epochal::block_on(epochal::spawn(async {})).unwrap();
+            epochal::participant_index()
+        });
+        assert_eq!(pool.block_on(task).unwrap(), Some(0));
+    });
+}
+
+#[test]
 fn a_blocked_task_lends_its_slot_and_gets_it_back() {
     model(1, || {
         // With one slot, only its hand-over orders these accesses.

@@ -7,6 +7,8 @@ extern crate epochal_contract;
 mod blocking;
 mod budget;
 mod options;
+mod placement;
+mod priorities;
 mod shutdown;
 mod stealing;
 mod window;

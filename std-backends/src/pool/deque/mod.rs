@@ -85,13 +85,16 @@ pub(super) struct Owner<T> {
 
 pub(super) struct Stealer<T>(Arc<CachePadded<Deque<T>>>);
 
-pub(super) fn new<T>() -> (Owner<T>, Stealer<T>) {
+pub(super) fn new<T>() -> Owner<T> {
     let deque = Deque { word: AtomicU64::new(0), ring: UnsafeCell::new(new_ring(SMALLEST_RING)) };
-    let deque = Arc::new(CachePadded::new(deque));
-    (Owner { deque: deque.clone(), cells: SMALLEST_RING }, Stealer(deque))
+    Owner { deque: Arc::new(CachePadded::new(deque)), cells: SMALLEST_RING }
 }
 
 impl<T> Owner<T> {
+    pub(super) fn stealer(&self) -> Stealer<T> {
+        Stealer(self.deque.clone())
+    }
+
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         length(self.deque.word.load(Relaxed)) == 0

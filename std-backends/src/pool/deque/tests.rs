@@ -3,7 +3,8 @@ use super::*;
 #[cfg(not(loom))]
 #[test]
 fn behaves_like_a_plain_deque_across_growth_and_wrap_around() {
-    let (mut owner, stealer) = new();
+    let mut owner = new();
+    let stealer = owner.stealer();
     owner.deque.word.store(u64::from(u32::MAX - 40) * OLDEST, Relaxed);
     let mut model = std::collections::VecDeque::new();
     let mut random = crate::random::Random(1);
@@ -39,7 +40,8 @@ fn behaves_like_a_plain_deque_across_growth_and_wrap_around() {
 #[cfg(not(loom))]
 #[test]
 fn a_stalled_thief_makes_a_full_ring_refuse_and_loses_nothing() {
-    let (mut owner, stealer) = new();
+    let mut owner = new();
+    let stealer = owner.stealer();
     owner.extend(&mut (0..300));
     let loot = stealer.steal().unwrap();
     assert!(stealer.steal().is_none());
@@ -57,7 +59,8 @@ fn each_item_goes_to_one_thread() {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(3);
     model.check(|| {
-        let (mut owner, stealer) = new();
+        let mut owner = new();
+        let stealer = owner.stealer();
         let stealer = Arc::new(stealer);
         owner.push(0).unwrap();
         let thieves = [(); 2].map(|()| {

@@ -1,0 +1,148 @@
+//! The sending end.
+
+use super::{SendError, Shared, State, TrySendError};
+use crate::tools::line::{Afterwards, Ticket, update};
+use core::future::poll_fn;
+use core::task::{Context, Poll};
+use core::{fmt, mem};
+
+/// Sends messages. The channel closes when the last clone is dropped.
+pub struct Sender<T>(pub(super) Shared<T>);
+
+impl<T> Sender<T> {
+    /// Waits for room, and queues `message`. Dropping the future drops the message unsent; to keep
+    /// it, [`reserve`](Self::reserve) first.
+    ///
+    /// # Errors
+    /// With the message, if the channel is closed.
+    pub async fn send(&self, message: T) -> Result<(), SendError<T>> {
+        let (mut wait, mut unsent) = (Waiting(self, Ticket::default()), Some(message));
+        let mut push = |state: &mut State<T>, then: &mut Afterwards| {
+            state.push(unsent.take().expect("it is sent once"), then);
+        };
+        poll_fn(|cx| wait.poll(cx, &mut push)).await;
+        unsent.map_or(Ok(()), |message| Err(SendError(message)))
+    }
+
+    /// Waits for room, and keeps it for one message. Dropping the future loses nothing.
+    ///
+    /// # Errors
+    /// If the channel is closed.
+    pub async fn reserve(&self) -> Result<Room<'_, T>, SendError<()>> {
+        let mut wait = Waiting(self, Ticket::default());
+        poll_fn(|cx| wait.poll(cx, |_, _| ())).await.map(|()| Room(self)).ok_or(SendError(()))
+    }
+
+    /// Queues `message` if there is room now.
+    ///
+    /// # Errors
+    /// With the message, if the channel is full or closed.
+    pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
+        update(&self.0, |state, then| {
+            if state.is_closed {
+                return Err(TrySendError::Closed(message));
+            } else if !state.room.try_take(&mut Ticket::default()) {
+                return Err(TrySendError::Full(message));
+            }
+            state.push(message, then);
+            Ok(())
+        })
+    }
+
+    /// Closes the channel for every sender.
+    pub fn close(&self) {
+        update(&self.0, State::close);
+    }
+
+    /// Whether sending would fail for good.
+    pub fn is_closed(&self) -> bool {
+        self.0.with(|state| state.is_closed)
+    }
+}
+
+struct Waiting<'a, T>(&'a Sender<T>, Ticket);
+
+impl<T> Waiting<'_, T> {
+    /// Calls `with_room` under the lock, or gives `None` if the channel is closed.
+    #[inline]
+    fn poll(
+        &mut self,
+        cx: &Context<'_>,
+        with_room: impl FnOnce(&mut State<T>, &mut Afterwards),
+    ) -> Poll<Option<()>> {
+        update(&self.0.0, |state, then| {
+            if state.is_closed {
+                return Poll::Ready(None);
+            } else if !state.room.take(&mut self.1, cx.waker(), then) {
+                return Poll::Pending;
+            }
+            with_room(state, then);
+            Poll::Ready(Some(()))
+        })
+    }
+}
+
+impl<T> Drop for Waiting<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.1.is_held() {
+            update(&self.0.0, |state, then| state.room.leave(&mut self.1, then));
+        }
+    }
+}
+
+/// Room for one message. Dropping it gives the room to the next sender.
+#[must_use = "the room is given up when this is dropped"]
+pub struct Room<'a, T>(&'a Sender<T>);
+
+impl<T> Room<'_, T> {
+    /// Queues `message`.
+    ///
+    /// # Errors
+    /// With the message, if the channel has closed meanwhile.
+    pub fn send(self, message: T) -> Result<(), SendError<T>> {
+        update(&mem::ManuallyDrop::new(self).0.0, |state, then| {
+            if state.is_closed {
+                return Err(SendError(message));
+            }
+            state.push(message, then);
+            Ok(())
+        })
+    }
+}
+
+impl<T> Drop for Room<'_, T> {
+    fn drop(&mut self) {
+        update(&self.0.0, |state, then| state.room.give(then));
+    }
+}
+
+impl<T> Clone for Sender<T> {
+    fn clone(&self) -> Self {
+        self.0.with(|state| state.senders += 1);
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Drop for Sender<T> {
+    fn drop(&mut self) {
+        update(&self.0, |state, then| {
+            state.senders -= 1;
+            if state.senders == 0 {
+                state.close(then);
+            }
+        });
+    }
+}
+
+impl<T> fmt::Debug for Sender<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender").field("closed", &self.is_closed()).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Room<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Room").field(self.0).finish()
+    }
+}

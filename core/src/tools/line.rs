@@ -1,0 +1,129 @@
+//! A count of something scarce, and those who wait for it in arrival order. A semaphore is one
+//! line, and a channel is two: for room, and for messages.
+
+use crate::lock::Lock;
+use crate::unwind;
+use alloc::collections::BTreeMap;
+use core::mem;
+use core::task::Waker;
+
+/// One in this many takers yields though it need not wait, so that a loop cannot keep its thread.
+const YIELD_EVERY: u64 = 128;
+
+/// A place in a line. One that is no longer among the waiting has been served, and owns a unit.
+#[derive(Default)]
+pub(super) struct Ticket(Option<u64>);
+
+impl Ticket {
+    pub(super) fn is_held(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+pub(super) struct Line {
+    /// Zero while anyone waits.
+    free: usize,
+    arrivals: u64,
+    waiting: BTreeMap<u64, Waker>,
+}
+
+/// What is left to do once the lock is released.
+#[derive(Default)]
+pub(super) struct Afterwards {
+    wake: Option<Waker>,
+    discard: Option<Waker>,
+    wake_all: [Option<BTreeMap<u64, Waker>>; 2],
+}
+
+#[inline]
+pub(super) fn update<T, R>(lock: &Lock<T>, f: impl FnOnce(&mut T, &mut Afterwards) -> R) -> R {
+    let mut afterwards = Afterwards::default();
+    let result = lock.with(|state| f(state, &mut afterwards));
+    if let Some(waker) = afterwards.wake {
+        wake(waker);
+    }
+    for waiting in afterwards.wake_all {
+        waiting.into_iter().flat_map(BTreeMap::into_values).for_each(wake);
+    }
+    result
+}
+
+pub(super) fn wake(waker: Waker) {
+    unwind::contain(|| waker.wake());
+}
+
+impl Line {
+    pub(super) fn new(free: usize) -> Self {
+        Self { free, arrivals: 0, waiting: BTreeMap::new() }
+    }
+
+    pub(super) fn free(&self) -> usize {
+        self.free
+    }
+
+    /// Takes a unit if there is one for this ticket, or for a newcomer.
+    #[inline]
+    pub(super) fn try_take(&mut self, ticket: &mut Ticket) -> bool {
+        match ticket.0 {
+            Some(_) => ticket.0.take_if(|number| !self.waiting.contains_key(number)).is_some(),
+            None if self.free == 0 => false,
+            None => {
+                self.free -= 1;
+                true
+            }
+        }
+    }
+
+    /// Takes a unit, or else sees to it that `waker` is woken.
+    #[inline]
+    pub(super) fn take(
+        &mut self,
+        ticket: &mut Ticket,
+        waker: &Waker,
+        afterwards: &mut Afterwards,
+    ) -> bool {
+        if let Some(number) = ticket.0 {
+            if let Some(old) = self.waiting.get_mut(&number).filter(|old| !old.will_wake(waker)) {
+                afterwards.discard = Some(mem::replace(old, waker.clone()));
+            }
+            return self.try_take(ticket);
+        }
+        self.arrivals += 1;
+        if self.free == 0 {
+            self.waiting.insert(self.arrivals, waker.clone());
+        } else if self.arrivals.is_multiple_of(YIELD_EVERY) {
+            afterwards.wake = Some(waker.clone());
+            self.free -= 1;
+        } else {
+            return self.try_take(ticket);
+        }
+        ticket.0 = Some(self.arrivals);
+        false
+    }
+
+    /// Adds a unit, which goes to whoever has waited longest.
+    #[inline]
+    pub(super) fn give(&mut self, afterwards: &mut Afterwards) {
+        if self.waiting.is_empty() {
+            self.free += 1;
+        } else {
+            afterwards.wake = self.waiting.pop_first().map(|(_, waker)| waker);
+        }
+    }
+
+    /// Leaves the line, and passes on the unit that the ticket may own.
+    pub(super) fn leave(&mut self, ticket: &mut Ticket, afterwards: &mut Afterwards) {
+        if let Some(number) = ticket.0.take() {
+            afterwards.discard = self.waiting.remove(&number);
+            if afterwards.discard.is_none() {
+                self.give(afterwards);
+            }
+        }
+    }
+
+    /// Wakes everyone, for good: they must learn elsewhere that they have not been served.
+    pub(super) fn dismiss(&mut self, afterwards: &mut Afterwards) {
+        let place = afterwards.wake_all.iter_mut().find(|place| place.is_none());
+        *place.expect("a lock guards at most two lines") = Some(mem::take(&mut self.waiting));
+    }
+}

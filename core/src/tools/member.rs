@@ -1,0 +1,99 @@
+//! One of the tasks that `when_all` or `when_any` waits for.
+
+use crate::{Error, JoinHandle, Nested, ScopedJoinHandle, Task};
+use core::marker::PhantomData;
+use core::task::{Context, Poll};
+
+/// A task that can be waited for with others: a [`JoinHandle`], a [`ScopedJoinHandle`], or a
+/// [`Task`], which is nested in the task that waits.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a task",
+    note = "wrap a future in `Task::new`, or combine plain futures with the `futures` crate"
+)]
+pub trait Member: Sealed<Self::Output> {
+    /// What the task returns.
+    type Output;
+}
+
+/// Users cannot name this trait.
+pub trait Sealed<T> {
+    fn into_kind(self) -> Kind<T>;
+}
+
+pub enum Kind<T> {
+    Handle(JoinHandle<T>),
+    Nested(Nested<T>),
+    Refused(Error),
+}
+
+macro_rules! member {
+    ($type:ty, |$it:ident| $kind:expr) => {
+        impl<T> Member for $type {
+            type Output = T;
+        }
+
+        impl<T> Sealed<T> for $type {
+            #[inline]
+            fn into_kind(self) -> Kind<T> {
+                let $it = self;
+                $kind
+            }
+        }
+    };
+}
+member!(JoinHandle<T>, |handle| Kind::Handle(handle));
+member!(ScopedJoinHandle<'_, T>, |scoped| Kind::Handle(scoped.handle));
+member!(Task<T>, |task| Kind::Nested(task.into_future()));
+
+/// It names `M` to stay inside that one's scope. Nothing here hands a failure to the program, so
+/// one that is dropped goes to the failure hook.
+pub struct Joining<M: Member>(Kind<M::Output>, PhantomData<fn() -> M>);
+
+impl<M: Member> Joining<M> {
+    #[inline]
+    pub(super) fn new(member: M) -> Self {
+        Self(member.into_kind(), PhantomData)
+    }
+
+    #[inline]
+    fn handle(&mut self) -> Option<&mut JoinHandle<M::Output>> {
+        match &mut self.0 {
+            Kind::Handle(handle) => Some(handle),
+            Kind::Nested(nested) => Some(nested.handle()),
+            Kind::Refused(_) => None,
+        }
+    }
+
+    /// Admits it, unless that has happened.
+    #[inline]
+    pub(super) fn start(&mut self) {
+        if let Kind::Nested(nested) = &mut self.0
+            && let Err(refusal) = nested.admit_once()
+        {
+            self.0 = Kind::Refused(refusal.unseen(crate::scheduler::context::current()));
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_ended(&mut self) -> bool {
+        self.handle().is_none_or(|handle| handle.is_finished())
+    }
+
+    pub(super) fn cancel(&mut self) {
+        self.handle().into_iter().for_each(|handle| handle.cancel());
+    }
+
+    #[inline]
+    pub(super) fn poll_end(&mut self, cx: &Context<'_>) -> Poll<()> {
+        self.handle().map_or(Poll::Ready(()), |handle| handle.poll_end(cx))
+    }
+
+    /// It has ended.
+    #[inline]
+    pub(super) fn take(mut self) -> Result<M::Output, Error> {
+        match self.0 {
+            Kind::Refused(refusal) => Err(refusal),
+            _ => self.handle().expect("only a refused task has none").take_result(),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Routes that lead to one part of a group.
+#![forbid(unsafe_code)]
+
+use super::group::Group;
+use crate::backend::{Backend, Batch, Blocking, Domain, InFlight, Runnable, TaskRef};
+use crate::{Error, FailureHook, Route};
+use std::sync::Arc;
+
+/// The backend of a route that leads into one host arena, or into one slot of that.
+pub(super) struct Entrance {
+    pub(super) group: Arc<Group>,
+    pub(super) arena: usize,
+    pub(super) slot: Option<usize>,
+}
+
+impl Backend for Entrance {
+    fn queue(&self, task: Runnable) {
+        match self.slot {
+            Some(slot) => self.group.arena(self.arena).push_tied(slot, task),
+            None => self.group.dispatch(Some(self.arena), task),
+        }
+    }
+
+    fn keeps_own_count(&self) -> bool {
+        true
+    }
+
+    fn run_all(&self, in_flight: InFlight) {
+        self.group.run_all(in_flight);
+    }
+
+    fn accepts(&self, domain: Domain) -> bool {
+        self.group.accepts(domain) && domain == Domain::Host
+    }
+
+    fn route_to_slot(&self, index: usize) -> Option<Route> {
+        self.group.route_to_slot(index)
+    }
+
+    fn admitted(&self, task: &TaskRef) {
+        self.group.admitted(task);
+    }
+
+    fn departed(&self) {
+        self.group.departed();
+    }
+
+    fn run_batch(&self, batch: &Batch<'_>) {
+        self.group.run_batch_in(Some(self.arena), batch);
+    }
+
+    fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
+        self.group.wait(wait)
+    }
+
+    fn idle_mark(&self) -> Option<u64> {
+        self.group.idle_mark()
+    }
+
+    fn failure_hook(&self) -> Option<FailureHook> {
+        self.group.failure_hook()
+    }
+}

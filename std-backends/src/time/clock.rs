@@ -1,0 +1,152 @@
+//! Clocks and their timers: the real one, and a virtual one for each debug scheduler.
+
+use crate::{OutsideWake, Route};
+use std::collections::{BTreeMap, HashMap};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, Once, PoisonError};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+/// A deadline, and a number that orders equal ones.
+pub(super) type Key = (Instant, u64);
+
+#[derive(Default)]
+pub(crate) struct Clock {
+    state: Mutex<State>,
+    /// Tells the real clock's thread of an earlier deadline.
+    rescheduled: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// `None` in the real clock.
+    virtual_now: Option<Instant>,
+    numbers: u64,
+    /// A real timer is a wake from outside. A virtual one fires before any wait could be stuck.
+    timers: BTreeMap<Key, (Waker, Option<OutsideWake>)>,
+}
+
+impl State {
+    fn now(&self) -> Instant {
+        self.virtual_now.unwrap_or_else(Instant::now)
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        self.timers.first_key_value().map(|((deadline, _), _)| *deadline)
+    }
+}
+
+static REAL: LazyLock<Arc<Clock>> = LazyLock::new(Arc::default);
+static VIRTUAL: LazyLock<Mutex<HashMap<Route, Arc<Clock>>>> = LazyLock::new(Mutex::default);
+
+/// Only a waker's `clone` can panic under these locks, and that comes before any change.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Clock {
+    pub(super) fn current() -> Arc<Self> {
+        let virtual_clock = Route::current().and_then(|route| lock(&VIRTUAL).get(&route).cloned());
+        virtual_clock.unwrap_or_else(|| REAL.clone())
+    }
+
+    pub(super) fn now(&self) -> Instant {
+        lock(&self.state).now()
+    }
+
+    /// Sees to it that `waker` is woken at the deadline. Returns false if that has come.
+    pub(super) fn set(&self, deadline: Instant, key: &mut Option<Key>, waker: &Waker) -> bool {
+        let mut state = lock(&self.state);
+        if state.now() >= deadline {
+            return false;
+        }
+        let is_real = state.virtual_now.is_none();
+        let is_earliest = state.next_deadline().is_none_or(|next| deadline < next);
+        state.numbers += 1;
+        let key = *key.get_or_insert((deadline, state.numbers));
+        let _old = state.timers.insert(key, (waker.clone(), is_real.then(OutsideWake::announce)));
+        drop(state);
+        if is_real && is_earliest {
+            start_thread();
+            self.rescheduled.notify_one();
+        }
+        true
+    }
+
+    pub(super) fn unset(&self, key: Key) {
+        let _timer = lock(&self.state).timers.remove(&key);
+    }
+
+    /// Wakes the timers that are due, outside the lock, since a wake can run destructors.
+    fn fire(&self) {
+        let due = || {
+            let mut state = lock(&self.state);
+            let now = state.now();
+            state.timers.first_entry().filter(|timer| timer.key().0 <= now).map(|it| it.remove())
+        };
+        while let Some((waker, _announced)) = due() {
+            // The panic hook has printed it, and the other timers must still fire.
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| waker.wake()));
+        }
+    }
+
+    fn keep_real_time(&self) {
+        loop {
+            self.fire();
+            let state = lock(&self.state);
+            let left = state.next_deadline().map(|at| at.saturating_duration_since(Instant::now()));
+            drop(self.rescheduled.wait_timeout(state, left.unwrap_or(Duration::MAX)));
+        }
+    }
+}
+
+fn start_thread() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        let builder = std::thread::Builder::new().name("epochal-timers".into());
+        if let Err(error) = builder.spawn(|| REAL.keep_real_time()) {
+            crate::sync::fatal(format_args!("the thread for timers cannot start: {error}"));
+        }
+    });
+}
+
+/// The clock of the scheduler at the end of a route, for as long as this lasts.
+pub(crate) struct VirtualClock {
+    route: Route,
+    clock: Arc<Clock>,
+}
+
+impl VirtualClock {
+    pub(crate) fn new(route: Route) -> Self {
+        let clock = Arc::<Clock>::default();
+        lock(&clock.state).virtual_now = Some(Instant::now());
+        lock(&VIRTUAL).insert(route, clock.clone());
+        Self { route, clock }
+    }
+
+    pub(crate) fn advance(&self, step: Duration) {
+        self.move_to(|state| state.now().checked_add(step));
+    }
+
+    /// Returns false if there is no timer.
+    pub(crate) fn skip_to_next_timer(&self) -> bool {
+        self.move_to(State::next_deadline)
+    }
+
+    fn move_to(&self, time: impl FnOnce(&State) -> Option<Instant>) -> bool {
+        let mut state = lock(&self.clock.state);
+        let Some(time) = time(&state) else { return false };
+        state.virtual_now = state.virtual_now.max(Some(time));
+        drop(state);
+        self.clock.fire();
+        true
+    }
+}
+
+impl Drop for VirtualClock {
+    /// A timer that has been passed to another scheduler's task goes off, instead of never.
+    fn drop(&mut self) {
+        lock(&VIRTUAL).remove(&self.route);
+        while self.skip_to_next_timer() {}
+    }
+}

@@ -1,0 +1,122 @@
+//! Timers, which suspend the task and not its thread.
+#![forbid(unsafe_code)]
+
+mod clock;
+
+pub(crate) use clock::VirtualClock;
+
+use crate::{Error, ErrorKind};
+use clock::{Clock, Key};
+use std::fmt;
+use std::future::poll_fn;
+use std::panic::Location;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+/// The time on the current scheduler's clock, which is virtual for a
+/// [`DebugScheduler`](crate::DebugScheduler).
+pub fn now() -> Instant {
+    Clock::current().now()
+}
+
+/// Suspends for `duration` from the first poll, on the clock of the scheduler that is current then.
+/// A duration too long to represent never ends.
+///
+/// ```
+/// use epochal::prelude::*;
+/// use std::time::Duration;
+///
+/// let slept = DebugScheduler::new().block_on(async {
+///     let start = epochal::now();
+///     epochal::sleep(Duration::from_secs(3600)).await; // It takes no real time.
+///     epochal::now() - start
+/// });
+/// assert_eq!(slept, Duration::from_secs(3600));
+/// ```
+pub fn sleep(duration: Duration) -> Sleep {
+    Sleep { end: End::After(duration), clock: None, key: None }
+}
+
+/// Like [`sleep`], until [`now`] reaches `deadline`.
+pub fn sleep_until(deadline: Instant) -> Sleep {
+    Sleep { end: End::At(deadline), clock: None, key: None }
+}
+
+/// Awaits `future`, or drops it once `duration` has passed since the first poll. That cancels a
+/// [`Task`](crate::Task), and detaches a [`JoinHandle`](crate::JoinHandle).
+///
+/// # Errors
+/// [`TimedOut`](ErrorKind::TimedOut), unless `future` is ready by the poll that finds the time up.
+#[track_caller]
+pub fn timeout<F: IntoFuture>(
+    duration: Duration,
+    future: F,
+) -> impl Future<Output = Result<F::Output, Error>> {
+    let (location, future) = (Location::caller(), future.into_future());
+    async move {
+        // Before the future's first poll, which may take long.
+        let (mut future, mut timer) = (pin!(future), sleep(duration));
+        timer.start();
+        poll_fn(|cx| match future.as_mut().poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending => Pin::new(&mut timer).poll(cx).map(|()| {
+                let why = format!("what it waits for has not happened within {duration:?}");
+                Err(Error::new(ErrorKind::TimedOut, location, why))
+            }),
+        })
+        .await
+    }
+}
+
+/// What [`sleep`] and [`sleep_until`] return.
+#[must_use = "futures do nothing unless they are awaited"]
+pub struct Sleep {
+    end: End,
+    /// Chosen by the first poll, since a future is often made outside its scheduler.
+    clock: Option<Arc<Clock>>,
+    key: Option<Key>,
+}
+
+#[derive(Debug)]
+enum End {
+    After(Duration),
+    At(Instant),
+    Never,
+}
+
+impl Sleep {
+    fn start(&mut self) {
+        let clock = self.clock.get_or_insert_with(Clock::current);
+        if let End::After(duration) = self.end {
+            self.end = clock.now().checked_add(duration).map_or(End::Never, End::At);
+        }
+    }
+}
+
+impl Future for Sleep {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.start();
+        let Self { end: End::At(deadline), clock: Some(clock), key } = &mut *self else {
+            return Poll::Pending;
+        };
+        if clock.set(*deadline, key, cx.waker()) { Poll::Pending } else { Poll::Ready(()) }
+    }
+}
+
+impl Drop for Sleep {
+    fn drop(&mut self) {
+        if let (Some(clock), Some(key)) = (&self.clock, self.key) {
+            clock.unset(key);
+        }
+    }
+}
+
+impl fmt::Debug for Sleep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Sleep").field(&self.end).finish()
+    }
+}
