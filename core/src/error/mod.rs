@@ -48,7 +48,7 @@ pub enum ErrorKind {
     WaitLimit,
     /// A wait can never end.
     Deadlock,
-    /// A scheduler could not be created.
+    /// A scheduler, or a topology for one, could not be created.
     Setup,
     /// Memory could not be put where it was asked to be.
     Placement,
@@ -84,7 +84,7 @@ impl fmt::Display for Error {
             ErrorKind::Placement => write!(f, "the memory asked for at {at} cannot be placed"),
             ErrorKind::Device => write!(f, "the device work needed at {at} failed"),
             ErrorKind::Deadlock => write!(f, "deadlock in the wait at {at}"),
-            ErrorKind::Setup => write!(f, "the scheduler at {at} could not be created"),
+            ErrorKind::Setup => write!(f, "the set-up at {at} failed"),
         }?;
         write!(f, ": {}", self.0)
     }

@@ -28,12 +28,16 @@ pub(super) struct Binding {
 }
 
 impl Binder {
-    pub(super) fn new(topology: Topology, is_strict: bool) -> Self {
-        let refusal = match topology.is_this_machine() {
-            true => OnceLock::new(),
-            false => String::from("the topology was supplied, and is not this machine's").into(),
-        };
-        Self { topology, is_strict, refusal }
+    pub(super) fn new(topology: Topology, is_supplied: bool, is_strict: bool) -> Self {
+        let binder = Self { topology, is_strict, refusal: OnceLock::new() };
+        if !binder.topology.is_this_machine() && is_supplied {
+            binder
+                .refusal
+                .get_or_init(|| "the topology was supplied, and is not this machine's".into());
+        } else if !binder.topology.is_this_machine() {
+            binder.note("HWLOC_SYNTHETIC or HWLOC_XMLFILE describes another machine".into());
+        }
+        binder
     }
 
     pub(super) fn binding(&self, node: &Node) -> Binding {
@@ -114,9 +118,23 @@ impl Binder {
     }
 
     fn note(&self, refusal: String) {
-        static SAID: Once = Once::new();
-        let refusal = self.refusal.get_or_init(|| refusal);
+        self.refusal.get_or_init(|| refusal);
         if !self.is_strict {
+            self.say_any_refusal();
+        }
+    }
+
+    /// Even a strict scheduler has nobody to give an error to when a worker is refused.
+    pub(super) fn bind_worker(&self, binding: &Binding) {
+        if self.topology.is_this_machine() {
+            self.bind_this_thread(binding);
+            self.say_any_refusal();
+        }
+    }
+
+    fn say_any_refusal(&self) {
+        static SAID: Once = Once::new();
+        if let Some(refusal) = self.refusal.get() {
             let say = || writeln!(std::io::stderr(), "epochal: running unbound, since {refusal}");
             SAID.call_once(|| drop(say()));
         }

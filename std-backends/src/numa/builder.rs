@@ -62,8 +62,8 @@ impl NumaBuilder {
     /// [`Setup`](ErrorKind::Setup) if an option is out of range, the machine cannot be read, a
     /// thread cannot be started, or it is [strict](Self::strict) and cannot bind.
     #[track_caller]
-    pub fn build(mut self) -> Result<NumaScheduler, Error> {
-        let topology = match self.topology.take() {
+    pub fn build(self) -> Result<NumaScheduler, Error> {
+        let topology = match self.topology.clone() {
             Some(topology) => topology,
             None => Topology::detect()?,
         };
@@ -75,7 +75,8 @@ impl NumaBuilder {
         let cpus: usize = topology.nodes().iter().map(|node| node.cpus.len()).sum();
         let default = || if topology.is_this_machine() { cpus.min(available_cpus()) } else { cpus };
         let shares = share_out(self.options.check(default)?, topology.nodes());
-        let binder = Arc::new(Binder::new(topology.clone(), self.is_strict));
+        let binder =
+            Arc::new(Binder::new(topology.clone(), self.topology.is_some(), self.is_strict));
         let bindings: Arc<[_]> = shares.iter().map(|(node, _)| binder.binding(node)).collect();
         if topology.is_this_machine() {
             try_out(&binder, &bindings)?;
@@ -98,7 +99,7 @@ impl NumaBuilder {
                     .filter(|_| self.steals)
                     .filter_map(arena_of)
                     .collect(),
-                on_entry: Some(Box::new(move || binder.bind_this_thread(&bindings[index]))),
+                on_entry: Some(Box::new(move || binder.bind_worker(&bindings[index]))),
             }
         });
         let owner = Owner::start(self.options, plans.collect())?;

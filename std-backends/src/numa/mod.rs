@@ -4,9 +4,12 @@
 mod binder;
 mod buffer;
 mod builder;
+mod layout;
 mod pages;
 mod status;
+mod synthetic;
 mod topology;
+mod xml;
 
 pub use buffer::{NodeBuffer, Placement};
 pub use builder::NumaBuilder;
@@ -14,12 +17,13 @@ pub use pages::page_nodes;
 pub use status::{ArenaStatus, Status};
 pub use topology::{Node, Topology};
 
-use crate::backend::{Backend, Batch, Link};
+use crate::backend::{Batch, Link};
 use crate::pool::{Owner, control_methods};
 use crate::{Async, Error, JoinHandle, Route, Scheduler};
 use binder::{Binder, Binding};
 use std::fmt;
 use std::ops::Range;
+use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -77,7 +81,7 @@ impl NumaScheduler {
     ///
     /// If the node has no workers, or is the only one that has, this is the scheduler's own route.
     pub fn node(&self, node: usize) -> Route {
-        self.owner.group.route_to_node(node).unwrap_or_else(|| self.route())
+        self.owner.group.route_preferring(node).unwrap_or_else(|| self.route())
     }
 
     /// The node whose arena is running the calling task or batch item, if it is this scheduler's.
@@ -106,7 +110,9 @@ impl NumaScheduler {
 
     /// Like [`execute_batch`](Scheduler::execute_batch), but on all nodes at once. For one `count`,
     /// each node gets the same [range](Self::partition) every time, and so finds in its own memory
-    /// what it wrote first. Items are never stolen by another node.
+    /// what it wrote first. Items are never stolen by another node. But if a node's workers are all
+    /// busy, and finish nothing within the [patience](NumaBuilder::patience), the caller runs that
+    /// node's range on its own thread.
     ///
     /// # Panics
     /// If an item panics, once the running ones have ended. Those not yet started may be skipped.
@@ -122,8 +128,8 @@ impl NumaScheduler {
     ///
     /// # Errors
     /// [`Placement`](crate::ErrorKind::Placement) if there is no such node, the buffer is larger
-    /// than the nodes' whole memory, or the scheduler is [strict](NumaBuilder::strict) and the
-    /// kernel refuses.
+    /// than the nodes' whole memory, there are no nodes to interleave over, `T` is aligned to more than
+    /// a page, or the scheduler is [strict](NumaBuilder::strict) and the kernel refuses.
     #[track_caller]
     pub fn buffer<T>(
         &self,
@@ -136,7 +142,7 @@ impl NumaScheduler {
 
     /// Submits a task that [moves](NodeBuffer::move_to) the value's buffer, in its order of access,
     /// and sends later writers to the new node. If the move fails, so does that task, but the value
-    /// keeps its content.
+    /// keeps its content and its new home. Cancelling the task fails the value, as for any writer.
     ///
     /// # Errors
     /// [`Placement`](crate::ErrorKind::Placement) at once, if there is no such node.
@@ -150,13 +156,13 @@ impl NumaScheduler {
         value.set_home(placement.home());
         let route = placement.home().map_or(self.route(), |node| self.node(node));
         // Not declared, since a declared write fails with its task.
-        let write = value.write().optional();
+        let (write, location) = (value.write().optional(), Location::caller());
         Ok(route.submit_async((), async move |()| {
             let mut buffer = write.await?;
             let moved = buffer.as_mut().map_or(Ok(()), |buffer| buffer.move_to(placement));
             buffer.commit();
-            // The cause alone, so that the failure is this task's and is reported if nobody asks.
-            moved.map_err(|error| error.cause().to_string().into())
+            Ok(moved
+                .map_err(|error| Error::new(error.kind(), location, error.cause().to_string()))?)
         }))
     }
 

@@ -1,16 +1,16 @@
-//! What hwloc knows of a machine, reduced to nodes with their own CPUs and memory.
+//! A machine, reduced to nodes with their own CPUs and memory.
 #![forbid(unsafe_code)]
 
+use super::layout::Layout;
+use super::{synthetic, xml};
 use crate::{BoxError, Error, ErrorKind};
 use hwlocality::cpu::binding::CpuBindingFlags;
 use hwlocality::cpu::cpuset::CpuSet;
-use hwlocality::object::TopologyObject;
-use hwlocality::object::distance::DistancesKind;
-use hwlocality::object::types::ObjectType;
 use hwlocality::topology::builder::{BuildFlags, TopologyBuilder};
+use hwlocality::topology::export::xml::XMLExportFlags;
 use std::panic::Location;
 use std::sync::Arc;
-use std::{fmt, iter, ptr};
+use std::{fmt, iter};
 
 /// A machine's NUMA nodes. Printing it gives a line for each.
 ///
@@ -24,7 +24,8 @@ use std::{fmt, iter, ptr};
 /// ```
 #[derive(Clone)]
 pub struct Topology {
-    hwloc: Arc<hwlocality::Topology>,
+    /// `None` unless it is this machine.
+    hwloc: Option<Arc<hwlocality::Topology>>,
     nodes: Arc<[Node]>,
 }
 
@@ -49,29 +50,30 @@ impl Topology {
     /// [`Setup`](ErrorKind::Setup) if hwloc cannot read it.
     #[track_caller]
     pub fn detect() -> Result<Self, Error> {
-        // That component would move the calling thread to every CPU in turn.
-        Self::load("this machine", |hwloc| Ok(hwloc.without_component("x86")?))
+        Self::load("this machine", read_this_machine)
     }
 
     /// A made-up machine, in hwloc's notation: `node:2 core:4 pu:2`. Nothing is bound on it.
     ///
+    /// The levels are `group`, `package`, `die`, `node`, `l3`, `l2`, `l1`, `core` and, last, `pu`.
+    /// Nodes take two options, as in `node:2(memory=8GiB indexes=0,8)`; the default memory is 1 GiB.
+    ///
     /// # Errors
-    /// [`Setup`](ErrorKind::Setup) if hwloc rejects the description.
+    /// [`Setup`](ErrorKind::Setup) for any other description, or one with more than 1,024 nodes or
+    /// 65,536 CPUs.
     #[track_caller]
     pub fn synthetic(description: &str) -> Result<Self, Error> {
         let what = format!("the synthetic topology {description:?}");
-        Self::load(&what, |hwloc| Ok(hwloc.from_synthetic(description)?))
+        Self::load(&what, || Ok((synthetic::read(description)?, None)))
     }
 
     /// A machine as `lstopo --disallowed machine.xml` saved it. Nothing is bound on it.
     ///
     /// # Errors
-    /// [`Setup`](ErrorKind::Setup) if hwloc rejects the text.
+    /// [`Setup`](ErrorKind::Setup) if the text is not such a file.
     #[track_caller]
     pub fn from_xml(text: &str) -> Result<Self, Error> {
-        // hwloc's own parser takes no byte order mark or carriage return.
-        let text = text.replace(['\u{feff}', '\r'], "");
-        Self::load("the XML topology", |hwloc| Ok(hwloc.from_xml(text.trim_start())?))
+        Self::load("the text as hwloc's XML", || Ok((xml::read(text)?, None)))
     }
 
     /// Every node, in the order of their numbers.
@@ -90,86 +92,42 @@ impl Topology {
     }
 
     pub(super) fn is_this_machine(&self) -> bool {
-        self.hwloc.is_this_system()
+        self.hwloc.is_some()
     }
 
     pub(super) fn pin_this_thread(&self, node: &Node) -> Result<(), BoxError> {
-        Ok(self.hwloc.bind_cpu(&node.cpu_set(), CpuBindingFlags::THREAD)?)
+        let hwloc = self.hwloc.as_ref().ok_or("it is not this machine")?;
+        Ok(hwloc.bind_cpu(&node.cpu_set(), CpuBindingFlags::THREAD)?)
     }
 
     #[track_caller]
     fn load(
         what: &str,
-        source: impl FnOnce(TopologyBuilder) -> Result<TopologyBuilder, BoxError>,
+        read: impl FnOnce() -> Result<(Layout, Option<hwlocality::Topology>), BoxError>,
     ) -> Result<Self, Error> {
-        let load = || {
-            // Linux disallows a node with no memory, and hwloc would then hide whose its CPUs are.
-            let builder = TopologyBuilder::new().with_flags(BuildFlags::INCLUDE_DISALLOWED)?;
-            let hwloc = source(builder)?.build()?;
-            Ok::<_, BoxError>(Self { nodes: read_nodes(&hwloc)?.into(), hwloc: hwloc.into() })
-        };
         let location = Location::caller();
-        load().map_err(|why| {
+        let load = read().and_then(|(layout, hwloc)| {
+            Ok(Self { nodes: layout.into_nodes()?.into(), hwloc: hwloc.map(Arc::new) })
+        });
+        load.map_err(|why| {
             Error::new(ErrorKind::Setup, location, format!("cannot use {what}: {why}"))
         })
     }
 }
 
-fn read_nodes(hwloc: &hwlocality::Topology) -> Result<Vec<Node>, BoxError> {
-    let mut usable = hwloc.allowed_cpuset().clone_target();
-    if hwloc.is_this_system() {
-        usable &= hwloc.process_cpu_binding(std::process::id(), CpuBindingFlags::THREAD)?;
+fn read_this_machine() -> Result<(Layout, Option<hwlocality::Topology>), BoxError> {
+    // Linux disallows a node with no memory, and hwloc would then hide whose its CPUs are.
+    let builder = TopologyBuilder::new().with_flags(BuildFlags::INCLUDE_DISALLOWED)?;
+    // That component would move the calling thread to every CPU in turn.
+    let hwloc = builder.without_component("x86")?.build()?;
+    let mut layout = xml::read(&hwloc.export_xml(XMLExportFlags::empty())?)?;
+    // hwloc's environment variables can describe another.
+    if !hwloc.is_this_system() {
+        return Ok((layout, None));
     }
-    let mut objects = Vec::from_iter(hwloc.objects_with_type(ObjectType::NUMANode));
-    objects.sort_by_key(|node| number(node));
-    let mut latencies = hwloc.distances_with_type(None, ObjectType::NUMANode)?;
-    latencies.retain(|matrix| matrix.kind().contains(DistancesKind::MEANS_LATENCY));
-
-    // hwloc gives a node with no CPUs those that are near it, so several nodes can list one CPU.
-    // Linux numbers the nodes that really have CPUs first.
-    let cpus = hwloc.objects_with_type(ObjectType::PU).filter(|cpu| usable.is_set(number(cpu)));
-    let mut owners = Vec::from_iter(cpus.filter_map(|cpu| {
-        Some((number(cpu), *objects.iter().min_by_key(|node| cpus_spanned(node, cpu))?))
-    }));
-    owners.sort_by_key(|(cpu, _)| *cpu);
-
-    let nodes = Vec::from_iter(objects.iter().enumerate().map(|(index, &node)| {
-        // Starting after the node itself, so that ties do not all go to the first.
-        let mut others = [&objects[index + 1..], &objects[..index]].concat();
-        others.sort_by_key(|other| {
-            let latency = latencies.iter().find_map(|it| it.object_pair_distance((node, other)));
-            (latency.map_or(u64::MAX, |(there, _)| there), cpus_spanned(node, other))
-        });
-        let own = owners.iter().filter(|(_, owner)| ptr::eq(*owner, node));
-        let is_allowed = hwloc.allowed_nodeset().is_set(number(node));
-        Node {
-            number: number(node),
-            cpus: own.map(|(cpu, _)| *cpu).collect(),
-            memory: if is_allowed { node.total_memory() } else { 0 },
-            nearest: others.into_iter().map(number).collect(),
-        }
-    }));
-    match nodes {
-        _ if owners.is_empty() => Err("it has no CPU that this process may use".into()),
-        _ if nodes.iter().all(|node| node.memory == 0) => {
-            Err("none of its nodes has memory".into())
-        }
-        nodes => Ok(nodes),
-    }
-}
-
-fn number(object: &TopologyObject) -> usize {
-    object.os_index().unwrap_or(object.logical_index())
-}
-
-/// The size of the smallest part of the machine that holds both, and whether that is more than the
-/// node's own part.
-fn cpus_spanned(node: &TopologyObject, other: &TopologyObject) -> Option<(Option<usize>, bool)> {
-    let cpus = other.cpuset()?;
-    let mut parts = iter::once(node).chain(node.ancestors()).enumerate();
-    let holds_both = |part: &TopologyObject| part.covers_cpuset(&*cpus) || part.parent().is_none();
-    let (steps, part) = parts.find(|(_, part)| holds_both(part))?;
-    Some((part.cpuset()?.weight(), steps > 0))
+    let mask = hwloc.process_cpu_binding(std::process::id(), CpuBindingFlags::THREAD)?;
+    layout.cpus.iter_mut().for_each(|cpu| *cpu = cpu.filter(|&cpu| mask.is_set(cpu)));
+    Ok((layout, Some(hwloc)))
 }
 
 impl Node {

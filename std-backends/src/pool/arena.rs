@@ -248,9 +248,7 @@ impl<'a> Arena<'a> {
     pub(super) fn ring_attendant(self, mut permit: Box<Permit>) -> Result<(), Box<Permit>> {
         let Some(attendant): Option<Bell> = permit.attendant.take() else { return Err(permit) };
         permit.tally.wakes.bump();
-        attendant.ring(permit);
-        // The attendant may have looked at its mail for the last time.
-        self.control.get().is_closed().then(|| attendant.mail.take()).flatten().map_or(Ok(()), Err)
+        attendant.mail.put_unless_sealed(permit).map(|()| attendant.thread.unpark())
     }
 
     /// Gives the seat a permit, and a worker that slot's CPU.

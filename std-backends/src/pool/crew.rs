@@ -159,10 +159,9 @@ impl Arena<'_> {
             Instant::now() + SPARE_LIFETIME
         });
         loop {
-            // In this order, whoever rings after our last look sees the shutdown too.
-            let closed = self.control.get().is_closed();
-            let permit = bell.mail.take();
-            if permit.is_some() || closed {
+            if self.control.get().is_closed() && bell.mail.seal() {
+                return None;
+            } else if let permit @ Some(_) = bell.mail.take() {
                 return permit;
             }
             match spare_until.map(|until| until.saturating_duration_since(Instant::now())) {

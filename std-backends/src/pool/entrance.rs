@@ -10,14 +10,23 @@ use std::sync::Arc;
 pub(super) struct Entrance {
     pub(super) group: Arc<Group>,
     pub(super) arena: usize,
-    pub(super) slot: Option<usize>,
+    pub(super) reason: Reason,
+}
+
+/// Why its tasks go to that arena.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reason {
+    Preferred,
+    Home,
+    /// To this slot.
+    Tied(usize),
 }
 
 impl Backend for Entrance {
     fn queue(&self, task: Runnable) {
-        match self.slot {
-            Some(slot) => self.group.arena(self.arena).push_tied(slot, task),
-            None => self.group.dispatch(Some(self.arena), task),
+        match self.reason {
+            Reason::Tied(slot) => self.group.arena(self.arena).push_tied(slot, task),
+            _ => self.group.dispatch(Some(self.arena), task),
         }
     }
 
@@ -31,6 +40,10 @@ impl Backend for Entrance {
 
     fn accepts(&self, domain: Domain) -> bool {
         self.group.accepts(domain) && domain == Domain::Host
+    }
+
+    fn route_to_node(&self, node: usize) -> Option<Route> {
+        self.group.route_to_node(node).filter(|_| self.reason == Reason::Home)
     }
 
     fn route_to_slot(&self, index: usize) -> Option<Route> {

@@ -6,7 +6,7 @@ use super::activity::Activity;
 use super::arena::{Arena, Parts};
 use super::batch::Tickets;
 use super::crew::Crew;
-use super::entrance::Entrance;
+use super::entrance::{Entrance, Reason};
 use super::fork::Origin;
 use super::options::Options;
 use super::outside::OutsideCount;
@@ -23,7 +23,8 @@ use std::sync::atomic::AtomicUsize;
 
 pub(crate) struct Group {
     pub(super) route: Route,
-    /// If there are several host arenas, a route into each.
+    /// If there are several host arenas, a route into each for tasks that prefer it, and then one
+    /// into each for tasks that only follow a home there, whose children may follow another.
     pub(super) entrances: OnceLock<Box<[Route]>>,
     /// Into each slot that has been asked for. They keep the group, so its owner takes them away.
     pub(super) slot_entrances: Mutex<Option<HashMap<usize, Port<Entrance>>>>,
@@ -37,6 +38,7 @@ pub(crate) struct Group {
     pub(super) tickets: Option<CachePadded<Tickets>>,
     pub(super) crew: CachePadded<Crew>,
     turns_outside: CachePadded<OutsideCount>,
+    pausing: Mutex<()>,
     /// Activations that shutdown has cancelled. Only a statistic, so Relaxed.
     pub(super) cancelled: AtomicUsize,
 }
@@ -54,6 +56,7 @@ impl Group {
             tickets: options.max_batch_items.map(|cap| Tickets::new(cap).into()),
             crew: Crew::new().into(),
             turns_outside: OutsideCount::new().into(),
+            pausing: Mutex::new(()),
             cancelled: AtomicUsize::new(0),
             participants,
             host_arenas: arenas.iter().filter(|arena| arena.plan.device.is_none()).count(),
@@ -73,6 +76,20 @@ impl Group {
 
     pub(super) fn entrances(&self) -> &[Route] {
         self.entrances.get().map_or(&[], |routes| routes)
+    }
+
+    fn arena_of(&self, node: usize) -> Option<usize> {
+        self.arenas.iter().position(|arena| arena.plan.node == Some(node))
+    }
+
+    #[cfg(feature = "numa")]
+    pub(crate) fn route_preferring(&self, node: usize) -> Option<Route> {
+        self.entrances().get(self.arena_of(node)?).copied()
+    }
+
+    /// The arena that `route` leads into, if it is one of `entrances`.
+    pub(super) fn entered_by(&self, route: Option<Route>) -> Option<usize> {
+        Some(self.entrances().iter().position(|&it| Some(it) == route)? % self.host_arenas)
     }
 
     /// The host arena whose turn it is. Each thread of the group counts its own turns.
@@ -139,19 +156,27 @@ impl Group {
         self.arenas[0].control.get().is_closed()
     }
 
+    pub(super) fn progress(&self) -> u64 {
+        self.arenas().map(Arena::progress).sum()
+    }
+
     pub(super) fn total(&self, count: impl Fn(&Tally) -> u64) -> u64 {
         self.arenas().map(|arena| arena.total(&count)).sum()
     }
 
     pub(crate) fn pause(&self) {
+        self.origin.check();
+        let _all_or_none = lock(&self.pausing);
         self.arenas().for_each(|arena| arena.control.set_paused(true));
     }
 
     pub(crate) fn resume(&self) {
         self.origin.check();
-        for arena in self.arenas().filter(|arena| arena.control.get().is_paused()) {
-            arena.control.set_paused(false);
-            arena.wake_if_work(0);
+        let all_or_none = lock(&self.pausing);
+        if self.arenas[0].control.get().is_paused() {
+            self.arenas().for_each(|arena| arena.control.set_paused(false));
+            drop(all_or_none);
+            self.arenas().for_each(|arena| arena.wake_if_work(0));
         }
     }
 }
@@ -186,19 +211,18 @@ impl Backend for Group {
     }
 
     fn route_to_node(&self, node: usize) -> Option<Route> {
-        let index = self.arenas.iter().position(|arena| arena.plan.node == Some(node))?;
-        self.entrances().get(index).copied()
+        self.entrances().get(self.host_arenas + self.arena_of(node)?).copied()
     }
 
     fn route_to_slot(&self, index: usize) -> Option<Route> {
         self.origin.check();
         let host = self.arenas().take(self.host_arenas);
         let (arena, slot) = host
-            .flat_map(|arena| (0..arena.slots.len()).map(move |slot| (arena.index, Some(slot))))
+            .flat_map(|arena| (0..arena.slots.len()).map(move |slot| (arena.index, slot)))
             .nth(index)?;
         self.sort();
         let group = self.crew.group.get()?.upgrade()?;
-        let make = || Port::new(|_| Entrance { group, arena, slot });
+        let make = || Port::new(|_| Entrance { group, arena, reason: Reason::Tied(slot) });
         Some(lock(&self.slot_entrances).as_mut()?.entry(index).or_insert_with(make).route())
     }
 
@@ -223,8 +247,7 @@ impl Backend for Group {
     }
 
     fn idle_mark(&self) -> Option<u64> {
-        let progress = || self.arenas().map(Arena::progress).sum();
-        (self.is_at_rest() || !self.origin.is_here()).then(progress)
+        (self.is_at_rest() || !self.origin.is_here()).then(|| self.progress())
     }
 
     fn failure_hook(&self) -> Option<FailureHook> {

@@ -123,8 +123,7 @@ impl Arena<'_> {
     pub(super) fn claim_slot(self, seat: &Seat) {
         let permit = match seat.tied_to.get() {
             Some(slot) => self.queue_for_own_slot(slot),
-            None if self.control.get().is_claimed() => self.queue_for_slot(),
-            None => self.idle.claim().or_else(|| self.queue_for_slot()),
+            None => self.claim_free_slot().or_else(|| self.queue_for_slot()),
         };
         let Some(permit) = permit else {
             seat.is_over_budget.set(true);
@@ -133,6 +132,11 @@ impl Arena<'_> {
             return;
         };
         self.seat(seat, permit);
+    }
+
+    /// A free slot, unless other threads are waiting for one.
+    pub(super) fn claim_free_slot(self) -> Option<Box<Permit>> {
+        (!self.control.get().is_claimed()).then(|| self.idle.claim())?
     }
 
     fn queue_for_slot(self) -> Option<Box<Permit>> {
@@ -154,7 +158,7 @@ impl Arena<'_> {
     pub(super) fn await_ring(self, bell: &Bell) -> Option<Box<Permit>> {
         let take = || bell.mail.take();
         let mut permit = Spin::new().until(take);
-        let mut patience = Patience::new(self);
+        let mut patience = Patience::new(self.group, || self.progress());
         while let (None, Some(left)) = (&permit, patience.left()) {
             park_timeout(left);
             permit = take();
@@ -178,24 +182,25 @@ impl Arena<'_> {
 
 pub(super) struct OverLimit;
 
-/// Runs out once nothing in the arena has completed for a whole period.
-pub(super) struct Patience<'a> {
-    arena: Arena<'a>,
-    progress: u64,
+/// Runs out once a count of completions has stood still for a whole period.
+pub(super) struct Patience<F> {
+    period: Duration,
+    progress: F,
+    seen: u64,
     since: Instant,
 }
 
-impl<'a> Patience<'a> {
-    pub(super) fn new(arena: Arena<'a>) -> Self {
-        Self { arena, progress: arena.progress(), since: Instant::now() }
+impl<F: Fn() -> u64> Patience<F> {
+    pub(super) fn new(group: &Group, progress: F) -> Self {
+        Self { period: group.options.patience, seen: progress(), since: Instant::now(), progress }
     }
 
     /// How long to sleep before asking again.
     pub(super) fn left(&mut self) -> Option<Duration> {
-        let period = self.arena.group.options.patience;
-        period.checked_sub(self.since.elapsed()).or_else(|| {
-            let before = std::mem::replace(self, Self::new(self.arena));
-            (self.progress != before.progress).then_some(period)
+        self.period.checked_sub(self.since.elapsed()).or_else(|| {
+            self.since = Instant::now();
+            let before = std::mem::replace(&mut self.seen, (self.progress)());
+            (self.seen != before).then_some(self.period)
         })
     }
 }

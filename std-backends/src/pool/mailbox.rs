@@ -1,8 +1,11 @@
 //! A place for one box, which any thread can fill or empty without a lock.
 
-use crate::sync::{AcqRel, AtomicPtr, Relaxed};
+use crate::sync::{AcqRel, Acquire, AtomicPtr, Relaxed};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
+
+/// Nothing goes in any more.
+const SEALED: usize = 1;
 
 pub(super) struct Mailbox<T>(AtomicPtr<T>, PhantomData<Box<T>>);
 
@@ -20,17 +23,30 @@ impl<T> Mailbox<T> {
     }
 
     pub(super) fn put(&self, item: Box<T>) {
-        assert!(self.swap(Box::into_raw(item)).is_none(), "a mailbox was filled twice");
+        assert!(self.put_unless_sealed(item).is_ok(), "a sealed mailbox was filled");
+    }
+
+    pub(super) fn put_unless_sealed(&self, item: Box<T>) -> Result<(), Box<T>> {
+        let item = Box::into_raw(item);
+        // The updates pair with each other.
+        self.0.compare_exchange(ptr::null_mut(), item, AcqRel, Acquire).map(drop).map_err(|old| {
+            assert!(old.addr() == SEALED, "a mailbox was filled twice");
+            // SAFETY: it did not go in, so it is still ours.
+            unsafe { Box::from_raw(item) }
+        })
     }
 
     pub(super) fn take(&self) -> Option<Box<T>> {
-        self.swap(ptr::null_mut())
+        let empty = |old: *mut T| (old.addr() != SEALED).then_some(ptr::null_mut());
+        let old = NonNull::new(self.0.fetch_update(AcqRel, Acquire, empty).ok()?)?;
+        // SAFETY: only boxes go in, and the update gives each to one caller.
+        Some(unsafe { Box::from_raw(old.as_ptr()) })
     }
 
-    fn swap(&self, new: *mut T) -> Option<Box<T>> {
-        // SAFETY: only boxes go in, and the swap gives each to one caller. The swaps pair with
-        // each other.
-        NonNull::new(self.0.swap(new, AcqRel)).map(|old| unsafe { Box::from_raw(old.as_ptr()) })
+    /// Returns false if it is full.
+    pub(super) fn seal(&self) -> bool {
+        let sealed = ptr::without_provenance_mut(SEALED);
+        self.0.compare_exchange(ptr::null_mut(), sealed, AcqRel, Acquire).is_ok()
     }
 }
 

@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::arena::{Parts, Plan};
-use super::entrance::Entrance;
+use super::entrance::{Entrance, Reason};
 use super::group::Group;
 use super::options::Options;
 use super::{Counters, Shutdown};
@@ -26,9 +26,13 @@ impl Owner {
         };
         let (arenas, permits): (Vec<_>, Vec<_>) = plans.into_iter().enumerate().map(make).unzip();
         let group = Port::new(|route| Group::new(route, options, arenas.into()));
-        let entrance = |arena| Port::new(|_| Entrance { group: group.clone(), arena, slot: None });
-        let entrances =
-            Vec::from_iter((0..group.host_arenas).filter(|_| group.host_arenas > 1).map(entrance));
+        let mut entrances = Vec::new();
+        for reason in
+            [Reason::Preferred, Reason::Home].into_iter().filter(|_| group.host_arenas > 1)
+        {
+            let entrance = |arena| Port::new(|_| Entrance { group: group.clone(), arena, reason });
+            entrances.extend((0..group.host_arenas).map(entrance));
+        }
         group.entrances.get_or_init(|| entrances.iter().map(Port::route).collect());
         group.crew.group.get_or_init(|| Arc::downgrade(&group));
 

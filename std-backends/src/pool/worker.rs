@@ -168,7 +168,7 @@ impl Arena<'_> {
     /// Sends home a task of another domain or device, and what a stolen task hands over.
     fn unless_it_belongs_elsewhere(self, task: Runnable) -> Option<Runnable> {
         let home = match task.domain() {
-            Domain::Host => self.group.entrances().iter().position(|&it| Some(it) == task.route()),
+            Domain::Host => self.group.entered_by(task.route()),
             domain => Some(self.group.device_arena(domain)?),
         };
         if home.map_or(self.plan.device.is_none(), |home| home == self.index) {

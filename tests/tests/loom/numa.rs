@@ -7,10 +7,17 @@ use loom::sync::mpsc;
 use std::sync::Arc;
 use std::time::Duration;
 
-fn on_two_nodes(preemptions: usize, steals: bool, test: fn(NumaScheduler)) {
+fn on_two_nodes(preemptions: usize, steals: bool, test: fn(&NumaScheduler)) {
     let topology = Topology::synthetic("node:2 pu:1").unwrap();
     let builder = NumaScheduler::builder().topology(topology).steal_across_nodes(steals);
-    model(preemptions, move || test(builder.clone().patience(Duration::MAX).build().unwrap()));
+    model(preemptions, move || {
+        // The pool's models cover starting and shutting down.
+        loom::stop_exploring();
+        let numa = builder.clone().patience(Duration::MAX).build().unwrap();
+        loom::explore();
+        test(&numa);
+        loom::stop_exploring();
+    });
 }
 
 #[test]
@@ -33,6 +40,19 @@ fn a_partitioned_batch_returns_after_both_nodes_items() {
         let numbers = [Checked::new(), Checked::new()];
         numa.execute_partitioned(2, |index| numbers[index].add(1));
         assert_eq!(numbers.each_ref().map(Checked::get), [1, 1]);
+    });
+}
+
+#[test]
+fn a_batch_for_another_node_survives_a_shutdown() {
+    on_two_nodes(1, false, |numa| {
+        let (there, number, (send, receive)) = (numa.node(1), Checked::new(), mpsc::channel());
+        loom::thread::spawn(move || {
+            there.execute_batch(1, |_| number.add(1));
+            send.send(number.get()).unwrap();
+        });
+        numa.shutdown(epochal::Shutdown::Cancel);
+        assert_eq!(receive.recv().unwrap(), 1);
     });
 }
 

@@ -3,9 +3,10 @@
 use crate::{patient, synthetic};
 use epochal::Shutdown;
 use epochal::prelude::*;
-use epochal_contract::support::{Count, Log, Peak, join, panic_text, quiet_panic};
+use epochal_contract::support::{Count, Log, Peak, join, panic_text, quiet_panic, until};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
+use std::time::{Duration, Instant};
 
 /// The node of each index, in the batch that `run` runs.
 fn nodes_of(
@@ -84,6 +85,30 @@ fn a_partitioned_batch_whose_caller_holds_up_every_node_finishes_over_budget() {
     drop(held);
 }
 
+fn a_busy_node_does_not_hold_up_the_others_parts() {
+    let (numa, steps) = (patient(synthetic("node:2 pu:1")), Count::default());
+    let step = steps.clone();
+    numa.node(0).submit((), move |()| (step.bump(), step.await_reaching(2)));
+    steps.await_reaching(1);
+    numa.execute_partitioned(2, |_| steps.bump());
+    assert_eq!(steps.get(), 3);
+}
+
+fn tasks_that_run_batches_on_another_node_start_a_bounded_number_of_threads() {
+    let threads = Count::default();
+    let started = threads.clone();
+    let builder = synthetic("node:2 pu:1").max_blocked_waits(8).on_thread_start(move |_| started.bump());
+    let (numa, steps) = (patient(builder), Count::default());
+    let (there, step) = (numa.node(1), steps.clone());
+    there.submit((), move |()| (step.bump(), step.await_reaching(6)));
+    steps.await_reaching(1);
+    for step in vec![steps.clone(); 300] {
+        numa.node(0).submit((), move |()| (step.bump(), there.execute_batch(2, |_| thread::yield_now())));
+    }
+    numa.run_all();
+    assert!(threads.get() < 50, "{} threads", threads.get());
+}
+
 fn a_panic_on_one_node_resumes_in_the_caller() {
     let numa = patient(synthetic("node:2 pu:2"));
     for bad in [0, 99] {
@@ -96,6 +121,18 @@ fn the_cap_on_items_counts_all_nodes() {
     let (numa, peak) = (patient(synthetic("node:3 pu:2").max_batch_items(2)), Peak::default());
     (0..20).for_each(|_| numa.execute_partitioned(300, |_| peak.visit()));
     assert!((1..=2).contains(&peak.most()), "{} items ran at once", peak.most());
+}
+
+fn a_node_that_waits_for_the_cap_sees_the_progress_of_the_others() {
+    let builder = synthetic("node:2 pu:1").max_batch_items(1).patience(Duration::from_secs(1));
+    let (numa, peak, start) = (builder.build().unwrap(), Peak::default(), Instant::now());
+    // The node that goes first keeps finishing items for longer than the other's patience.
+    numa.execute_partitioned(300, |index| {
+        peak.enter();
+        until(|| start.elapsed() >= Duration::from_millis(10) * (index as u32 % 150));
+        peak.leave();
+    });
+    assert_eq!(peak.most(), 1);
 }
 
 fn batches_that_race_with_shutdown_or_follow_it_run_every_index() {

@@ -26,6 +26,16 @@ fn occupy(numa: &Arc<NumaScheduler>, node: usize, release: &Count) {
 
 tests! {
 
+fn the_child_of_a_task_that_followed_a_home_follows_its_own() {
+    let (numa, mut parents, mut childs) = (patient(synthetic("node:2 pu:1")), homed(0), homed(1));
+    let (write, node) = (childs.write(), whereabouts(&numa));
+    let parent = numa.submit(parents.write(), move |_| {
+        let homeless = node.clone();
+        [epochal::submit(write, move |_| node()), epochal::submit((), move |()| homeless())]
+    });
+    assert_eq!(join(&numa, parent).map(|child| join(&numa, child)), [1, 0]);
+}
+
 fn a_task_that_prefers_a_node_starts_and_resumes_there_and_so_do_its_children() {
     let numa = patient(synthetic("node:3 pu:2"));
     for node in numa.nodes() {

@@ -100,9 +100,10 @@ fn a_node_without_cpus_has_no_arena_but_takes_buffers_and_its_tasks_run() {
 }
 
 fn memory_that_is_attached_to_the_whole_machine_gets_no_cpus() {
-    let topology = Topology::synthetic("[numa(memory=1GiB)] package:2 [numa(memory=1GiB)] pu:2").unwrap();
-    let mut cpus = Vec::from_iter(topology.nodes().iter().map(|node| node.cpus.clone()));
-    cpus.sort_unstable();
+    let shared = r#"<object type="NUMANode" os_index="0" local_memory="9"/><object type="Package""#;
+    let text = xml(&[&[(1, 1)], &[(2, 1)]], &[]).replacen(r#"<object type="Package""#, shared, 1);
+    let topology = Topology::from_xml(&text).unwrap();
+    let cpus = Vec::from_iter(topology.nodes().iter().map(|node| node.cpus.clone()));
     assert_eq!(cpus, [vec![], vec![0, 1], vec![2, 3]]);
 }
 
@@ -143,11 +144,28 @@ fn xml_reads_alike_however_it_was_saved() {
     }
 }
 
+fn xml_that_is_cut_short_or_lacks_a_character_never_crashes() {
+    let whole = xml(&[&[(0, 1)], &[(1, 2)]], &[10, 20, 20, 10]);
+    for cut in 0..whole.len() - 1 {
+        assert!(Topology::from_xml(&whole[..cut]).is_err());
+        let damaged = Topology::from_xml(&[&whole[..cut], &whole[cut + 1..]].concat());
+        assert!(damaged.is_err() || damaged.is_ok_and(|it| !it.to_string().is_empty()));
+    }
+}
+
 fn a_bad_topology_or_option_is_an_error_that_names_it() {
     for (error, reason) in [
         (Topology::synthetic("nodes: many").unwrap_err(), "\"nodes: many\""),
         (Topology::synthetic("node:2\0").unwrap_err(), "synthetic"),
+        (Topology::synthetic("node:2 core:4").unwrap_err(), "must end in pu"),
+        (Topology::synthetic("memcache:2 pu:1").unwrap_err(), "\"memcache:2\" is not"),
+        (Topology::synthetic("node:2(indexes=1,1) pu:1").unwrap_err(), "node 1 twice"),
+        (Topology::synthetic("node:2(indexes=0,4000000000) pu:1").unwrap_err(), "below 65536"),
+        (Topology::synthetic("node:2(memory=lots) pu:1").unwrap_err(), "memory=lots"),
+        (Topology::synthetic("node:999 core:999 pu:1").unwrap_err(), "more than 65536 CPUs"),
         (Topology::from_xml("").unwrap_err(), "XML"),
+        (Topology::from_xml("<html/>").unwrap_err(), "no Machine"),
+        (Topology::from_xml(&xml(&[&[(0, 1)]], &[]).replace("os_index", "i")).unwrap_err(), "os_index"),
         (Topology::from_xml("<topology>").unwrap_err(), "XML"),
         (synthetic("node:2 pu:1").strict(true).build().unwrap_err(), "not this machine's"),
         (synthetic("node:2 pu:1").participants(0).build().unwrap_err(), "1 to 4096"),

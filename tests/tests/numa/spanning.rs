@@ -18,6 +18,16 @@ async fn hop(routes: Vec<Route>, times: usize, hops: Count) {
 
 tests! {
 
+fn a_pause_that_races_with_a_resume_leaves_the_nodes_alike() {
+    let numa = patient(synthetic("node:8 pu:1"));
+    for _ in 0..1000 {
+        std::thread::scope(|threads| (threads.spawn(|| numa.pause()), numa.resume()).1);
+        numa.resume();
+        let tasks = numa.nodes().into_iter().map(|node| numa.node(node).spawn(async {}));
+        assert_eq!(numa.block_on(epochal::when_all(tasks)).unwrap().len(), 8);
+    }
+}
+
 fn a_task_hops_between_nodes() {
     let numa = patient(synthetic("node:3 pu:1"));
     let (routes, here) = (routes(&numa), whereabouts(&numa));

@@ -12,6 +12,7 @@ pub(super) use tickets::Tickets;
 use super::arena::Arena;
 use super::group::Group;
 use super::seat::Seat;
+use super::slot::Permit;
 use crate::backend::Batch;
 use crate::sync::{AtomicU64, Mutex, Relaxed, lock};
 use job::Job;
@@ -63,23 +64,50 @@ impl Group {
                 let arena = self.arena(*index);
                 arena.share(batch, indices, |leader| arena.lead_from(seat, leader));
             }
-            _ => {
-                // Two workers that each kept a slot could wait for the other's.
-                let _loan = self.lend(seat, usize::MAX);
-                self.visit_each(batch, parts);
+            (seat, _) => {
+                // Two workers that each kept a slot could wait for the other's. But each stand-in
+                // may start the next such task, so past a limit they keep it and need patience.
+                let loan = self.lend(seat, self.options.max_blocked_waits / 2);
+                self.share_each(batch, parts, Vec::new(), seat.filter(|_| loan.is_err()));
             }
         });
     }
 
-    fn visit_each(&self, batch: &Batch<'_>, parts: &[(usize, Range<usize>)]) {
-        if let [(index, indices), rest @ ..] = parts {
-            let arena = self.arena(*index);
-            arena.share(batch, indices, |leader| {
-                Seat::take(arena, false, |seat| arena.visit(seat, leader));
-                self.visit_each(batch, rest);
-            });
+    /// Shares out every part before it starts any. `kept` is the caller's seat, if that has a slot.
+    fn share_each<'a>(
+        &'a self,
+        batch: &Batch<'_>,
+        parts: &[(usize, Range<usize>)],
+        mut leaders: Vec<(Arena<'a>, Leader)>,
+        kept: Option<&Seat>,
+    ) {
+        let [(index, indices), rest @ ..] = parts else { return start_each(leaders, kept) };
+        let arena = self.arena(*index);
+        arena.share(batch, indices, |leader| match rest {
+            // The usual batch has one part, and needs no list.
+            [] if leaders.is_empty() => arena.visit(leader, None),
+            _ => {
+                leaders.push((arena, leader));
+                self.share_each(batch, rest, leaders, kept);
+            }
+        });
+    }
+}
+
+/// Those arenas first that have a slot free, so that a busy one does not hold them up.
+fn start_each(leaders: Vec<(Arena<'_>, Leader)>, kept: Option<&Seat>) {
+    let (mut busy, mut own) = (Vec::new(), None);
+    for (arena, leader) in leaders {
+        if let Some(seat) = kept.filter(|seat| seat.arena == arena.index) {
+            own = Some((arena, seat, leader));
+        } else if let permit @ Some(_) = arena.claim_free_slot() {
+            arena.visit(leader, permit);
+        } else {
+            busy.push((arena, leader));
         }
     }
+    own.into_iter().for_each(|(arena, seat, leader)| arena.lead_from(seat, leader));
+    busy.into_iter().for_each(|(arena, leader)| arena.visit(leader, None));
 }
 
 impl Arena<'_> {
@@ -102,18 +130,23 @@ impl Arena<'_> {
     }
 
     /// Over budget or after shutdown, no other thread can be relied on, and the visitor leads.
-    fn visit(self, seat: &Seat, mut leader: Leader) {
-        self.claim_slot(seat);
-        if self.group.host_arenas > 1
-            && let Some(mut permit) = seat.permit.take()
-        {
-            permit.errand = Some(leader);
-            let Err(mut permit) = self.ring_attendant(permit) else { return };
-            leader = permit.errand.take().expect("nobody else has had the permit");
-            seat.permit.replace(Some(permit));
-        }
-        self.lead_from(seat, leader);
-        self.vacate(seat);
+    fn visit(self, mut leader: Leader, claimed: Option<Box<Permit>>) {
+        Seat::take(self, false, |seat| {
+            match claimed {
+                Some(permit) => self.seat(seat, permit),
+                None => self.claim_slot(seat),
+            }
+            if self.group.host_arenas > 1
+                && let Some(mut permit) = seat.permit.take()
+            {
+                permit.errand = Some(leader);
+                let Err(mut permit) = self.ring_attendant(permit) else { return };
+                leader = permit.errand.take().expect("nobody else has had the permit");
+                seat.permit.replace(Some(permit));
+            }
+            self.lead_from(seat, leader);
+            self.vacate(seat);
+        });
     }
 
     pub(super) fn lead_from(self, seat: &Seat, leader: Leader) {

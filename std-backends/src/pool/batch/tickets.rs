@@ -34,7 +34,7 @@ impl Arena<'_> {
     /// Gets the seat a ticket if there is a cap. Like a slot, it is done without after a stall.
     pub(in super::super) fn await_ticket(self, seat: &Seat) {
         let Some(tickets) = &self.group.tickets else { return };
-        let mut patience = Patience::new(self);
+        let mut patience = Patience::new(self.group, || self.group.progress());
         while let Some(left) = patience.left() {
             if tickets.waiting.wait(Instant::now().checked_add(left), || tickets.take()) {
                 return seat.has_ticket.set(true);
