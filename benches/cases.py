@@ -111,6 +111,24 @@ def tables(threads: int) -> dict[str, Table]:
         column("100 inputs", EPOCHAL, "inputs", threads, 4_000_000, 100),
         column("1000 inputs", EPOCHAL, "inputs", threads, 4_000_000, 1000),
     ]
+    channels = [
+        column(
+            f"{senders} to 1, capacity {capacity}",
+            ["Epochal", "tokio"],
+            f"channel-{senders}",
+            threads,
+            1_000_000,
+            capacity,
+        )
+        for senders in [1, 8]
+        for capacity in [1, 64, 4096]
+    ]
+    joins = {
+        (row, f"{group:,} at a time"): Run("Epochal", workload, threads, 2_000_000, group)
+        for row, workload in [("an iterator", "when-all"), ("a Vec", "when-all-vec")]
+        for group in [1000, 1_000_000]
+    }
+    options = ["Epochal", "Epochal, high priority", "Epochal, under a token"]
     loads = {
         "stencil": (256_000, 0),
         "fanout": (258_000, 0),
@@ -135,6 +153,13 @@ def tables(threads: int) -> dict[str, Table]:
             "Smallest stencil task, in µs, that reaches an efficiency", "efficiency", merged(sweep)
         ),
         "tasks": Table(f"Nanoseconds per operation on {threads} threads", "ns", merged(tasks)),
+        "channels": Table(f"Nanoseconds per message on {threads} threads", "ns", merged(channels)),
+        "joins": Table("Nanoseconds to spawn a task and join it with when_all", "ns", joins),
+        "options": Table(
+            "Nanoseconds per task, with a priority or a stop token",
+            "ns",
+            merged([column(name, options, name, threads, size) for name, size in regular.items()]),
+        ),
         "idle": Table(
             "Milliseconds of CPU time for a task each millisecond, over 2 s",
             "ms",

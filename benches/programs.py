@@ -40,7 +40,7 @@ def build_rust(name: str) -> Program:
     subprocess.run(
         ["cargo", "build", "--quiet", "--bin", path.name, *options], cwd=HERE, check=True
     )
-    return Program(path, {"FROM_TASK": "1"} if name.endswith("from a task") else {})
+    return Program(path, {"SUBMIT": name.partition(", ")[2]})
 
 
 def build(name: str, prefix: Path | None) -> Program | None:

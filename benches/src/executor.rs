@@ -49,6 +49,39 @@ pub async fn ping_pong<E: Executor>(count: usize) -> u64 {
     number
 }
 
+/// What the channel workload needs of a channel.
+pub trait Channel: 'static {
+    type Sender: Clone + Send + Sync + 'static;
+    type Receiver: Send + 'static;
+
+    fn bounded(capacity: usize) -> (Self::Sender, Self::Receiver);
+
+    fn send(sender: &Self::Sender, message: u64) -> impl Future<Output = bool> + Send;
+
+    fn recv(receiver: &mut Self::Receiver) -> impl Future<Output = Option<u64>> + Send;
+}
+
+/// Each sender is a task, and together they send `count` messages to the calling one.
+pub async fn channel<E: Executor, C: Channel>(
+    count: usize,
+    senders: usize,
+    capacity: usize,
+) -> u64 {
+    let (sender, mut receiver) = C::bounded(capacity);
+    for (first, sender) in vec![sender; senders].into_iter().enumerate() {
+        E::detach(async move {
+            for number in (first..count).step_by(senders) {
+                assert!(C::send(&sender, crate::step(number as u64)).await);
+            }
+        });
+    }
+    let mut sum = 0u64;
+    while let Some(message) = C::recv(&mut receiver).await {
+        sum = sum.wrapping_add(message);
+    }
+    sum
+}
+
 /// For executors that cannot wait for detached tasks: counts down as each of them ends.
 pub struct Countdown {
     left: AtomicUsize,
@@ -89,6 +122,11 @@ pub async fn in_task<E: Executor>(run: crate::Run) -> u64 {
         }
         _ => run.unknown(),
     }
+}
+
+/// The senders of a workload that is a channel's. Its capacity is the grain.
+pub fn senders(run: crate::Run) -> Option<usize> {
+    run.workload.strip_prefix("channel-")?.parse().ok()
 }
 
 /// Runs any of the workloads from the application's thread.

@@ -97,17 +97,15 @@ impl Device {
 /// Runs one activation's worth of a CUDA task's own code, and leaves its device selected.
 pub(crate) fn on_own_device<R>(f: impl FnOnce() -> R) -> R {
     let Some(context) = Device::of_this_task().map(|device| device.context) else { return f() };
+    // The destructor of cudarc's memory selects that memory's device, and does not switch back.
+    drop(context.select_afterwards());
     let _selected = context.select_afterwards();
-    let device = context.ordinal();
-    debug_assert!(
-        context.is_current(),
-        "something switched this thread away from CUDA device {device}"
-    );
     let result = f();
     debug_assert!(
         context.is_current(),
-        "the task switched away from CUDA device {device} by hand, or used another device's \
-         stream; call set_device instead"
+        "the task switched away from CUDA device {} by hand, or used or dropped another device's \
+         stream or memory; call set_device instead",
+        context.ordinal()
     );
     result
 }

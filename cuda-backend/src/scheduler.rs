@@ -118,6 +118,12 @@ macro_rules! scheduler {
 
         impl SubmitCuda for $name {}
 
+        impl Drop for $name {
+            fn drop(&mut self) {
+                self.devices.iter().for_each(|device| device.memory.orphan());
+            }
+        }
+
         impl std::fmt::Debug for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 let mut fields = f.debug_struct(stringify!($name));
@@ -131,7 +137,8 @@ scheduler! {
     /// A pool for host tasks, with an arena for each device that only its own workers enter.
     ///
     /// It dereferences to the pool, whose pause, shutdown, counters and participants span all arenas.
-    /// Neither `run_all` nor dropping it waits for work that is on a device; reading an array does.
+    /// Neither `run_all` nor a shutdown waits for work that is on a device, or for tasks that are
+    /// waiting for it to copy or free their arrays. Wait for the results before you drop it.
     CudaScheduler(PoolScheduler, PoolBuilder)
 }
 

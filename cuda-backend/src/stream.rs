@@ -4,11 +4,10 @@
 use crate::device::Device;
 use crate::driver::{Context, Lane, Trouble};
 use crate::{Kernel, lock};
-use async_lock::Semaphore;
 use cudarc::cublas::CudaBlas;
 use cudarc::cusolver::DnHandle;
 use cudarc::driver::{CudaStream, LaunchArgs};
-use epochal::Error;
+use epochal::{Error, Permit, Semaphore};
 use std::collections::VecDeque;
 use std::ops::Deref;
 use std::panic::Location;
@@ -34,11 +33,11 @@ impl Streams {
 
     /// Takes `preferred` if that is free.
     pub(crate) async fn acquire(self: &Arc<Self>, preferred: Option<&'static Lane>) -> Stream {
-        self.permits.acquire().await.forget();
+        let _permit = self.permits.acquire().await;
         let mut free = lock(&self.free);
         let index = free.iter().position(|free| preferred.is_some_and(|lane| ptr::eq(*free, lane)));
         let lane = free.remove(index.unwrap_or(0)).expect("there is a lane for each permit");
-        Stream { lane, pool: self.clone() }
+        Stream { lane, pool: self.clone(), _permit }
     }
 }
 
@@ -64,6 +63,8 @@ pub fn stream() -> impl Future<Output = Result<Stream, Error>> {
 pub struct Stream {
     pub(crate) lane: &'static Lane,
     pool: Arc<Streams>,
+    /// Dropped after the lane has gone back.
+    _permit: Permit,
 }
 
 impl Stream {
@@ -128,7 +129,6 @@ impl Deref for Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         lock(&self.pool.free).push_back(self.lane);
-        self.pool.permits.add_permits(1);
     }
 }
 

@@ -1,9 +1,10 @@
-//! The workloads on a pool with default settings. The application's thread submits, or with
-//! `FROM_TASK` set, a task does.
+//! The workloads on a pool with default settings. The application's thread submits, unless `SUBMIT`
+//! is "from a task". It can also be "high priority" or "under a token".
 
 use epochal::prelude::*;
+use epochal::{Priority, StopToken, channel, when_all};
 use epochal_benches::declared::{new_cells, submit_graph};
-use epochal_benches::executor::{self, Executor};
+use epochal_benches::executor::{self, Channel, Executor};
 use epochal_benches::*;
 
 struct Epochal;
@@ -25,6 +26,38 @@ impl Executor for Epochal {
     fn yield_now() -> impl Future<Output = ()> + Send {
         epochal::yield_now()
     }
+}
+
+impl Channel for Epochal {
+    type Sender = channel::Sender<u64>;
+    type Receiver = channel::Receiver<u64>;
+
+    fn bounded(capacity: usize) -> (Self::Sender, Self::Receiver) {
+        channel::bounded(capacity)
+    }
+
+    async fn send(sender: &Self::Sender, message: u64) -> bool {
+        sender.send(message).await.is_ok()
+    }
+
+    fn recv(receiver: &mut Self::Receiver) -> impl Future<Output = Option<u64>> + Send {
+        receiver.recv()
+    }
+}
+
+/// Spawns and joins `size` tasks, `grain` at a time.
+async fn join_groups(run: Run) -> u64 {
+    let mut sum = 0u64;
+    for first in (0..run.size).step_by(run.grain) {
+        let spawn = |number| epochal::spawn(async move { step(number as u64) });
+        let group = (first..first + run.grain).map(spawn);
+        let results = match run.workload {
+            "when-all" => when_all(group).await,
+            _ => when_all(Vec::from_iter(group)).await,
+        };
+        sum = results.unwrap().into_iter().fold(sum, u64::wrapping_add);
+    }
+    sum
 }
 
 /// Each task reads `grain` cells and writes the next, for `size` inputs in all.
@@ -64,13 +97,22 @@ fn submit(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
     Vec::new()
 }
 
-fn work(pool: &PoolScheduler, run: Run, from_task: bool) -> u64 {
+fn work(pool: &PoolScheduler, run: Run, submitter: &str) -> u64 {
     if let "fib" | "yield" | "ping-pong" = run.workload {
         return pool.block_on(pool.spawn(executor::in_task::<Epochal>(run))).unwrap();
+    } else if let "when-all" | "when-all-vec" = run.workload {
+        return pool.block_on(pool.spawn(join_groups(run))).unwrap();
+    } else if let Some(senders) = executor::senders(run) {
+        let task = executor::channel::<Epochal, Epochal>(run.size, senders, run.grain);
+        return pool.block_on(pool.spawn(task)).unwrap();
     }
-    let cells = if from_task {
+    let cells = if submitter == "from a task" {
         let task = pool.submit((), move |()| submit(&epochal::current_scheduler(), run));
         pool.block_on(task).unwrap()
+    } else if submitter == "high priority" {
+        submit(&pool.with_priority(Priority::High), run)
+    } else if submitter == "under a token" {
+        submit(&pool.under(&StopToken::new()), run)
     } else {
         submit(pool, run)
     };
@@ -85,11 +127,11 @@ fn work(pool: &PoolScheduler, run: Run, from_task: bool) -> u64 {
 }
 
 fn main() {
-    let (run, from_task) = (Run::from_arguments(), std::env::var_os("FROM_TASK").is_some());
+    let (run, submitter) = (Run::from_arguments(), std::env::var("SUBMIT").unwrap_or_default());
     let pool = PoolScheduler::new(run.threads).unwrap();
     let counters = || {
         let all = pool.counters();
         vec![("steals", all.steals), ("wakes", all.wakes), ("sleeps", all.sleeps)]
     };
-    run.measure_counting(|run| work(&pool, run, from_task), counters);
+    run.measure_counting(|run| work(&pool, run, &submitter), counters);
 }

@@ -39,6 +39,9 @@ fn main() {
         "spawn" | "yield" => ((0..run.size).for_each(|_| tally()), take_tallies()).1,
         "idle" => (every_millisecond(run.size, tally), take_tallies()).1,
         "round-trip" | "ping-pong" => (0..run.size).fold(1, |x, _| black_box(step(x))),
+        name if name.starts_with("channel") || name.starts_with("when-all") => {
+            (0..run.size as u64).map(step).fold(0, u64::wrapping_add)
+        }
         "inputs" => wide_tasks(run),
         "batch" => {
             (0..run.size * BATCH_ITEMS).for_each(|i| batch_item(i % BATCH_ITEMS, run.grain));

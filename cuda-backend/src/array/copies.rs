@@ -101,7 +101,7 @@ impl Storage {
             self.lock().only_copy().map(|copy| (copy.memory.clone(), copy.written.clone()));
         let Some((memory, written)) = source else { return Ok(()) };
         for_device(written.passed()).await?;
-        let _turn = if takes_turns { Some(memory.downloads.acquire().await) } else { None };
+        let _turn = if takes_turns { Some(memory.turn_to_download().await) } else { None };
         take_steps(|| self.lock().step_to_host()).await
     }
 

@@ -10,23 +10,28 @@ use super::{Claim, Residence, Storage};
 use crate::device::for_device;
 use crate::driver::{Context, Trouble};
 use crate::{DeviceStatus, lock};
-use async_lock::Semaphore;
-use event_listener::Event;
-use std::collections::BTreeMap;
+use epochal::channel::{self, Receiver, Sender};
+use epochal::{Permit, Route, Semaphore};
+use std::collections::{BTreeMap, HashMap};
+use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 const DOWNLOADS_AT_ONCE: usize = 4;
+
+/// Those whose schedulers are gone, and whose copies others must evict.
+static ORPHANS: Mutex<Vec<Weak<Memory>>> = Mutex::new(Vec::new());
 
 pub(crate) struct Memory {
     pub(crate) context: &'static Context,
     budget: usize,
     /// Taken after an array's lock, if both are.
     ledger: Mutex<Ledger>,
-    /// A copy has been freed, or has lost its last user.
-    pub(super) eased: Event,
-    turnstile: async_lock::Mutex<()>,
-    pub(super) downloads: Semaphore,
+    /// Tells the task in the turnstile that a copy has been freed, or has lost its last user.
+    eased: (Sender<()>, Receiver<()>),
+    turnstile: Semaphore,
+    /// For each scheduler, so that a paused one holds up no other.
+    downloads: Mutex<HashMap<Option<Route>, Semaphore>>,
     /// These order no other memory, so they are Relaxed.
     clock: AtomicU64,
     pub(super) uploaded: AtomicU64,
@@ -50,9 +55,9 @@ impl Memory {
             context,
             budget,
             ledger: Mutex::default(),
-            eased: Event::new(),
-            turnstile: async_lock::Mutex::new(()),
-            downloads: Semaphore::new(DOWNLOADS_AT_ONCE),
+            eased: channel::bounded(1),
+            turnstile: Semaphore::new(1),
+            downloads: Mutex::default(),
             clock: AtomicU64::new(0),
             uploaded: AtomicU64::new(0),
             downloaded: AtomicU64::new(0),
@@ -88,7 +93,24 @@ impl Memory {
         let mut ledger = lock(&self.ledger);
         (ledger.used, ledger.retiring) = (ledger.used - bytes, ledger.retiring - bytes);
         drop(ledger);
-        self.eased.notify(1);
+        self.ease();
+    }
+
+    pub(super) fn ease(&self) {
+        let _told_already = self.eased.0.try_send(());
+    }
+
+    pub(super) async fn turn_to_download(&self) -> Permit {
+        let new = || Semaphore::new(DOWNLOADS_AT_ONCE);
+        let turns = lock(&self.downloads).entry(Route::current()).or_insert_with(new).clone();
+        turns.acquire().await
+    }
+
+    /// Its scheduler is going.
+    pub(crate) fn orphan(self: &Arc<Self>) {
+        let mut orphans = lock(&ORPHANS);
+        orphans.retain(|orphan| orphan.strong_count() > 0);
+        orphans.push(Arc::downgrade(self));
     }
 
     /// Fails if the arrays could not all be here even with nothing else.
@@ -97,8 +119,7 @@ impl Memory {
         if arrays.clone().fold(0, |sum: usize, it| sum.saturating_add(it.bytes)) <= self.budget {
             return Ok(());
         }
-        let distinct = BTreeMap::from_iter(arrays.map(|array| (Arc::as_ptr(array), array.bytes)));
-        match distinct.values().sum::<usize>() {
+        match distinct_bytes(arrays) {
             need if need <= self.budget => Ok(()),
             need => Err(Trouble(format!(
                 "the task's arrays take {need} bytes, but the memory budget of CUDA device {} is {} bytes",
@@ -117,23 +138,27 @@ impl Memory {
         if let Some(all) = claims.iter().map(existing).collect() {
             return Ok(all);
         }
-        let _turn = self.turnstile.lock().await;
+        let _turn = self.turnstile.acquire().await;
         // First those that are here, so that they are not evicted for the others.
         let found = Vec::from_iter(claims.iter().map(existing));
         let mut all = Vec::with_capacity(found.len());
         for (found, claim) in found.into_iter().zip(claims) {
             all.push(match found.or_else(|| existing(claim)) {
                 Some(residence) => residence,
-                None => self.add_copy(&claim.0).await?,
+                None => self.add_copy(&claim.0, claims).await?,
             });
         }
         Ok(all)
     }
 
-    async fn add_copy(self: &Arc<Self>, array: &Arc<Storage>) -> Result<Residence, Trouble> {
-        let mut limit = self.budget;
+    async fn add_copy(
+        self: &Arc<Self>,
+        array: &Arc<Storage>,
+        claims: &[Claim],
+    ) -> Result<Residence, Trouble> {
+        let mut limit = self.budget - array.bytes;
         loop {
-            let used = self.shrink_to(limit - array.bytes).await?;
+            let used = self.shrink_to(limit).await?;
             if let Some(copy) = DeviceCopy::allocate(self, array.bytes)? {
                 let mut copies = array.lock();
                 let mut ledger = lock(&self.ledger);
@@ -144,21 +169,37 @@ impl Memory {
                 return Ok(Residence::counted(self, array));
             }
             // Something else has taken the memory that the budget counted on.
-            if lock(&self.ledger).retiring == 0 && !self.evict_one().await? {
+            let arrays = claims.iter().map(|(array, _)| array);
+            let own = distinct_bytes(arrays.filter(|array| array.lock().in_memory(self).is_some()));
+            if self.evict_orphans().await? {
+                continue;
+            } else if used <= own {
                 return Err(self.context.refusal(format_args!(
                     "has no room for {} bytes beside {used} in use, though its memory budget is {}",
                     array.bytes, self.budget
                 )));
             }
-            let ledger = lock(&self.ledger);
-            limit = ledger.used - ledger.retiring + array.bytes;
+            limit = used - 1;
         }
     }
 
-    /// Returns what is in use, once that is at most `limit`.
+    /// Returns whether that freed anything.
+    async fn evict_orphans(&self) -> Result<bool, Trouble> {
+        let all = Vec::from_iter(lock(&ORPHANS).iter().filter_map(Weak::upgrade));
+        let is_neighbour =
+            |it: &&Arc<Self>| ptr::eq(it.context, self.context) && !ptr::eq(&***it, self);
+        let mut any = false;
+        for orphan in all.iter().filter(is_neighbour).filter(|it| lock(&it.ledger).used > 0) {
+            let _turn = orphan.turnstile.acquire().await;
+            orphan.shrink_to(0).await?;
+            any = true;
+        }
+        Ok(any)
+    }
+
+    /// Returns what is in use, once that is at most `limit`. The caller is in the turnstile.
     async fn shrink_to(&self, limit: usize) -> Result<usize, Trouble> {
         loop {
-            let eased = self.eased.listen();
             self.context.check()?;
             let (used, retiring) = {
                 let ledger = lock(&self.ledger);
@@ -168,9 +209,9 @@ impl Memory {
                 return Ok(used);
             } else if used - retiring > limit && self.evict_one().await? {
             } else if retiring > 0 {
-                for_device(eased).await;
+                for_device(self.eased.1.clone().recv()).await;
             } else {
-                eased.await;
+                self.eased.1.clone().recv().await;
             }
         }
     }
@@ -217,4 +258,8 @@ impl Memory {
         .await?;
         Ok(evicted.is_some())
     }
+}
+
+fn distinct_bytes<'a>(arrays: impl Iterator<Item = &'a Arc<Storage>>) -> usize {
+    BTreeMap::from_iter(arrays.map(|array| (Arc::as_ptr(array), array.bytes))).values().sum()
 }

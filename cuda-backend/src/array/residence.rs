@@ -74,7 +74,7 @@ impl Drop for Residence {
         let is_idle = copy.users == 0;
         drop(copies);
         if is_idle {
-            self.memory.eased.notify(1);
+            self.memory.ease();
         }
     }
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub(crate) struct Context {
     pub(crate) raw: Arc<CudaContext>,
     fault: OnceLock<Trouble>,
-    /// For uploads and allocations, and for downloads. Neither ever waits for a kernel.
+    /// For uploads and allocations, and for downloads. We never make either wait for a kernel.
     copy_lanes: OnceLock<[&'static Lane; 2]>,
     pub(super) spare_lanes: Mutex<Vec<&'static Lane>>,
     pub(super) spare_events: Mutex<Vec<Event>>,

@@ -2,6 +2,7 @@
 
 use crate::kernels::{factor, solve, update, update_diagonal};
 use crate::tiles::Tiles;
+use epochal::Priority::{High, Normal};
 use epochal::prelude::*;
 use faer::Mat;
 
@@ -14,19 +15,22 @@ pub fn factorise(
 ) -> usize {
     let (a, tile, mut tasks) = (&mut matrix.rows, matrix.tile, 0);
     for k in 0..a.len() {
+        // This column of tiles and the updates of the next are the critical path.
+        let column = |j| s.with_priority(if j <= k + 1 { High } else { Normal });
         let on_column = on_column.clone();
-        s.try_submit(a[k][k].write(), move |akk| {
+        column(k).try_submit(a[k][k].write(), move |akk| {
             on_column(k);
             Ok(factor(akk, k * tile)?)
         });
         for i in k + 1..a.len() {
-            s.submit((a[k][k].read(), a[i][k].write()), |(akk, aik)| solve(akk, aik));
+            column(k).submit((a[k][k].read(), a[i][k].write()), |(akk, aik)| solve(akk, aik));
         }
         for i in k + 1..a.len() {
-            s.submit((a[i][k].read(), a[i][i].write()), |(aik, aii)| update_diagonal(aik, aii));
+            let tiles = (a[i][k].read(), a[i][i].write());
+            column(i).submit(tiles, |(aik, aii)| update_diagonal(aik, aii));
             for j in k + 1..i {
                 let tiles = (a[i][k].read(), a[j][k].read(), a[i][j].write());
-                s.submit(tiles, |(aik, ajk, aij)| update(aik, ajk, aij));
+                column(j).submit(tiles, |(aik, ajk, aij)| update(aik, ajk, aij));
             }
         }
         tasks += (1..=a.len() - k).sum::<usize>();

@@ -77,8 +77,12 @@ export! {
     }
 
     fn cuDeviceGetAttribute(value: Out<i32>, attribute: u32, _device: i32) {
+        const COMPUTE_CAPABILITY_MAJOR: u32 = 75;
         const MEMORY_POOLS_SUPPORTED: u32 = 115;
-        value.write((attribute == MEMORY_POOLS_SUPPORTED).into())
+        value.write(match attribute {
+            COMPUTE_CAPABILITY_MAJOR => 8,
+            other => (other == MEMORY_POOLS_SUPPORTED).into(),
+        })
     }
 
     fn cuDeviceTotalMem_v2(bytes: Out<usize>, _device: i32) {

@@ -39,6 +39,7 @@ mod faults;
 mod programs;
 mod rig;
 mod setup;
+mod sharing;
 mod stand_in;
 mod streams;
 
