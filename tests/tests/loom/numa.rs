@@ -60,8 +60,11 @@ fn a_batch_for_another_node_survives_a_shutdown() {
 fn a_busy_node_wakes_its_neighbour() {
     on_two_nodes(1, true, |numa| {
         let (send, receive) = mpsc::channel();
-        let busy = numa.node(0).submit((), move |()| receive.recv().unwrap());
-        numa.node(0).submit((), move |()| send.send(()).unwrap());
-        numa.block_on(busy).unwrap();
+        let (second, (report, reports)) = (numa.node(0), mpsc::channel());
+        numa.node(0).submit((), move |()| {
+            second.submit((), move |()| send.send(()).unwrap());
+            report.send(receive.recv().unwrap()).unwrap();
+        });
+        reports.recv().unwrap();
     });
 }

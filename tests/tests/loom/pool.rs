@@ -75,13 +75,15 @@ fn the_first_task_with_a_priority_is_run() {
 #[test]
 fn a_tied_task_wakes_its_own_slot() {
     model(1, || {
-        let pool = pool(2);
+        loom::stop_exploring();
+        let (pool, (send, receive)) = (pool(2), mpsc::channel());
         let slot = pool.slot(1).unwrap();
-        pool.spawn(async {});
-        for _ in 0..2 {
-            let task = slot.spawn(async { epochal::participant_index() });
-            assert_eq!(pool.block_on(task).unwrap(), Some(1));
+        loom::explore();
+        for send in [send.clone(), send] {
+            slot.spawn(async move { send.send(epochal::participant_index()).unwrap() });
+            assert_eq!(receive.recv().unwrap(), Some(1));
         }
+        loom::stop_exploring();
     });
 }
 
