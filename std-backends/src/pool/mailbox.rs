@@ -55,3 +55,22 @@ impl<T> Drop for Mailbox<T> {
         self.take();
     }
 }
+
+#[cfg(all(test, loom))]
+#[test]
+fn an_item_arrives_whole_or_goes_back_to_its_sender() {
+    use crate::sync::{UnsafeCell, thread};
+    // SAFETY: loom fails the model if two threads get here at once.
+    let bump = |cell: &UnsafeCell<u8>| cell.with_mut(|count| unsafe { *count += 1 });
+    loom::model(move || {
+        let mailbox = std::sync::Arc::new(Mailbox::new());
+        let shared = mailbox.clone();
+        let sender = thread::spawn(move || {
+            let item = Box::new(UnsafeCell::new(0));
+            bump(&item);
+            shared.put_unless_sealed(item).is_ok()
+        });
+        let taken = mailbox.take().or_else(|| (!mailbox.seal()).then(|| mailbox.take())?);
+        assert_eq!(taken.inspect(|item| bump(item)).is_some(), sender.join().unwrap());
+    });
+}
