@@ -63,7 +63,8 @@ fn a_busy_node_wakes_its_neighbour() {
         let (second, (report, reports)) = (numa.node(0), mpsc::channel());
         numa.node(0).submit((), move |()| {
             second.submit((), move |()| send.send(()).unwrap());
-            report.send(receive.recv().unwrap()).unwrap();
+            receive.recv().unwrap();
+            report.send(()).unwrap();
         });
         reports.recv().unwrap();
     });
