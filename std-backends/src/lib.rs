@@ -39,6 +39,7 @@ mod pool;
 mod random;
 mod sync;
 mod time;
+mod watcher;
 
 pub use current::{
     block_on, current_scheduler, execute_batch, run_all, schedule, spawn, submit, submit_async,
@@ -54,6 +55,7 @@ pub use local::spawn_local;
 pub use numa::NumaScheduler;
 pub use pool::{Counters, Leftovers, PoolBuilder, PoolScheduler, Shutdown, participant_index};
 pub use time::{Sleep, now, sleep, sleep_until, timeout};
+pub use watcher::Watcher;
 
 /// What most programs need.
 pub mod prelude {

@@ -1,18 +1,19 @@
 //! Tasks whose futures are not `Send`.
 //!
 //! Such a future never leaves its thread's table. The task is a stand-in that holds its key, on a
-//! scheduler that only this thread's waits run. So wherever the task is cancelled or freed, the
-//! future is not touched there.
+//! scheduler that only this thread's waits run. So wherever the task is freed, the future is not
+//! touched there.
 #![forbid(unsafe_code)]
 
 use crate::backend::Domain;
 use crate::{DebugScheduler, Device, JoinHandle, Route, Scheduler, ScopedScheduler};
-use crate::{StopToken, Task};
+use crate::{Error, ErrorKind, FailureHook, Task};
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::marker::PhantomData;
+use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::thread::{self, ThreadId};
@@ -21,9 +22,12 @@ use std::time::Duration;
 /// Admits a future that need not be `Send`. It is polled and dropped only on this thread, and
 /// cannot [`migrate`](crate::migrate). What it spawns goes to the scheduler that is current now.
 ///
-/// It holds no slot, and runs whenever this thread is in a wait such as `block_on` or `get_wait`. A
-/// worker of Epochal's that has made such tasks hands its slot to another thread and stays with
-/// them. If the thread exits first, the task is cancelled.
+/// It runs whenever this thread is in a wait such as `block_on` or `get_wait`, and a cancellation takes
+/// effect only then. If the thread exits first, the task is cancelled.
+///
+/// A worker of Epochal's that has made such tasks hands its slot to another thread and stays with
+/// them. That counts as a blocked wait: once half of `max_blocked_waits` are in use, the task fails
+/// with [`WaitLimit`](ErrorKind::WaitLimit).
 ///
 /// ```
 /// use epochal::prelude::*;
@@ -46,16 +50,25 @@ where
     F: Future<Output: Send + 'static> + 'static,
 {
     let parent = crate::current_scheduler();
+    if !has_tasks() && !crate::pool::look_after_local_tasks() {
+        let why = "spawn_local keeps its worker's thread, and half of max_blocked_waits are in use";
+        let refusal = Error::new(ErrorKind::WaitLimit, Location::caller(), why);
+        return parent.try_submit((), |()| Err(refusal.into()));
+    }
     let (key, home) = LOCAL.with(|local| {
         let key = local.keys.replace(local.keys.get() + 1);
         local.futures.borrow_mut().insert(key, Some(Box::new(Box::pin(future))));
         (key, local.scheduler.route())
     });
     HAS_TASKS.set(true);
-    crate::pool::look_after_local_tasks();
-    let entry = Entry { key, thread: thread::current().id(), home };
-    let stand_in = StandIn::<F> { entry, parent, future: PhantomData };
+    let stand_in =
+        StandIn::<F> { key, thread: thread::current().id(), parent, future: PhantomData };
     home.schedule(Task::new(stand_in).in_domain(Domain::Local))
+}
+
+/// That of the scheduler under which the local task that ran last was made.
+pub(crate) fn failure_hook() -> Option<FailureHook> {
+    LAST_PARENT.get()?.failure_hook()
 }
 
 /// Whether this thread has futures that are not `Send`.
@@ -76,6 +89,7 @@ pub(crate) fn finish_tasks() {
 
 thread_local! {
     static HAS_TASKS: Cell<bool> = const { Cell::new(false) };
+    static LAST_PARENT: Cell<Option<Route>> = const { Cell::new(None) };
     static LOCAL: Local = Local {
         scheduler: DebugScheduler::for_local_tasks(ThisThread),
         keys: Cell::new(0),
@@ -106,20 +120,36 @@ impl Device for ThisThread {
 }
 
 struct StandIn<F> {
-    entry: Entry,
+    key: u64,
+    thread: ThreadId,
     parent: Route,
     future: PhantomData<fn() -> F>,
+}
+
+/// Makes a local task's scheduler the current one, while its own code runs.
+struct AsChildOf(Route, #[expect(dead_code, reason = "it ends when dropped")] ScopedScheduler);
+
+impl AsChildOf {
+    fn new(parent: Route) -> Self {
+        Self(parent, ScopedScheduler::new(&parent))
+    }
+}
+
+impl Drop for AsChildOf {
+    fn drop(&mut self) {
+        LAST_PARENT.set(Some(self.0));
+    }
 }
 
 impl<F: Future + 'static> Future for StandIn<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let Entry { key, thread, .. } = self.entry;
-        assert!(thread == thread::current().id(), "a local task was run on another thread");
-        let exchange =
-            |future| LOCAL.with(|local| local.futures.borrow_mut().insert(key, future).flatten());
-        let _parent = ScopedScheduler::new(&self.parent);
+        assert!(self.thread == thread::current().id(), "a local task was run on another thread");
+        let exchange = |future| {
+            LOCAL.with(|local| local.futures.borrow_mut().insert(self.key, future).flatten())
+        };
+        let _current = AsChildOf::new(self.parent);
         let mut future = exchange(None).expect("its entry lasts as long as the task");
         let pinned = future.downcast_mut::<Pin<Box<F>>>().expect("it was made from an F");
         let output = pinned.as_mut().poll(cx);
@@ -130,32 +160,19 @@ impl<F: Future + 'static> Future for StandIn<F> {
     }
 }
 
-/// Dropping it drops the future, on the future's own thread.
-struct Entry {
-    key: u64,
-    thread: ThreadId,
-    home: Route,
-}
-
-impl Drop for Entry {
+impl<F> Drop for StandIn<F> {
+    /// On another thread, or once its own is exiting, the table drops the future instead.
     fn drop(&mut self) {
-        let key = self.key;
-        if self.thread == thread::current().id() {
-            remove(key);
-        } else {
-            // Under a token of its own, since the one that we would inherit may have been stopped.
-            self.home.under(&StopToken::new()).submit((), move |()| remove(key));
+        if self.thread != thread::current().id() {
+            return;
         }
+        let _ = LOCAL.try_with(|local| {
+            let _current = AsChildOf::new(self.parent);
+            let _future = local.futures.borrow_mut().remove(&self.key);
+            if local.futures.borrow().is_empty() {
+                HAS_TASKS.set(false);
+                local.host.take().into_iter().for_each(Waker::wake);
+            }
+        });
     }
-}
-
-/// Once the thread is exiting, its table drops what is left.
-fn remove(key: u64) {
-    let _ = LOCAL.try_with(|local| {
-        let _future = local.futures.borrow_mut().remove(&key);
-        if local.futures.borrow().is_empty() {
-            HAS_TASKS.set(false);
-            local.host.take().into_iter().for_each(Waker::wake);
-        }
-    });
 }

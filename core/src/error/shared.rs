@@ -148,7 +148,7 @@ impl Error {
     pub(crate) fn unseen(mut self, reporter: Option<Route>) -> Self {
         if let (Some(failure), Some(route)) = (Arc::get_mut(&mut self.0.0), reporter) {
             // Reporting a panic here would ask for the hook again.
-            match unwind::catch(|| route.with_backend(|backend| backend?.failure_hook())) {
+            match unwind::catch(|| route.failure_hook()) {
                 Ok(hook) => failure.hook = hook,
                 Err(panic) => panic.discard(),
             }

@@ -19,9 +19,8 @@ type Site = &'static Location<'static>;
 #[derive(Clone, Copy)]
 pub(super) enum Role {
     Task(RawTask, Site),
-    /// The token, if it is not null, outlives the frame.
+    /// In these two, the token is null or outlives the frame.
     Item(*const StopToken),
-    /// The token outlives the frame.
     Under(*const StopToken),
     BlockOn,
     /// The signal outlives the frame.
@@ -140,6 +139,16 @@ pub(crate) fn under<R>(token: Option<&StopToken>, f: impl FnOnce() -> R) -> R {
         Some(token) => in_frame(None, Role::Under(token), f),
         None => f(),
     }
+}
+
+/// Runs `f` under no token. Tasks that a backend admits to pass others on are not the program's.
+#[inline(always)]
+pub(crate) fn without_token(f: impl FnOnce()) {
+    #[inline(never)]
+    fn shielded(f: impl FnOnce()) {
+        in_frame(None, Role::Under(ptr::null()), f);
+    }
+    if with_token(|token| token.is_some()) { shielded(f) } else { f() }
 }
 
 /// Calls `f` with the token that a task admitted now inherits.

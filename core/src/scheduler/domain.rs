@@ -13,7 +13,8 @@ pub enum Domain {
     Host,
     /// On a thread that has selected a CUDA device: this one, or else the scheduler's default.
     Cuda(Option<u8>),
-    /// On the one host thread that made the task.
+    /// On the one host thread that made the task. A cancellation is queued like a wake, to take
+    /// effect there.
     Local,
 }
 

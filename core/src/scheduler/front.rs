@@ -43,15 +43,16 @@ pub trait Scheduler {
         link.giving(link.priority, Some(token))
     }
 
-    /// A route whose tasks run only in that slot. It is their current scheduler, so what they spawn
-    /// through it stays there too. A debug scheduler runs every slot's tasks on its one thread.
+    /// This scheduler, tying the tasks that it admits to that slot. Its route is their current
+    /// scheduler, so what they spawn through it stays there too. A debug scheduler runs every slot's tasks on its one thread.
     ///
     /// # Errors
     /// [`Refused`](ErrorKind::Refused) if the scheduler has no such slot.
     #[track_caller]
-    fn slot(&self, index: usize) -> Result<Route, Error> {
-        let location = core::panic::Location::caller();
-        self.link().with_backend(|backend| backend?.route_to_slot(index)).ok_or_else(|| {
+    fn slot(&self, index: usize) -> Result<Link<'_>, Error> {
+        let (link, location) = (self.link(), core::panic::Location::caller());
+        let route = link.with_backend(|backend| backend?.route_to_slot(index));
+        route.map(|route| link.towards(route)).ok_or_else(|| {
             let why = alloc::format!("its scheduler has no slot {index} for host tasks");
             Error::new(ErrorKind::Refused, location, why)
         })

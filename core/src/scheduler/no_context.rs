@@ -37,6 +37,11 @@ pub(crate) fn task_priority() -> super::Priority {
     super::Priority::Normal
 }
 
+#[inline(always)]
+pub(crate) fn without_token(f: impl FnOnce()) {
+    f();
+}
+
 pub(crate) fn current() -> Option<Route> {
     None
 }

@@ -152,6 +152,12 @@ impl Route {
         Some(kept.backend)
     }
 
+    /// Its scheduler's hook, for a backend that runs tasks on that one's behalf.
+    #[cfg(feature = "alloc")]
+    pub fn failure_hook(self) -> Option<crate::FailureHook> {
+        self.with_backend(|backend| backend?.failure_hook())
+    }
+
     /// Keeps the backend's memory while `f` runs, which makes this thread's wakes along the route
     /// cheaper. A backend wraps each worker's loop in it, once for each of its routes.
     #[cfg(feature = "std")]

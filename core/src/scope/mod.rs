@@ -52,7 +52,8 @@ impl<'scope> Scope<'scope, '_> {
         Self { link: self.link.giving(priority, self.link.token), ..*self }
     }
 
-    /// This scope, admitting tasks under `token`. It reports their cancellation as failures.
+    /// This scope, admitting tasks under `token`, which is made outside it. It reports their
+    /// cancellation as failures.
     pub fn under(&self, token: &'scope StopToken) -> Self {
         Self { link: self.link.giving(self.link.priority, Some(token)), ..*self }
     }

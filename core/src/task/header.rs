@@ -194,6 +194,12 @@ impl RawTask {
     pub(super) unsafe fn cancel(self, reason: Reason) {
         // SAFETY: a successful claim comes with a reference for the reaper.
         unsafe {
+            // Its destructors must run on its own thread too.
+            #[cfg(feature = "alloc")]
+            if self.header().domain.get() == crate::scheduler::Domain::Local {
+                self.header().state.cancel_later(reason);
+                return super::waker::borrowed(self).wake_by_ref();
+            }
             if self.header().state.cancel(reason) {
                 reaper::destroy(self);
             }

@@ -190,7 +190,10 @@ impl<B: Body> HeapTask<B> {
             );
             header.leave_token();
             let failure = result.as_ref().err();
-            if let (Some(scope), Some(error)) = (scope, failure) {
+            let has_lost = || !HAD_TURN && header.state.load().cancelled() == Some(Reason::Lost);
+            if let (Some(scope), Some(error)) = (scope, failure)
+                && !has_lost()
+            {
                 scope.record(error);
             }
 

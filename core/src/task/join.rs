@@ -36,6 +36,10 @@ impl<T> JoinHandle<T> {
         self.task.cancel(Reason::Requested);
     }
 
+    pub(crate) fn cancel_as_loser(&self) {
+        self.task.cancel(Reason::Lost);
+    }
+
     /// Whether the task has ended, so that awaiting the handle would not wait.
     pub fn is_finished(&self) -> bool {
         self.task.state() == TaskState::Finished

@@ -55,6 +55,18 @@ mod list {
         }
     }
 
+    /// Destroys the tasks that `cancel` cancels only once it has returned, since a destructor of one
+    /// may wait for another. It does not unwind.
+    pub(crate) fn together(cancel: impl FnOnce()) {
+        let outer = PENDING.with(Cell::take);
+        let outermost = outer.is_none();
+        PENDING.with(|cell| cell.set(Some(outer.unwrap_or_default())));
+        crate::unwind::contain(cancel);
+        if outermost {
+            work_off(PENDING.with(Cell::take).unwrap_or_default().reversed());
+        }
+    }
+
     /// Runs `wait` as if no task were being destroyed. A destructor that waits may be waiting for
     /// one of the tasks in the list.
     pub(crate) fn suspended<R>(wait: impl FnOnce() -> R) -> R {
@@ -91,7 +103,13 @@ mod list {
     pub(crate) unsafe fn destroy(task: RawTask) {
         // SAFETY: `RUNNING` makes the link ours, and the reference keeps the task alive.
         unsafe { PENDING.push(task.0) };
+        together(|| ());
+    }
+
+    /// Destroys the tasks that `cancel` cancels only once it has returned. It does not unwind.
+    pub(crate) fn together(cancel: impl FnOnce()) {
         let mut calls = usize::from(CALLS.fetch_add(1, AcqRel) == 0);
+        cancel();
         while calls > 0 {
             work_off();
             calls = CALLS.fetch_sub(calls, AcqRel) - calls;
@@ -113,5 +131,7 @@ mod list {
 pub(super) use list::destroy;
 #[cfg(feature = "std")]
 pub(crate) use list::suspended;
+#[cfg(feature = "alloc")]
+pub(crate) use list::together;
 #[cfg(all(feature = "alloc", not(feature = "std")))]
 pub(crate) use list::work_off;

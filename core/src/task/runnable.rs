@@ -169,7 +169,7 @@ impl Runnable {
             {
                 self.put_flight(flight);
             }
-            unwind::contain(|| backend.queue(self));
+            unwind::contain(|| context::without_token(|| backend.queue(self)));
         }
     }
 }

@@ -35,8 +35,8 @@ const HANDLE: usize = 1 << 4;
 const RESULT: usize = 1 << 5;
 const REASON_SHIFT: u32 = 6;
 /// Not zero once the task is cancelled.
-const REASON: usize = 0b11 << REASON_SHIFT;
-const REFERENCE: usize = 1 << 8;
+const REASON: usize = 0b111 << REASON_SHIFT;
+const REFERENCE: usize = 1 << 9;
 
 /// Why a task is cancelled.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +44,9 @@ pub(crate) enum Reason {
     Requested = 1,
     Shutdown = 2,
     Forgotten = 3,
+    /// By `when_any`.
+    #[cfg(feature = "alloc")]
+    Lost = 4,
 }
 
 #[must_use]
@@ -100,6 +103,8 @@ impl Snapshot {
             0 => None,
             1 => Some(Reason::Requested),
             2 => Some(Reason::Shutdown),
+            #[cfg(feature = "alloc")]
+            4 => Some(Reason::Lost),
             _ => Some(Reason::Forgotten),
         }
     }
@@ -280,6 +285,12 @@ impl State {
     pub(super) fn cancel(&self, reason: Reason) -> bool {
         let claim = |state: Snapshot| if state.is_idle() { RUNNING + REFERENCE } else { 0 };
         self.update(|state| state.with_reason(reason) + claim(state)).is_idle()
+    }
+
+    /// Leaves the cancellation to whoever runs the task next.
+    #[cfg(feature = "alloc")]
+    pub(super) fn cancel_later(&self, reason: Reason) {
+        self.update(|state| state.with_reason(reason));
     }
 
     /// Returns whether the result was there, and is now the caller's to move out.

@@ -116,10 +116,15 @@ pub(super) unsafe fn cancellation(task: RawTask, reason: Reason) -> Error {
     let why = match reason {
         Reason::Requested if is_stopped => "the token that it was admitted under was stopped",
         Reason::Requested => "its owner cancelled or dropped it",
-        Reason::Shutdown => "its scheduler shut down; call run_all() before dropping a scheduler",
+        #[cfg(feature = "alloc")]
+        Reason::Lost => "another member of its when_any ended first",
+        Reason::Shutdown => {
+            "its scheduler shut down; wait for a task before dropping its scheduler"
+        }
         Reason::Forgotten => "it was suspended, and nothing that could wake it was left",
     };
     let error = Error::new(ErrorKind::Cancelled, header.location, why);
     // Whoever asked for a cancellation knows of it.
-    if reason == Reason::Requested { error } else { error.unseen(header.route.load()) }
+    let was_asked_for = !matches!(reason, Reason::Shutdown | Reason::Forgotten);
+    if was_asked_for { error } else { error.unseen(header.route.load()) }
 }

@@ -23,6 +23,8 @@ impl Ticket {
 pub(super) struct Line {
     /// Zero while anyone waits.
     free: usize,
+    /// Not for a channel's room: its capacity ends a sender's loop, and later sends would overtake.
+    makes_takers_yield: bool,
     arrivals: u64,
     waiting: BTreeMap<u64, Waker>,
 }
@@ -54,7 +56,11 @@ pub(super) fn wake(waker: Waker) {
 
 impl Line {
     pub(super) fn new(free: usize) -> Self {
-        Self { free, arrivals: 0, waiting: BTreeMap::new() }
+        Self { free, makes_takers_yield: true, arrivals: 0, waiting: BTreeMap::new() }
+    }
+
+    pub(super) fn without_yields(self) -> Self {
+        Self { makes_takers_yield: false, ..self }
     }
 
     pub(super) fn free(&self) -> usize {
@@ -91,7 +97,7 @@ impl Line {
         self.arrivals += 1;
         if self.free == 0 {
             self.waiting.insert(self.arrivals, waker.clone());
-        } else if self.arrivals.is_multiple_of(YIELD_EVERY) {
+        } else if self.makes_takers_yield && self.arrivals.is_multiple_of(YIELD_EVERY) {
             afterwards.wake = Some(waker.clone());
             self.free -= 1;
         } else {

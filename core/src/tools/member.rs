@@ -80,7 +80,7 @@ impl<M: Member> Joining<M> {
     }
 
     pub(super) fn cancel(&mut self) {
-        self.handle().into_iter().for_each(|handle| handle.cancel());
+        self.handle().into_iter().for_each(|handle| handle.cancel_as_loser());
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use super::line::wake;
 use crate::lock::Lock;
-use crate::task::{Reason, TaskRef};
+use crate::task::{Reason, TaskRef, reaper};
 use alloc::sync::{Arc, Weak};
 use alloc::{collections::BTreeMap, vec, vec::Vec};
 use core::pin::Pin;
@@ -75,10 +75,12 @@ impl StopToken {
                 found.push((mem::take(&mut lists.tasks), mem::take(&mut lists.waiters)));
             });
         }
-        for (tasks, waiters) in found {
-            tasks.into_values().for_each(|task| task.cancel(Reason::Requested));
-            waiters.into_values().for_each(wake);
-        }
+        reaper::together(|| {
+            for (tasks, waiters) in found {
+                waiters.into_values().for_each(wake);
+                tasks.into_values().for_each(|task| task.cancel(Reason::Requested));
+            }
+        });
     }
 
     /// Whether it has been stopped. This is one load, so a loop can test it often.

@@ -4,6 +4,7 @@ use super::member::{Joining, Member};
 use crate::Error;
 use crate::lock::Lock;
 use crate::scheduler::context;
+use crate::task::reaper;
 use alloc::{sync::Arc, task::Wake, vec::Vec};
 use core::fmt;
 use core::pin::Pin;
@@ -13,7 +14,10 @@ use core::task::{Context, Poll, Waker, ready};
 /// It gives the winner's index and its result or failure, or `None` if there are no members.
 ///
 /// Of those that had ended before the first poll, the earliest in `members` wins. A loser that
-/// finishes all the same has its result dropped, and its failure goes to the failure hook. Dropping
+/// finishes all the same has its result dropped, and its failure goes to the failure hook. A scope
+/// does not count a loser's cancellation among its failures.
+///
+/// Dropping
 /// the future drops the members, which cancels a [`Task`](crate::Task) and detaches a handle.
 pub fn when_any<M: Member>(members: impl IntoIterator<Item = M>) -> WhenAny<M> {
     let members = members.into_iter().map(Joining::new).collect();
@@ -77,7 +81,7 @@ impl<M: Member> Future for WhenAny<M> {
         if self.winner.is_none() && !self.members.is_empty() {
             let first = ready!(self.poll_first(cx));
             self.winner = Some((first, self.members.remove(first)));
-            self.members.iter_mut().for_each(Joining::cancel);
+            reaper::together(|| self.members.iter_mut().for_each(Joining::cancel));
         }
         while let Some(loser) = self.members.last_mut() {
             ready!(loser.poll_end(cx));

@@ -6,15 +6,12 @@
 use super::Fence;
 use crate::lock;
 use cudarc::driver::result;
-use epochal::backend::{Backend, Blocking, Port, Runnable};
-use epochal::{OutsideWake, Scheduler};
+use epochal::{OutsideWake, Watcher};
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{LazyLock, Mutex};
 use std::task::Waker;
-use std::thread::{self, Thread};
 use std::time::Duration;
 use std::{mem, ptr};
 
@@ -26,46 +23,7 @@ type Key = (usize, u64, u64);
 /// Wakers are woken and dropped outside this lock.
 static WATCHED: Mutex<BTreeMap<Key, (Fence, Waker, OutsideWake)>> = Mutex::new(BTreeMap::new());
 
-/// The thread that has the job now.
-static WATCHER: Mutex<Option<Thread>> = Mutex::new(None);
-
-/// A wake can cancel a task, whose destructors may then wait for a device on the watcher's thread.
-/// That thread works inside this backend, which hears of such a wait and appoints another.
-struct Relief;
-
-static RELIEF: LazyLock<Port<Relief>> = LazyLock::new(|| Port::new(|_| Relief));
-
-impl Backend for Relief {
-    fn queue(&self, task: Runnable) {
-        drop(task);
-    }
-
-    fn wait(&self, wait: Blocking<'_>) -> Result<(), epochal::Error> {
-        if is_watcher() {
-            lock(&WATCHER).take();
-            rouse();
-        }
-        wait.block()
-    }
-
-    /// What it watches is announced.
-    fn idle_mark(&self) -> Option<u64> {
-        Some(0)
-    }
-}
-
-fn is_watcher() -> bool {
-    lock(&WATCHER).as_ref().is_some_and(|watcher| watcher.id() == thread::current().id())
-}
-
-fn rouse() {
-    let start = || {
-        let builder = thread::Builder::new().name("epochal-cuda-watcher".into());
-        let handle = builder.spawn(|| RELIEF.block_on(async { watch() }));
-        handle.expect("the thread that watches CUDA devices cannot start").thread().clone()
-    };
-    lock(&WATCHER).get_or_insert_with(start).unpark();
-}
+static WATCHER: Watcher = Watcher::new("epochal-cuda-watcher", look);
 
 /// A place in the watcher's list, which is given up when this is dropped.
 pub(super) struct Watch<'a>(&'a Fence, Key);
@@ -82,7 +40,7 @@ impl<'a> Watch<'a> {
     /// If the callback cannot be enqueued, the tick does its job.
     pub(super) fn with_callback(fence: &'a Fence) -> Self {
         extern "C" fn callback(_: *mut c_void) {
-            lock(&WATCHER).iter().for_each(Thread::unpark);
+            WATCHER.rouse();
         }
         let (shadow, context) = (&fence.lane().shadow, fence.lane().context);
         // SAFETY: the stream is never destroyed, and the callback makes no CUDA call.
@@ -104,7 +62,7 @@ impl<'a> Watch<'a> {
         let replaced = lock(&WATCHED).insert(self.1, entry);
         drop(replaced);
         // It may be asleep with no tick, or the callback may have come already.
-        rouse();
+        WATCHER.rouse();
     }
 }
 
@@ -115,26 +73,19 @@ impl Drop for Watch<'_> {
     }
 }
 
-fn watch() {
-    loop {
-        let mut from = Key::default();
-        while let Some((key, fence)) = first_from(from) {
-            if matches!(fence.has_passed(), Ok(false)) {
-                from = (key.0 + 1, 0, 0);
-                continue;
-            }
-            let entry = lock(&WATCHED).remove(&key);
-            if let Some((_, waker, _announced)) = entry {
-                // The panic hook has printed it, and its payload's destructor might panic too.
-                mem::forget(panic::catch_unwind(AssertUnwindSafe(|| waker.wake())));
-            }
+fn look() -> Option<Duration> {
+    let mut from = Key::default();
+    while let Some((key, fence)) = first_from(from) {
+        if matches!(fence.has_passed(), Ok(false)) {
+            from = (key.0 + 1, 0, 0);
+            continue;
         }
-        match first_from(Key::default()) {
-            _ if !is_watcher() => return,
-            Some(_) => thread::park_timeout(TICK),
-            None => thread::park(),
+        let entry = lock(&WATCHED).remove(&key);
+        if let Some((_, waker, _announced)) = entry {
+            waker.wake();
         }
     }
+    first_from(Key::default()).map(|_| TICK)
 }
 
 fn first_from(start: Key) -> Option<(Key, Fence)> {

@@ -22,8 +22,11 @@ struct Arguments {
 }
 
 /// The last chunk is short, and may be empty: so an empty file gives valid gzip too.
-fn chunks(mut input: impl Read) -> impl Stream<Item = io::Result<Vec<u8>>> {
+fn chunks<R: Read>(
+    open: impl FnOnce() -> io::Result<R>,
+) -> impl Stream<Item = io::Result<Vec<u8>>> {
     async_stream::try_stream! {
+        let mut input = epochal::blocking(open)?;
         let mut is_full = true;
         while is_full {
             let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
@@ -41,18 +44,18 @@ fn to_member(chunk: Vec<u8>) -> Result<Vec<u8>, BoxError> {
     Ok(encoder.finish()?)
 }
 
-fn compress(
+fn compress<R: Read + Send + 'static>(
     pool: &PoolScheduler,
     stop: &StopToken,
-    input: impl Read + Send + 'static,
+    open: impl FnOnce() -> io::Result<R> + Send + 'static,
     mut output: impl Write,
 ) -> Result<(), BoxError> {
-    let mut members = Pipeline::new(&pool.under(stop), 2, chunks(input))
+    let mut members = Pipeline::new(&pool.under(stop), 2, chunks(open))
         .parallel_map(2 * pool.participants(), to_member)
         // A read that is stuck, as on a pipe, cannot be cancelled and is not waited for.
         .take_until(stop.stopped());
     while let Some(member) = pool.block_on(members.next()) {
-        output.write_all(&member.map_err(|error| error.cause().to_string())?)?;
+        output.write_all(&member.map_err(|error| format!("the input: {}", error.cause()))?)?;
     }
     if stop.is_stopped() { Err("it was stopped".into()) } else { Ok(()) }
 }
@@ -65,7 +68,8 @@ fn run(Arguments { input, output }: &Arguments, stop: &StopToken) -> Result<(), 
     // It is removed unless it gets its name below.
     let mut unfinished = tempfile::Builder::new()
         .make_in(output.parent().unwrap_or(Path::new(".")), |path| File::create_new(path))?;
-    compress(&pool, stop, File::open(input)?, &mut unfinished)?;
+    let input = input.clone();
+    compress(&pool, stop, || File::open(input), &mut unfinished)?;
     unfinished.persist_noclobber(output)?;
     Ok(())
 }

@@ -42,7 +42,8 @@ fn a_bad_input_or_an_existing_output_is_an_error_and_changes_nothing() {
 fn memory_does_not_grow_with_the_file() {
     passes(|| {
         let (pool, input) = (PoolScheduler::new(2).unwrap(), io::repeat(7).take(48 * CHUNK_BYTES));
-        let usage = HEAP.measure(|| compress(&pool, &StopToken::new(), input, io::sink()).unwrap());
+        let usage =
+            HEAP.measure(|| compress(&pool, &StopToken::new(), || Ok(input), io::sink()).unwrap());
         assert!(usage.peak < 12 * CHUNK, "{usage:?}");
     });
 }

@@ -135,7 +135,7 @@ impl DebugBuilder {
     /// Makes timers use the real clock, for a program that times out on work elsewhere.
     ///
     /// By default time is virtual. It jumps to the next timer when a wait has nothing left to run,
-    /// and passes by a millisecond for every 1,000 activations.
+    /// and passes by a millisecond for every 1,000 activations or polls.
     pub fn real_time(self, real_time: bool) -> Self {
         Self { real_time, ..self }
     }

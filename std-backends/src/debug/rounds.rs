@@ -15,7 +15,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 /// Virtual time passes while tasks run, or one that polls for a timer's effect would never see it.
-const ACTIVATIONS_PER_MILLISECOND: u64 = 1000;
+const STEPS_PER_MILLISECOND: u64 = 1000;
 
 pub(super) struct Rounds {
     route: Route,
@@ -30,6 +30,8 @@ struct State {
     /// One entry for each activation and batch in progress.
     runs: Vec<Run>,
     started: u64,
+    /// Those, and the turns of waits that found no task.
+    steps: u64,
     /// Threads to wake when there is a task to run, or an activation has ended.
     sleepers: Vec<(ThreadId, Waker)>,
     closed: bool,
@@ -78,6 +80,7 @@ impl Rounds {
             registry: Registry::default(),
             runs: Vec::new(),
             started: 0,
+            steps: 0,
             sleepers: Vec::new(),
             closed: false,
         };
@@ -127,17 +130,22 @@ impl Rounds {
         let first_own = state.queue.next_number();
         state.runs.push(Run { thread, is_task, asleep: false, first_own, helped: 0 });
         state.started += 1;
-        let ticks = state.started.is_multiple_of(ACTIVATIONS_PER_MILLISECOND);
-        drop(state);
-        if let Some(clock) = self.clock.as_ref().filter(|_| ticks) {
-            clock.advance(Duration::from_millis(1));
-        }
+        self.unlock_and_count_step(state);
         backend::help_on_this_thread(self.route);
         run();
         let mut state = lock(&self.state);
         let own = state.runs.iter().rposition(|run| run.thread == thread);
         state.runs.remove(own.expect("this thread added one"));
         unlock_and_wake(state);
+    }
+
+    fn unlock_and_count_step(&self, mut state: MutexGuard<'_, State>) {
+        state.steps += 1;
+        let ticks = state.steps.is_multiple_of(STEPS_PER_MILLISECOND);
+        drop(state);
+        if let Some(clock) = self.clock.as_ref().filter(|_| ticks) {
+            clock.advance(Duration::from_millis(1));
+        }
     }
 
     fn set_asleep(&self, asleep: bool) {
@@ -244,11 +252,13 @@ impl Backend for Rounds {
         state.add_sleeper(wait.nudge());
         // A wait under another scheduler is not ours to judge.
         let is_ours = wait.scheduler().is_none_or(|current| current == self.route);
-        match (is_ours && self.options.only_for.is_none(), wait.has_stalled()) {
+        let help = match (is_ours && self.options.only_for.is_none(), wait.has_stalled()) {
             (true, true) => Err(self.deadlock(&state, wait)),
             (true, false) => Ok(Help::Watch(self.options.grace)),
             (false, _) => Ok(Help::Idle),
-        }
+        };
+        self.unlock_and_count_step(state);
+        help
     }
 
     fn skip_idle_time(&self) -> bool {
@@ -265,6 +275,9 @@ impl Backend for Rounds {
     }
 
     fn failure_hook(&self) -> Option<FailureHook> {
-        self.options.failure_hook.clone()
+        match self.options.only_for {
+            Some(_) => crate::local::failure_hook(),
+            None => self.options.failure_hook.clone(),
+        }
     }
 }

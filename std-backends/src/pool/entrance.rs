@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::group::Group;
-use crate::backend::{Backend, Batch, Blocking, Domain, InFlight, Runnable, TaskRef};
+use crate::backend::{Backend, Batch, Blocking, Domain, Help, InFlight, Runnable, TaskRef, Wait};
 use crate::{Error, FailureHook, Route};
 use std::sync::Arc;
 
@@ -64,6 +64,10 @@ impl Backend for Entrance {
 
     fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
         self.group.wait(wait)
+    }
+
+    fn help(&self, wait: &Wait<'_>) -> Result<Help, Error> {
+        self.group.help(wait)
     }
 
     fn idle_mark(&self) -> Option<u64> {

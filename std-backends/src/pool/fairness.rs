@@ -22,6 +22,7 @@ pub(super) struct Fairness {
     /// These two count since the slot's queue was last empty.
     periods: u32,
     interruptions: u32,
+    sorted_activations: u32,
     turn: usize,
 }
 
@@ -43,6 +44,12 @@ impl Fairness {
 
     pub(super) fn queue_emptied(&mut self) {
         (self.periods, self.interruptions) = (0, 0);
+    }
+
+    /// Counts an activation in a sorted arena, and returns whether the next lane's turn has come.
+    pub(super) fn is_next_lanes_turn(&mut self) -> bool {
+        self.sorted_activations = self.sorted_activations.wrapping_add(1);
+        self.sorted_activations.is_multiple_of(PERIOD << FIRST_SHIFT)
     }
 
     /// Each lane in turn.

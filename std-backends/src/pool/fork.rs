@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 /// The process that made this.
-pub(super) struct Origin(usize);
+pub(crate) struct Origin(usize);
 
 impl Origin {
-    pub(super) fn here() -> Self {
+    pub(crate) fn here() -> Self {
         #[cfg(unix)]
         {
             extern "C" fn count_fork() {
@@ -23,12 +23,12 @@ impl Origin {
     }
 
     #[inline]
-    pub(super) fn is_here(&self) -> bool {
+    pub(crate) fn is_here(&self) -> bool {
         self.0 == FORKS.load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn check(&self) {
+    pub(crate) fn check(&self) {
         assert!(
             self.is_here(),
             "this scheduler was made before fork(), and the child has none of its threads; \

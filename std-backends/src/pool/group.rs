@@ -13,7 +13,9 @@ use super::outside::OutsideCount;
 use super::seat::Seat;
 use super::slot::Tally;
 use super::window::Window;
-use crate::backend::{Backend, Batch, Blocking, Domain, InFlight, Port, Runnable, TaskRef};
+use crate::backend::{
+    Backend, Batch, Blocking, Domain, Help, InFlight, Port, Runnable, TaskRef, Wait,
+};
 use crate::sync::{Mutex, lock};
 use crate::{Error, FailureHook, Route, Scheduler};
 use crossbeam_utils::CachePadded;
@@ -244,6 +246,11 @@ impl Backend for Group {
 
     fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
         self.block(wait)
+    }
+
+    fn help(&self, _: &Wait<'_>) -> Result<Help, Error> {
+        self.share_slot_of_busy_wait();
+        Ok(Help::Idle)
     }
 
     fn idle_mark(&self) -> Option<u64> {

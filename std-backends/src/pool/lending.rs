@@ -8,11 +8,14 @@ use super::seat::Seat;
 use super::slot::{Bell, Permit};
 use super::spin::Spin;
 use crate::backend::Blocking;
-use crate::sync::{AtomicUsize, Mutex, SeqCst, fence_after_update, lock, park_timeout};
+use crate::sync::{AtomicUsize, Mutex, SeqCst, fence_after_update, lock, park_timeout, thread};
 use crate::{Error, ErrorKind};
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
+
+const BUSY_TURNS: usize = 64;
+const LONGEST_TURN: Duration = Duration::from_millis(1);
 
 pub(super) struct Lending {
     /// Threads that wait for a slot, oldest first. They come before queued tasks.
@@ -78,6 +81,25 @@ impl Group {
         })
     }
 
+    /// Counts a turn of a wait. One that keeps being woken never blocks, so now and then it lends
+    /// its slot until another task has had a turn.
+    pub(super) fn share_slot_of_busy_wait(&self) {
+        Seat::find(self, |seat| {
+            let Some(seat) = seat.filter(|seat| !seat.is_lending.get()) else { return };
+            let arena = self.arena(seat.arena);
+            seat.busy_turns.set(seat.busy_turns.get() + 1);
+            if seat.busy_turns.get().is_multiple_of(BUSY_TURNS)
+                && (arena.has_queued_tasks() || arena.has_tied_tasks())
+                && let (before, start) = (arena.progress(), Instant::now())
+                && let Ok(_loan) = self.lend(Some(seat), self.options.max_blocked_waits)
+            {
+                while arena.progress() == before && start.elapsed() < LONGEST_TURN {
+                    thread::yield_now();
+                }
+            }
+        });
+    }
+
     /// Lends the seat's slot, if there is one to lend, unless `limit` workers are blocked already.
     pub(super) fn lend<'a>(
         &'a self,
@@ -90,6 +112,7 @@ impl Group {
         }
         let arena = self.arena(seat.arena);
         seat.is_lending.set(true);
+        seat.busy_turns.set(0);
         arena.lending.loans.fetch_add(1, Relaxed);
         self.return_ticket(seat);
         arena.vacate(seat);

@@ -39,6 +39,7 @@ pub use builder::PoolBuilder;
 pub use shutdown::{Leftovers, Shutdown};
 
 pub(crate) use arena::Plan;
+pub(crate) use fork::Origin;
 pub(crate) use options::{Options, available_cpus, option_methods};
 pub(crate) use owner::{Owner, control_methods};
 pub(crate) use window::WindowSize;
@@ -118,8 +119,14 @@ pub fn participant_index() -> Option<usize> {
 }
 
 /// If this thread is a worker, makes it see to its local tasks once it has left the current one.
-pub(crate) fn look_after_local_tasks() {
-    seat::Seat::with_employer(group::Group::sort);
+/// Returns false if too many threads are blocked for that.
+pub(crate) fn look_after_local_tasks() -> bool {
+    let mut has_room = true;
+    seat::Seat::with_employer(|group| {
+        has_room = group.crew.blocked() < group.options.max_blocked_waits.div_ceil(2);
+        group.sort();
+    });
+    has_room
 }
 
 impl Scheduler for PoolScheduler {

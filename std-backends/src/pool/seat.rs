@@ -22,6 +22,8 @@ pub(super) struct Seat {
     pub(super) has_ticket: Cell<bool>,
     /// Tasks that the current activation has admitted.
     pub(super) admitted: Cell<usize>,
+    /// Turns of waits since the slot was last lent.
+    pub(super) busy_turns: Cell<usize>,
     /// The slot that the task in hand is tied to.
     pub(super) tied_to: Cell<Option<usize>>,
     /// The slot whose CPU the thread is pinned to.
@@ -54,6 +56,7 @@ impl Seat {
             in_item: Cell::new(false),
             has_ticket: Cell::new(false),
             admitted: Cell::new(0),
+            busy_turns: Cell::new(0),
             tied_to: Cell::new(None),
             pinned_for: Cell::new(None),
             turn: Cell::new(arena.index),

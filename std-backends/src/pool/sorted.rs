@@ -26,7 +26,7 @@ impl Group {
         self.crew.blocked() > self.options.max_blocked_waits / STRAIN
     }
 
-    fn lane_of(&self, task: &Runnable) -> Lane {
+    pub(super) fn lane_of(&self, task: &Runnable) -> Lane {
         if self.is_strained() { Lane::Normal } else { task.priority().into() }
     }
 
@@ -46,31 +46,37 @@ impl Arena<'_> {
     }
 
     pub(super) fn run_sorted_tasks(self, seat: &Seat, mut task: Runnable) {
+        let mut handed_over = false;
         while !self.control.get().stops_work() && !self.is_wanted(seat) && !local::has_tasks() {
             let Ended { next, finished, yielded } = self.activate(seat, task);
-            let Some(is_due) = seat.with_permit(|permit| {
+            handed_over = finished && next.is_some();
+            let Some((is_due, is_turn)) = seat.with_permit(|permit| {
                 self.count_activation(permit, finished, next.is_some());
                 let queues = &permit.queues;
                 let is_empty = || Lane::BY_RANK.iter().all(|&lane| queues[lane].is_empty());
-                permit.fairness.is_due(finished, finished && next.is_some(), is_empty)
+                let is_due = permit.fairness.is_due(finished, handed_over, is_empty);
+                (
+                    is_due,
+                    permit.fairness.is_next_lanes_turn() && !self.group.is_strained() || is_due,
+                )
             }) else {
-                return next.into_iter().for_each(|task| self.put_back_sorted(seat, task));
+                return next.into_iter().for_each(|task| self.put_back(seat, task, true));
             };
             let next = next.and_then(|task| {
                 // It has the route of the task that has just run, and so is tied if that was.
                 let lane = self.lane_in_hand(seat, &task);
                 let task = if yielded { self.go_behind(lane, seat, task, false)? } else { task };
-                if !is_due && !self.is_outranked(lane, seat) {
+                if !is_turn && !self.is_outranked(lane, seat) {
                     return Some(task);
                 }
                 self.requeue(lane, seat, task);
                 None
             });
-            let next = next.or_else(|| is_due.then(|| self.take_turn(seat))?);
+            let next = next.or_else(|| is_turn.then(|| self.take_turn(seat, is_due))?);
             let Some(next) = next.or_else(|| self.next_sorted_task(seat)) else { return };
             task = next;
         }
-        self.put_back_sorted(seat, task);
+        self.put_back(seat, task, handed_over);
     }
 
     pub(super) fn next_sorted_task(self, seat: &Seat) -> Option<Runnable> {
@@ -82,12 +88,17 @@ impl Arena<'_> {
         })
     }
 
-    /// The task that has waited longest in the lane whose turn it is, whatever its rank.
-    fn take_turn(self, seat: &Seat) -> Option<Runnable> {
+    /// A task of the lane whose turn it is, whatever its rank. Taking the oldest interrupts a
+    /// recursion there, so that is rarer.
+    fn take_turn(self, seat: &Seat, takes_oldest: bool) -> Option<Runnable> {
         Lane::BY_RANK.iter().find_map(|_| {
             let lane = seat.with_permit(|permit| permit.fairness.next_lane())?;
             let newest = self.take(lane, seat, false)?;
-            self.go_behind(lane, seat, newest, lane != Lane::Tied)
+            if takes_oldest {
+                self.go_behind(lane, seat, newest, lane != Lane::Tied)
+            } else {
+                Some(newest)
+            }
         })
     }
 
@@ -123,19 +134,13 @@ impl Arena<'_> {
         })
     }
 
-    fn requeue(self, lane: Lane, seat: &Seat, task: Runnable) {
-        seat.with_permit(|permit| {
-            let pushed = permit.queues[lane].push(task);
-            pushed.unwrap_or_else(|task| self.inbox(lane, permit.index).push(task));
-        });
-        self.announce_tasks();
-    }
-
-    #[cold]
-    fn put_back_sorted(self, seat: &Seat, task: Runnable) {
-        match seat.tied_to.get() {
-            Some(slot) => self.push_tied(slot, task),
-            None => self.put_back(task),
+    /// Makes it the slot's newest again, which does not count as a dispatch.
+    pub(super) fn requeue(self, lane: Lane, seat: &Seat, task: Runnable) {
+        match seat.permit.borrow_mut().as_deref_mut() {
+            Some(permit) => (permit.queues[lane].push(task))
+                .unwrap_or_else(|task| self.inbox(lane, permit.index).push(task)),
+            None => self.injectors[lane].push(task),
         }
+        self.announce_tasks();
     }
 }

@@ -9,8 +9,8 @@ use super::seat::Seat;
 use super::slot::{Bell, Permit};
 use super::spin::Spin;
 use crate::backend::{Activation, Domain, Runnable};
+use crate::local;
 use crate::sync::thread;
-use crate::{Priority, local};
 use std::ops::ControlFlow::{self, Break, Continue};
 
 enum Found {
@@ -108,16 +108,18 @@ impl Arena<'_> {
     }
 
     fn run_tasks(self, seat: &Seat, mut task: Runnable) {
+        let mut handed_over = false;
         // The flags are read with the task in hand, so one admitted after a pause never starts.
         while !self.control.get().any() {
             let Ended { mut next, finished, yielded } = self.activate(seat, task);
+            handed_over = finished && next.is_some();
             let Some(is_due) = seat.with_permit(|permit| {
                 self.count_activation(permit, finished, next.is_some());
-                let (handed_over, queue) = (finished && next.is_some(), &mut permit.queues[Normal]);
+                let queue = &mut permit.queues[Normal];
                 next = next.take().or_else(|| queue.pop());
                 permit.fairness.is_due(finished, handed_over, || queue.is_empty())
             }) else {
-                return next.into_iter().for_each(|task| self.put_back(task));
+                return next.into_iter().for_each(|task| self.put_back(seat, task, true));
             };
             if is_due || yielded {
                 next = next.and_then(|task| self.go_behind(Normal, seat, task, is_due));
@@ -127,7 +129,7 @@ impl Arena<'_> {
                 None => return,
             }
         }
-        self.put_back(task);
+        self.put_back(seat, task, handed_over);
     }
 
     #[inline(always)]
@@ -155,11 +157,19 @@ impl Arena<'_> {
         }
     }
 
-    /// For a task that is not tied.
+    /// Only the middle of a chain goes first in any slot. Another task would bury that slot's
+    /// recursion, whose ancestors may each be holding a thread.
     #[cold]
-    pub(super) fn put_back(self, task: Runnable) {
-        if task.priority() != Priority::Normal {
-            return self.push_by_priority(None, task);
+    pub(super) fn put_back(self, seat: &Seat, task: Runnable, was_handed_over: bool) {
+        if let Some(slot) = seat.tied_to.get() {
+            return self.push_tied(slot, task);
+        }
+        let lane = self.group.lane_of(&task);
+        if lane != Normal && !self.control.get().is_sorted() {
+            self.group.sort();
+        }
+        if !was_handed_over || lane != Normal {
+            return self.requeue(lane, seat, task);
         }
         self.interrupted.push(task);
         self.announce_tasks();

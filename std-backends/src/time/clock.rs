@@ -1,9 +1,9 @@
 //! Clocks and their timers: the real one, and a virtual one for each debug scheduler.
 
-use crate::{OutsideWake, Route};
+use crate::{OutsideWake, Route, Watcher};
 use std::collections::{BTreeMap, HashMap};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,6 @@ pub(super) type Key = (Instant, u64);
 #[derive(Default)]
 pub(crate) struct Clock {
     state: Mutex<State>,
-    /// Tells the real clock's thread of an earlier deadline.
-    rescheduled: Condvar,
 }
 
 #[derive(Default)]
@@ -67,8 +65,7 @@ impl Clock {
         let _old = state.timers.insert(key, (waker.clone(), is_real.then(OutsideWake::announce)));
         drop(state);
         if is_real && is_earliest {
-            start_thread();
-            self.rescheduled.notify_one();
+            TIMER_THREAD.rouse();
         }
         true
     }
@@ -89,26 +86,13 @@ impl Clock {
             let _ = panic::catch_unwind(AssertUnwindSafe(|| waker.wake()));
         }
     }
-
-    fn keep_real_time(&self) {
-        loop {
-            self.fire();
-            let state = lock(&self.state);
-            let left = state.next_deadline().map(|at| at.saturating_duration_since(Instant::now()));
-            drop(self.rescheduled.wait_timeout(state, left.unwrap_or(Duration::MAX)));
-        }
-    }
 }
 
-fn start_thread() {
-    static STARTED: Once = Once::new();
-    STARTED.call_once(|| {
-        let builder = std::thread::Builder::new().name("epochal-timers".into());
-        if let Err(error) = builder.spawn(|| REAL.keep_real_time()) {
-            crate::sync::fatal(format_args!("the thread for timers cannot start: {error}"));
-        }
-    });
-}
+static TIMER_THREAD: Watcher = Watcher::new("epochal-timers", || {
+    REAL.fire();
+    let next = lock(&REAL.state).next_deadline()?;
+    Some(next.saturating_duration_since(Instant::now()))
+});
 
 /// The clock of the scheduler at the end of a route, for as long as this lasts.
 pub(crate) struct VirtualClock {

@@ -16,13 +16,13 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 /// The time on the current scheduler's clock, which is virtual for a
-/// [`DebugScheduler`](crate::DebugScheduler).
+/// [`DebugScheduler`](crate::DebugScheduler). Call it inside a task or `block_on`.
 pub fn now() -> Instant {
     Clock::current().now()
 }
 
 /// Suspends for `duration` from the first poll, on the clock of the scheduler that is current then.
-/// A duration too long to represent never ends.
+/// It always suspends at least once. A duration too long to represent never ends.
 ///
 /// ```
 /// use epochal::prelude::*;
@@ -36,12 +36,12 @@ pub fn now() -> Instant {
 /// assert_eq!(slept, Duration::from_secs(3600));
 /// ```
 pub fn sleep(duration: Duration) -> Sleep {
-    Sleep { end: End::After(duration), clock: None, key: None }
+    Sleep { end: End::After(duration), clock: None, key: None, was_polled: false }
 }
 
 /// Like [`sleep`], until [`now`] reaches `deadline`.
 pub fn sleep_until(deadline: Instant) -> Sleep {
-    Sleep { end: End::At(deadline), clock: None, key: None }
+    Sleep { end: End::At(deadline), clock: None, key: None, was_polled: false }
 }
 
 /// Awaits `future`, or drops it once `duration` has passed since the first poll. That cancels a
@@ -77,6 +77,7 @@ pub struct Sleep {
     /// Chosen by the first poll, since a future is often made outside its scheduler.
     clock: Option<Arc<Clock>>,
     key: Option<Key>,
+    was_polled: bool,
 }
 
 #[derive(Debug)]
@@ -100,10 +101,19 @@ impl Future for Sleep {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         self.start();
-        let Self { end: End::At(deadline), clock: Some(clock), key } = &mut *self else {
+        let Self { end: End::At(deadline), clock: Some(clock), key, was_polled } = &mut *self
+        else {
             return Poll::Pending;
         };
-        if clock.set(*deadline, key, cx.waker()) { Poll::Pending } else { Poll::Ready(()) }
+        let is_first_poll = !std::mem::replace(was_polled, true);
+        if !clock.set(*deadline, key, cx.waker()) {
+            if !is_first_poll {
+                return Poll::Ready(());
+            }
+            // Or a loop that has fallen behind would keep its thread, and could not be cancelled.
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
     }
 }
 

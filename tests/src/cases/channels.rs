@@ -4,7 +4,7 @@ use crate::support::{Drops, Peak, Subject, join, on_drop, panic_text};
 use epochal::channel::{self, Sender, TryRecvError, TrySendError};
 use epochal::prelude::*;
 use epochal::{Semaphore, StopToken, when_all, yield_now};
-use futures_util::{FutureExt, StreamExt};
+use futures_util::{FutureExt, StreamExt, stream::FusedStream};
 use std::sync::Arc;
 
 /// Spawns it, and lets it reach its wait.
@@ -99,6 +99,21 @@ fn closing_the_senders_wakes_the_receivers_after_the_queued_messages(s) {
     (1..=2).for_each(|number| sender.try_send(number).unwrap());
     drop(sender);
     assert_eq!((join(s, all), receiver.try_recv()), (vec![1, 2], Err(TryRecvError::Closed)));
+}
+
+fn a_stream_has_terminated_only_once_it_has_given_none(s) {
+    let (_, mut receiver) = channel::bounded::<u8>(1);
+    assert!(!receiver.is_terminated());
+    assert!(s.block_on(receiver.next()).is_none() && receiver.is_terminated());
+}
+
+fn sends_that_need_not_wait_keep_their_order_and_never_time_out(s) {
+    let (sender, mut receiver) = channel::bounded(300);
+    s.block_on(futures_util::future::try_join_all((0..300).map(|number| sender.send(number)))).unwrap();
+    for number in 0..300 {
+        let message = s.block_on(epochal::timeout(std::time::Duration::ZERO, receiver.recv()));
+        assert_eq!(message.unwrap(), Some(number));
+    }
 }
 
 fn closing_the_receivers_wakes_the_senders_with_their_messages(s) {

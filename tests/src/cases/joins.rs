@@ -148,6 +148,11 @@ fn when_any_waits_for_a_loser_that_is_running(s) {
     });
 }
 
+fn the_losers_of_when_any_do_not_fail_their_scope(s) {
+    let first = s.scope(|scope| s.block_on(when_any([scope.spawn(pending()), scope.spawn(async { 7 })])));
+    assert!(matches!(first, Ok(Some((1, Ok(7))))));
+}
+
 fn a_failure_can_win_and_a_losers_goes_to_the_hook(s) {
     let fail = |text: &'static str| s.try_submit((), move |()| Err::<(), _>(text.into()));
     let handles = [fail("first"), fail("second")];

@@ -74,6 +74,14 @@ fn a_local_task_fails_when_its_thread_exits(s) {
     assert_eq!(threads.take(), [id]);
 }
 
+fn the_failure_of_a_detached_local_task_goes_to_its_schedulers_hook(s) {
+    let (_current, (done, is_done)) = (ScopedScheduler::new(s), gate());
+    drop(spawn_local(async { quiet_panic("detached") }));
+    spawn_local(async { is_done.skip() });
+    done.get_wait().unwrap();
+    assert_eq!(s.unhandled()[0].cause().to_string(), "detached");
+}
+
 fn a_panic_in_a_local_task_reaches_its_handle(s) {
     let threads = Log::new();
     let held = bound(&threads);

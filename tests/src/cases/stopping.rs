@@ -1,6 +1,6 @@
 //! Stop tokens.
 
-use crate::support::{Count, Drops, Log, gate, join};
+use crate::support::{Count, Drops, Log, gate, join, on_drop};
 use epochal::prelude::*;
 use epochal::{ErrorKind, JoinHandle, StopToken, Task, yield_now};
 use futures_util::FutureExt;
@@ -120,6 +120,21 @@ fn a_token_reaches_what_its_tasks_spawn_however_they_do(s) {
     elsewhere.run_all();
     assert!(!exempt.is_finished());
     exempt.cancel();
+}
+
+fn the_destructor_of_a_stopped_task_can_wait_for_the_others(s) {
+    let (token, ends) = (StopToken::new(), Log::new());
+    let ((first, first_gone), (last, last_gone)) = (gate(), gate());
+    let (watcher, log, route) = (s.spawn(token.stopped()), ends.clone(), s.route());
+    let holder = |held: Box<dyn Send>| s.under(&token).spawn(async move { (pending::<()>().await, drop(held)) });
+    holder(Box::new(on_drop(|| first_gone.skip())));
+    holder(Box::new(on_drop(move || {
+        log.push((first.get_wait().is_ok(), last.get_wait().is_ok(), route.block_on(watcher).is_ok()));
+    })));
+    holder(Box::new(on_drop(|| last_gone.skip())));
+    s.run_all();
+    token.stop();
+    assert_eq!(ends.take(), [(true, true, true)]);
 }
 
 fn a_scope_reports_the_tasks_that_a_token_stopped(s) {

@@ -58,6 +58,15 @@ fn tasks_that_only_yield_let_others_and_timers_run(s) {
     assert_eq!(s.block_on(when_all(spinners)).unwrap().len(), 10);
 }
 
+fn a_future_that_only_yields_or_sleeps_for_no_time_can_time_out(s) {
+    let spin = async {
+        loop {
+            sleep(Duration::ZERO).await;
+        }
+    };
+    assert_eq!(s.block_on(timeout(SHORT, spin)).map(|()| ()).unwrap_err().kind(), ErrorKind::TimedOut);
+}
+
 fn a_blocking_call_runs_once_and_gives_its_result_or_panic(s) {
     let calls = Count::default();
     let count = calls.clone();

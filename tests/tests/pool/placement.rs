@@ -3,7 +3,7 @@
 use crate::{patient, pool, until};
 use epochal::prelude::*;
 use epochal::{ErrorKind, StopToken, migrate, participant_index, spawn_local, when_all, yield_now};
-use epochal_contract::support::{Count, Peak, gate, join};
+use epochal_contract::support::{Count, Peak, gate, join, on_drop};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
@@ -50,7 +50,7 @@ fn a_tied_task_waits_for_its_slot_while_others_are_free() {
 fn a_tied_task_that_blocks_gets_the_same_slot_back() {
     let pool = pool(3);
     let tasks = (0..90).map(|index| {
-        let (slot, untied) = (pool.slot(index % 3).unwrap(), pool.route());
+        let (slot, untied) = (pool.slot(index % 3).unwrap().route(), pool.route());
         slot.submit((), move |()| {
             [slot, untied, slot].map(|it| (join(&it, it.spawn(yield_now())), participant_index()).1)
         })
@@ -61,7 +61,7 @@ fn a_tied_task_that_blocks_gets_the_same_slot_back() {
 
 fn a_task_can_tie_itself_and_does_not_starve_the_others() {
     let (pool, done) = (pool(1), StopToken::new());
-    let (slot, untied) = (pool.slot(0).unwrap(), pool.route());
+    let (slot, untied) = (pool.slot(0).unwrap().route(), pool.route());
     let task = pool.spawn(async move {
         migrate(slot).await.unwrap();
         let stopper = done.clone();
@@ -76,7 +76,7 @@ fn a_task_can_tie_itself_and_does_not_starve_the_others() {
 
 fn pause_holds_tied_tasks_and_a_gone_pool_cancels_them() {
     let pool = patient(2).failure_hook(|_| ()).build().unwrap();
-    let slot = pool.slot(1).unwrap();
+    let slot = pool.slot(1).unwrap().route();
     pool.pause();
     let task = slot.spawn(async {});
     until(|| pool.counters().sleeps >= pool.counters().wakes);
@@ -85,6 +85,61 @@ fn pause_holds_tied_tasks_and_a_gone_pool_cancels_them() {
     assert!(task.is_finished());
     drop(pool);
     assert_eq!(slot.block_on(slot.spawn(async {})).unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+fn a_slot_keeps_the_token_that_was_given_before() {
+    let (pool, token) = (pool(1), StopToken::new());
+    token.stop();
+    assert!(pool.block_on(pool.under(&token).slot(0).unwrap().spawn(async {})).is_err());
+}
+
+fn a_wait_that_never_sleeps_still_shares_its_slot() {
+    for is_local in [false, true] {
+        let pool = pool(1);
+        let task = pool.submit((), move |()| {
+            let other = epochal::spawn(async {});
+            let spin = async move {
+                while !other.is_finished() {
+                    yield_now().await;
+                }
+            };
+            if is_local { epochal::block_on(spawn_local(spin)).unwrap() } else { epochal::block_on(spin) }
+        });
+        assert!(pool.block_on(task).is_ok());
+    }
+}
+
+fn local_tasks_cannot_take_every_thread() {
+    let (pool, (gate, key)) = (patient(1).max_blocked_waits(8).build().unwrap(), gate());
+    let tasks = Vec::from_iter(vec![gate.read(); 50].into_iter().map(|read| {
+        pool.spawn(async { spawn_local(async { read.await.is_ok() }).await })
+    }));
+    pool.run_all();
+    key.skip();
+    let refusals = Vec::from_iter(pool.block_on(when_all(tasks)).unwrap().into_iter().filter_map(Result::err));
+    assert!(refusals.len() == 46 && refusals[0].to_string().contains("spawn_local"), "{refusals:?}");
+}
+
+fn a_local_loser_on_a_worker_is_gone_when_when_any_returns() {
+    let (pool, mut value, cleaned) = (pool(2), Async::new(0), Count::default());
+    let (write, count) = (value.write(), cleaned.clone());
+    let maker = pool.submit((), |()| {
+        let held = (write, on_drop(|| drop(epochal::submit((), move |()| count.bump()))));
+        spawn_local(async move { (std::future::pending::<()>().await, drop(held)).0 })
+    });
+    let members = [join(&pool, maker), pool.spawn(async {})];
+    assert!(matches!(pool.block_on(epochal::when_any(members)), Some((1, Ok(())))));
+    assert_eq!(value.read().try_acquire().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+    cleaned.await_reaching(1);
+}
+
+fn the_destructor_of_a_task_that_a_timer_wakes_too_late_can_sleep() {
+    let (pool, slept) = (patient(1).failure_hook(|_| ()).build().unwrap(), Count::default());
+    let (count, other, nap) = (slept.clone(), crate::pool(1), std::time::Duration::from_millis(20));
+    let held = on_drop(move || (other.block_on(epochal::sleep(nap)), count.bump()).1);
+    pool.spawn(async move { (epochal::sleep(nap).await, drop(held)) });
+    pool.shutdown(epochal::Shutdown::Drain);
+    slept.await_reaching(1);
 }
 
 fn a_slot_that_does_not_exist_is_refused() {

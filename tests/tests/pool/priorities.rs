@@ -93,6 +93,26 @@ fn falling_priorities_do_not_run_a_recursion_out_of_threads() {
     }
 }
 
+fn lower_levels_keep_getting_turns_beside_tasks_that_keep_finishing() {
+    let (pool, turns) = (pool(1), Count::default());
+    let counted = turns.clone();
+    let lowly = pool.with_priority(Low).spawn(async move {
+        loop {
+            (counted.bump(), epochal::yield_now().await).1
+        }
+    });
+    let urgent = pool.with_priority(High).spawn(async move {
+        let before = turns.get();
+        for _ in 0..50_000 {
+            Task::new(async {}).await.unwrap();
+        }
+        turns.get() - before
+    });
+    let turns = join(&pool, urgent);
+    assert!((40..2000).contains(&turns), "{turns} turns");
+    epochal::JoinHandle::<()>::cancel(&lowly);
+}
+
 fn shutdown_cancels_tasks_of_every_priority() {
     let (pool, order) = (patient(2).failure_hook(|_| ()).build().unwrap(), Log::new());
     pool.pause();

@@ -1,10 +1,13 @@
 //! A bounded queue of messages, with any number of senders and receivers.
 //!
-//! Both sides wait in arrival order. The channel closes when either side calls `close`, or drops
+//! Senders get room, and receivers messages, in arrival order. Senders that get room together queue
+//! their messages in whichever order they next run.
+//!
+//! The channel closes when either side calls `close`, or drops
 //! its last handle. Messages that were queued by then still arrive, unless no receiver is left.
 //!
-//! One in 128 operations that need not wait yields all the same, so that a loop over a channel
-//! that is always ready lets other tasks run. The `try_` forms never do.
+//! One in 128 receives that need not wait yields all the same, so that a loop over a channel
+//! that is always ready lets other tasks run. So drain it with `try_recv`, not `now_or_never`.
 
 mod error;
 mod receiver;
@@ -27,7 +30,7 @@ pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     assert!(capacity > 0, "a channel needs room for at least one message");
     let shared = Arc::new(Lock::new(State {
         queue: VecDeque::new(),
-        room: Line::new(capacity),
+        room: Line::new(capacity).without_yields(),
         messages: Line::new(0),
         senders: 1,
         receivers: 1,

@@ -17,11 +17,12 @@ use futures_core::{FusedStream, Stream};
 pub struct Receiver<T> {
     shared: Shared<T>,
     ticket: Ticket,
+    has_given_none: bool,
 }
 
 impl<T> Receiver<T> {
     pub(super) fn new(shared: Shared<T>) -> Self {
-        Self { shared, ticket: Ticket::default() }
+        Self { shared, ticket: Ticket::default(), has_given_none: false }
     }
 
     /// Waits for the next message. `None` means that the channel is closed and empty. Dropping the
@@ -87,13 +88,15 @@ impl<T> Stream for Receiver<T> {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        self.poll_recv(cx)
+        let next = self.poll_recv(cx);
+        self.has_given_none = matches!(next, Poll::Ready(None));
+        next
     }
 }
 
 impl<T> FusedStream for Receiver<T> {
     fn is_terminated(&self) -> bool {
-        self.shared.with(|state| state.has_ended())
+        self.has_given_none
     }
 }
 
