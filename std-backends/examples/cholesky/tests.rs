@@ -81,8 +81,8 @@ fn the_kernel_finds_each_row_of_tiles_on_its_numa_node() {
             let middle = tile.get_wait().unwrap().col_as_slice(100);
             let nodes = epochal::numa::page_nodes(middle).unwrap();
             assert!(nodes.iter().all(|&node| node == Some(arena.memory_node)), "{nodes:?}");
-            let ran_on = numa.submit(tile.write(), |_| epochal::current_scheduler());
-            assert_eq!(numa.block_on(ran_on).unwrap(), numa.node(arena.node));
+            let check = |_: &mut _| assert_eq!(numa.current_node(), Some(arena.node));
+            numa.scope(|scope| drop(scope.submit(tile.write(), check))).unwrap();
         }
     }
 }

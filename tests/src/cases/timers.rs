@@ -64,7 +64,7 @@ fn a_future_that_only_yields_or_sleeps_for_no_time_can_time_out(s) {
             sleep(Duration::ZERO).await;
         }
     };
-    assert_eq!(s.block_on(timeout(SHORT, spin)).map(|()| ()).unwrap_err().kind(), ErrorKind::TimedOut);
+    assert_eq!(s.block_on(timeout(SHORT, spin)).unwrap_err().kind(), ErrorKind::TimedOut);
 }
 
 fn a_blocking_call_runs_once_and_gives_its_result_or_panic(s) {
