@@ -129,6 +129,7 @@ def tables(threads: int) -> dict[str, Table]:
         for group in [1000, 1_000_000]
     }
     options = ["Epochal", "Epochal, high priority", "Epochal, under a token"]
+    observed = ["baseline", "Epochal", "Epochal, recorded", "Epochal, registry on"]
     loads = {
         "stencil": (256_000, 0),
         "fanout": (258_000, 0),
@@ -159,6 +160,17 @@ def tables(threads: int) -> dict[str, Table]:
             "Nanoseconds per task, with a priority or a stop token",
             "ns",
             merged([column(name, options, name, threads, size) for name, size in regular.items()]),
+        ),
+        "diagnostics": Table(
+            "Nanoseconds per task, with diagnostics off and on",
+            "ns",
+            merged(
+                [
+                    column(f"{name}, {count}", observed, name, count, size)
+                    for name, size in regular.items()
+                    for count in [1, threads]
+                ]
+            ),
         ),
         "idle": Table(
             "Milliseconds of CPU time for a task each millisecond, over 2 s",

@@ -82,6 +82,9 @@ def main() -> None:
     parser.add_argument(
         "--prefix", type=Path, help="where else to look for the peers' include/ and lib/"
     )
+    parser.add_argument(
+        "--baseline", type=Path, help="an on-epochal that was built from another commit"
+    )
     arguments = parser.parse_args()
     known = cases.tables(arguments.threads)
     if unknown := set(arguments.tables) - set(known):
@@ -100,12 +103,14 @@ def main() -> None:
     ]
     runs = [each for run in wanted for each in (run.reference(), run)]
     programs.OUTPUT.mkdir(parents=True, exist_ok=True)
-    names = dict.fromkeys(run.program for run in runs)
+    names = dict.fromkeys(run.program for run in runs if run.program != "baseline")
     built = {
         name: program
         for name in names
         if (program := programs.build(name, arguments.prefix and arguments.prefix.resolve()))
     }
+    if arguments.baseline:
+        built["baseline"] = programs.Program(arguments.baseline.resolve())
     samples = measure([run for run in runs if run.program in built], built, arguments.repeats)
     compare_checksums(samples)
 

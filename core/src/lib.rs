@@ -26,6 +26,11 @@ mod error;
 pub mod fixed;
 #[cfg(feature = "alloc")]
 mod lock;
+#[cfg(not(feature = "std"))]
+#[path = "observe/absent.rs"]
+mod observe;
+#[cfg(feature = "std")]
+pub mod observe;
 mod scheduler;
 #[cfg(feature = "alloc")]
 mod scope;

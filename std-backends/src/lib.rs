@@ -26,11 +26,13 @@
 //! | run in parallel | [`PoolScheduler`] |
 //! | run beside the memory of each NUMA node | `numa`, with the feature of that name |
 //! | run on GPUs | the crate `epochal-cuda` |
+//! | find out why it hangs or is slow | [`diagnostics`] |
 //! | write a scheduler | [`backend`] |
 
 mod current;
 mod debug;
 mod device;
+pub mod diagnostics;
 mod global;
 mod local;
 #[cfg(feature = "numa")]

@@ -61,6 +61,7 @@ where
         (key, local.scheduler.route())
     });
     HAS_TASKS.set(true);
+    home.edit_interest(|interest| *interest = parent.interest());
     let stand_in =
         StandIn::<F> { key, thread: thread::current().id(), parent, future: PhantomData };
     home.schedule(Task::new(stand_in).in_domain(Domain::Local))

@@ -1,6 +1,7 @@
 //! The tests that every Epochal scheduler must pass: values and epochs, failures, scopes, routes,
 //! batches, blocking waits and the task tools. [`suite!`] runs them all on one scheduler.
 
+#[cfg(not(loom))]
 #[doc(hidden)]
 pub mod cases;
 #[doc(hidden)]
@@ -60,6 +61,7 @@ macro_rules! suite {
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/tasks.md")]
 #[doc = include_str!("../../docs/schedulers.md")]
+#[doc = include_str!("../../docs/debugging.md")]
 #[doc = include_str!("../../docs/embedding.md")]
 #[cfg_attr(feature = "numa", doc = include_str!("../../docs/numa.md"))]
 struct CodeInTheDocs;

@@ -129,10 +129,7 @@ fn a_deadlock_panics_with_the_stuck_tasks_and_their_locations() {
         (0..3).for_each(|_| drop(debug.submit(value.write(), |value| *value += 1)));
         let report = panic_text(|| value.get_wait());
         assert!(report.starts_with(&format!("deadlock in the wait at {}", file!())), "{report}");
-        assert!(
-            report.contains(&format!("3 waiting, submitted at {}:{line}", file!())),
-            "{report}"
-        );
+        assert!(report.contains(&format!("3 tasks submitted at {}:{line}", file!())), "{report}");
 
         forgotten.skip();
         assert_eq!(*value.get_wait().unwrap(), 3);

@@ -44,7 +44,7 @@ fn by_default_an_unhandled_failure_is_printed() {
         thread::spawn(|| drop(epochal::spawn(async {}))).join().unwrap();
     });
     assert!(printed.contains("panicked: nobody looks") && printed.contains(file!()), "{printed}");
-    assert!(printed.contains("call run_all()"), "{printed}");
+    assert!(printed.contains("its scheduler shut down"), "{printed}");
 }
 
 #[test]

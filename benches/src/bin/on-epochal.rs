@@ -1,6 +1,7 @@
 //! The workloads on a pool with default settings. The application's thread submits, unless `SUBMIT`
-//! is "from a task". It can also be "high priority" or "under a token".
+//! is "from a task". It can also be "high priority", "under a token", "recorded" or "registry on".
 
+use epochal::diagnostics::Recording;
 use epochal::prelude::*;
 use epochal::{Priority, StopToken, channel, when_all};
 use epochal_benches::declared::{new_cells, submit_graph};
@@ -128,10 +129,15 @@ fn work(pool: &PoolScheduler, run: Run, submitter: &str) -> u64 {
 
 fn main() {
     let (run, submitter) = (Run::from_arguments(), std::env::var("SUBMIT").unwrap_or_default());
-    let pool = PoolScheduler::new(run.threads).unwrap();
+    let builder = PoolScheduler::builder().participants(run.threads);
+    let pool = builder.registry(submitter == "registry on").build().unwrap();
     let counters = || {
         let all = pool.counters();
         vec![("steals", all.steals), ("wakes", all.wakes), ("sleeps", all.sleeps)]
     };
-    run.measure_counting(|run| work(&pool, run, &submitter), counters);
+    let work = |run| {
+        let _recording = (submitter == "recorded").then(|| Recording::start(&pool).unwrap());
+        work(&pool, run, &submitter)
+    };
+    run.measure_counting(work, counters);
 }

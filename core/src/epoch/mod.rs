@@ -15,6 +15,7 @@ mod waiter;
 pub(crate) use waiter::{Waiter, WakerNode};
 
 use crate::Error;
+use crate::observe::Ledger;
 use crate::stack::Stack;
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed, check_count};
 use crate::task::Released;
@@ -39,6 +40,7 @@ pub(crate) struct ValueHeader {
     pub(crate) storage: &'static Storage,
     /// Guarded by the epochs, like the content.
     pub(crate) failure: Guarded<Option<Error>>,
+    pub(crate) ledger: Ledger,
 }
 
 pub(crate) struct Epoch {
@@ -96,6 +98,7 @@ impl EpochPtr {
         unsafe { self.get().value }
     }
 
+    #[inline]
     pub(crate) unsafe fn taken_at(self) -> &'static Location<'static> {
         // SAFETY: passed on from the caller.
         unsafe { self.get().taken_at }
@@ -178,6 +181,7 @@ impl EpochPtr {
             if let Some(failure) = failure {
                 epoch.value.as_ref().fail(failure);
             }
+            epoch.value.as_ref().ledger.count_write();
             let (waiters, last) = if epoch.has_one_holder() {
                 (epoch.read_gate.take_unshared(), true)
             } else {
@@ -251,6 +255,11 @@ impl Epoch {
 }
 
 impl ValueHeader {
+    #[inline]
+    pub(crate) fn new(storage: &'static Storage) -> Self {
+        Self { storage, failure: Guarded::new(None), ledger: Ledger::new() }
+    }
+
     /// The first failure stands. The caller has exclusive access to the value.
     #[cold]
     unsafe fn fail(&self, failure: Error) {

@@ -15,7 +15,7 @@ use core::task::Waker;
 pub(crate) struct Waiter {
     next: Next<Waiter>,
     /// `None` in a `WakerNode`.
-    pub(crate) task: Guarded<Option<RawTask>>,
+    task: Guarded<Option<RawTask>>,
 }
 
 impl Linked for Waiter {
@@ -27,8 +27,8 @@ impl Linked for Waiter {
 
 impl Waiter {
     #[inline]
-    pub(crate) fn new() -> Self {
-        Self { next: Guarded::new(None), task: Guarded::new(None) }
+    pub(crate) fn new(task: Option<RawTask>) -> Self {
+        Self { next: Guarded::new(None), task: Guarded::new(task) }
     }
 
     /// # Safety
@@ -69,7 +69,7 @@ impl Linked for WakerNode {
 impl WakerNode {
     pub(crate) fn new(free: unsafe fn(NonNull<Self>)) -> Self {
         Self {
-            waiter: Waiter::new(),
+            waiter: Waiter::new(None),
             word: AtomicUsize::new(2 * OWNER),
             slot: WakerSlot::new(),
             next_spare: Guarded::new(None),

@@ -65,6 +65,12 @@ pub trait Backend: Send + Sync + 'static {
         None
     }
 
+    /// What a trace calls each slot, by its index.
+    #[cfg(feature = "std")]
+    fn slot_names(&self) -> alloc::vec::Vec<alloc::string::String> {
+        alloc::vec::Vec::new()
+    }
+
     /// Called on the submitter's thread after a heap task was admitted or moved here; it may
     /// already have run. A backend can note the task, or hold the submitter back.
     fn admitted(&self, task: &TaskRef) {

@@ -2,8 +2,8 @@
 #![forbid(unsafe_code)]
 
 use super::{Link, Route, context};
-use crate::StopToken;
 use crate::unwind::{self, Panic};
+use crate::{StopToken, observe};
 use core::fmt;
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -64,9 +64,8 @@ impl Batch<'_> {
     pub fn run(&self, indices: Range<usize>) {
         if !self.panicked.load(Relaxed) {
             let indices = indices.start..indices.end.min(self.count);
-            if let Err(panic) =
-                unwind::catch(|| context::in_item(self.route, self.token, || (self.items)(indices)))
-            {
+            let run = || context::in_item(self.route, self.token, || (self.items)(indices));
+            if let Err(panic) = observe::items(self.route, || unwind::catch(run)) {
                 self.keep(panic);
             }
         }

@@ -180,6 +180,21 @@ pub(crate) fn running_task() -> Option<(RawTask, Option<Route>)> {
     })
 }
 
+/// `None` outside tasks, and `Some(None)` in one that is not observed.
+#[inline]
+pub(crate) fn observed_task() -> Option<Option<crate::observe::Observed>> {
+    // SAFETY: a task's frame is entered by whoever is running it.
+    find(
+        |frame| {
+            if let Role::Task(task, _) = frame.role {
+                Some(unsafe { task.observed() })
+            } else {
+                None
+            }
+        },
+    )
+}
+
 pub(crate) fn task_domain() -> Option<Domain> {
     // SAFETY: whoever entered the frame holds a reference.
     running_task().map(|(task, _)| unsafe { task.domain() })

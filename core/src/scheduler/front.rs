@@ -24,6 +24,13 @@ pub trait Scheduler {
         self.link().route()
     }
 
+    /// This scheduler, giving `name` to the tasks that it admits, for reports and traces. It is copied
+    /// only while those are on. Other tasks go by the place where they were submitted.
+    #[inline]
+    fn named<'a>(&'a self, name: &'a str) -> Link<'a> {
+        self.link().naming(name)
+    }
+
     /// This scheduler, giving `priority` to the tasks that it admits. Tasks that those spawn do not
     /// inherit it.
     #[inline]

@@ -5,8 +5,8 @@ use super::{Backend, Priority, Route, Scheduler};
 use crate::StopToken;
 use core::fmt;
 
-/// A borrowed scheduler, with the [priority](Scheduler::with_priority) and the
-/// [stop token](Scheduler::under) that it gives its tasks.
+/// A borrowed scheduler, with the [priority](Scheduler::with_priority), the
+/// [stop token](Scheduler::under) and the [name](Scheduler::named) that it gives its tasks.
 #[derive(Clone, Copy)]
 pub struct Link<'a> {
     route: Route,
@@ -14,6 +14,7 @@ pub struct Link<'a> {
     backend: Option<&'a dyn Backend>,
     pub(crate) priority: Priority,
     pub(crate) token: Option<&'a StopToken>,
+    pub(crate) name: Option<&'a str>,
 }
 
 impl<'a> Link<'a> {
@@ -27,7 +28,7 @@ impl<'a> Link<'a> {
         self.route
     }
 
-    /// The same priority and token, on another route.
+    /// The same priority, token and name, on another route.
     #[inline]
     pub(crate) fn towards(self, route: Route) -> Self {
         Self { route, backend: None, ..self }
@@ -36,6 +37,11 @@ impl<'a> Link<'a> {
     #[inline]
     pub(crate) fn giving(self, priority: Priority, token: Option<&'a StopToken>) -> Self {
         Self { priority, token, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn naming(self, name: &'a str) -> Self {
+        Self { name: Some(name), ..self }
     }
 
     /// Where a task goes instead, if it writes a value that has this home.
@@ -57,7 +63,7 @@ impl<'a> Link<'a> {
 impl From<Route> for Link<'_> {
     #[inline]
     fn from(route: Route) -> Self {
-        Self { route, backend: None, priority: Priority::Normal, token: None }
+        Self { route, backend: None, priority: Priority::Normal, token: None, name: None }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Schedulers: the trait that programs use, the one that backends implement, and the routes,
 //! batches and waits between them.
 
+#[cfg(feature = "std")]
+mod audience;
 mod backend;
 #[cfg(feature = "alloc")]
 mod batch;

@@ -22,6 +22,8 @@ impl<B: Backend> Port<B> {
     /// Makes the backend. The route that `make` gets leads to it once `make` has returned.
     pub fn new(make: impl FnOnce(Route) -> B) -> Self {
         let route = reserve_target();
+        #[cfg(feature = "std")]
+        route.target().audience.reset();
         let backend = Arc::new(make(route));
         let counts_flights = !backend.keeps_own_count();
         // SAFETY: a reserved target has no users, and `vacate` gives up this reference.
@@ -29,6 +31,14 @@ impl<B: Backend> Port<B> {
             route.target().open(route.generation(), Arc::into_raw(backend.clone()), counts_flights)
         };
         Self { owner: Use(route), backend }
+    }
+
+    /// Makes this one more way into the scheduler that `whole` leads to, such as into one of its
+    /// slots. Reports and traces of that scheduler then cover this port's tasks too.
+    #[cfg(feature = "std")]
+    pub fn part_of(self, whole: Route) -> Self {
+        self.owner.0.target().audience.set_whole(whole.whole());
+        self
     }
 }
 

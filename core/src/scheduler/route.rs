@@ -26,6 +26,8 @@ pub(super) struct Target {
     pub(super) older: Guarded<Option<&'static Target>>,
     #[cfg(feature = "alloc")]
     pub(super) flights: super::in_flight::Flights,
+    #[cfg(feature = "std")]
+    pub(super) audience: super::audience::Audience,
 }
 
 impl Target {
@@ -38,6 +40,8 @@ impl Target {
                 older: Guarded::new(None),
                 #[cfg(feature = "alloc")]
                 flights: super::in_flight::Flights::new(),
+                #[cfg(feature = "std")]
+                audience: super::audience::Audience::new(),
             }
         }
     }
@@ -71,7 +75,7 @@ unsafe impl Sync for Target {}
 ///
 /// A route is itself a scheduler, so it also serves where the scheduler's type must be erased.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Route(NonNull<Target>);
+pub struct Route(pub(super) NonNull<Target>);
 
 // SAFETY: it is a `&'static Target` with a tag.
 unsafe impl Send for Route {}
@@ -111,6 +115,11 @@ impl Route {
     #[cfg(feature = "alloc")]
     fn leads_somewhere(self, word: usize) -> bool {
         word & GENERATION == self.generation() && word >= USER
+    }
+
+    #[cfg(all(feature = "alloc", not(feature = "std")))]
+    pub(crate) fn is_observed(self) -> bool {
+        false
     }
 
     /// Whether its backend existed a moment ago.

@@ -7,6 +7,7 @@
 use super::context::{self, Frame, Role};
 use super::signal::Signal;
 use super::{Backend, Help, Route, stall};
+use crate::observe::{self, Event};
 use crate::task::reaper;
 use crate::{Error, ErrorKind};
 use alloc::{sync::Arc, vec::Vec};
@@ -95,6 +96,7 @@ pub fn wait_until(
                 let why = "its condition does not hold, and it registered for no wake";
                 return Err(Error::new(ErrorKind::Deadlock, terms.location, why));
             }
+            observe::note(|| Event::Polled);
             for_wake(signal, terms)?;
         }
         Ok(())
@@ -105,6 +107,10 @@ pub fn wait_until(
 pub(crate) fn until(terms: Terms, mut register: impl FnMut(&Waker) -> bool) -> Result<(), Error> {
     Signal::with(|signal| {
         let waker = Waker::from(signal.clone());
+        let mut register = |waker| {
+            observe::note(|| Event::Polled);
+            register(waker)
+        };
         while !register(&waker) {
             match for_wake(signal, terms) {
                 // What happened just before the deadline still counts.
@@ -148,7 +154,8 @@ pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
     };
     Signal::with(|signal| {
         let wait = Wait { signal, terms, current: context::current(), stalled: Cell::new(false) };
-        let _refusal = wait.block_in(&call_once);
+        observe::note(|| Event::Polled);
+        let _refusal = observe::blocked(terms.location, || wait.block_in(&call_once));
     });
     call_once();
     output.take().expect("it has been called").unwrap_or_else(|panic| panic.resume())
@@ -168,7 +175,9 @@ fn for_wake(signal: &Arc<Signal>, terms: Terms) -> Result<(), Error> {
     context::before_wait();
     let wait = Wait { signal, terms, current: context::current(), stalled: Cell::new(false) };
     let role = Role::Wait(Arc::as_ptr(signal), terms.location);
-    reaper::suspended(|| context::in_frame(None, role, || wait.run()))
+    reaper::suspended(|| {
+        observe::blocked(terms.location, || context::in_frame(None, role, || wait.run()))
+    })
 }
 
 /// A wait in progress, as [`Backend::help`](super::Backend::help) sees it.

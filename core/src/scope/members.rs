@@ -8,7 +8,7 @@ use crate::scheduler::wait::{self, Terms};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed};
 use crate::task::{Reason, TaskRef};
 use crate::waker_slot::{FIRED, WakerSlot};
-use crate::{Error, ErrorKind, unwind};
+use crate::{Error, ErrorKind, observe, unwind};
 use alloc::{collections::BTreeSet, sync::Arc, vec::Vec};
 use core::future::poll_fn;
 use core::panic::Location;
@@ -39,6 +39,11 @@ unsafe impl Sync for Members {}
 pub(crate) struct Member(NonNull<Members>);
 
 impl Member {
+    #[cfg(feature = "std")]
+    pub(crate) fn address(&self) -> usize {
+        self.0.addr().get()
+    }
+
     /// # Safety
     /// The task has not left.
     #[cold]
@@ -122,6 +127,7 @@ impl Members {
                 unsafe { task.discard_result() };
             }
             if !any {
+                observe::joined(core::ptr::from_ref(self).addr());
                 return outcome;
             }
         }
@@ -140,11 +146,11 @@ impl Members {
             Member(self.into()).leave();
         }
         let terms = Terms::user(None);
-        let outcome = latch.wait(route, terms);
+        let outcome = latch.wait(self, route, terms);
         if outcome.is_err() {
             self.cancelling.store(1, Relaxed);
             self.cancel_all();
-            if let Err(error) = latch.wait(route, terms.insistent()) {
+            if let Err(error) = latch.wait(self, route, terms.insistent()) {
                 unwind::abort(format_args!(
                     "a scope can neither wait for its tasks nor cancel them: {error}"
                 ));
@@ -179,16 +185,17 @@ impl Latch {
 
     /// Only the scope calls this. It does not unwind.
     #[track_caller]
-    fn wait(&self, route: Route, terms: Terms) -> Result<(), Error> {
+    fn wait(&self, scope: &Members, route: Route, terms: Terms) -> Result<(), Error> {
+        let location = Location::caller();
         let set = poll_fn(|cx| {
             // SAFETY: `word` guards the slot, and the scope is its only waiter.
             if unsafe { self.slot.arm(&self.word, cx.waker()) } {
+                observe::pending::scope(core::ptr::from_ref(scope).addr(), location);
                 Poll::Pending
             } else {
                 Poll::Ready(())
             }
         });
-        let location = Location::caller();
         unwind::catch(|| wait::block_on(route, terms, set))
             .unwrap_or_else(|panic| Err(panic.into_error(ErrorKind::CleanUpPanicked, location)))
     }

@@ -47,6 +47,11 @@ where
 }
 
 impl<'scope> Scope<'scope, '_> {
+    /// This scope, giving `name` to the tasks that it admits. The name outlives the scope.
+    pub fn named(&self, name: &'scope str) -> Self {
+        Self { link: self.link.naming(name), ..*self }
+    }
+
     /// This scope, giving `priority` to the tasks that it admits.
     pub fn with_priority(&self, priority: Priority) -> Self {
         Self { link: self.link.giving(priority, self.link.token), ..*self }
@@ -135,6 +140,7 @@ impl<T> ScopedJoinHandle<'_, T> {
 impl<T> Future for ScopedJoinHandle<'_, T> {
     type Output = Result<T, Error>;
 
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         Pin::new(&mut self.handle).poll(cx)
     }

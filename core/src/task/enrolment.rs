@@ -1,34 +1,54 @@
-//! A task's entry in the stop token that it was admitted under, from admission to its end.
+//! A task's entries in its stop token and with the observer, from admission to its end. Most tasks
+//! have neither, and test one word for both.
 
 use super::header::Header;
 use super::state::Reason;
 use super::{RawTask, Runnable, TaskRef};
+use crate::scheduler::Route;
 use crate::{StopToken, block};
+#[cfg(feature = "std")]
+use {
+    super::observation::Observation,
+    crate::observe::{self, Event, Observed},
+};
 
 pub(super) struct Enrolment {
-    token: StopToken,
-    key: u64,
+    /// With the task's key there.
+    token: Option<(StopToken, u64)>,
+    #[cfg(feature = "std")]
+    observation: Option<Observation>,
 }
 
 /// Links the task's inputs, and enters it in `token`. The token's lock is held across both, since
 /// the task must be unshared until it is linked, and can end straight afterwards.
 ///
 /// # Safety
-/// As for `JoinHandle::admit`.
+/// As for `TaskRef::admit`.
 #[inline(never)]
+#[cfg_attr(not(feature = "std"), expect(unused_variables, reason = "nothing is observed"))]
 pub(super) unsafe fn enrol(
     task: &TaskRef,
-    token: &StopToken,
+    (route, name): (Route, Option<&str>),
+    token: Option<&StopToken>,
     link_inputs: unsafe fn(RawTask) -> Option<Runnable>,
 ) -> Option<Runnable> {
+    #[cfg(feature = "std")]
+    // SAFETY: the task is unshared, and leaves before it releases its inputs.
+    let observation = unsafe { Observation::begin(task.0, route, name) };
+    // SAFETY: the task is still unshared.
+    let link = |token| unsafe {
+        let enrolment = Enrolment {
+            token,
+            #[cfg(feature = "std")]
+            observation,
+        };
+        task.header().enrolment.replace(Some(block::boxed(enrolment)));
+        link_inputs(task.0)
+    };
+    let Some(token) = token else { return link(None) };
     let mut runnable = None;
     token.list_task(|key| {
-        // SAFETY: the task is still unshared.
-        unsafe {
-            let enrolment = block::boxed(Enrolment { token: token.clone(), key });
-            task.header().enrolment.replace(Some(enrolment));
-            runnable = link_inputs(task.0);
-        }
+        runnable = link(Some((token.clone(), key)));
         task.clone()
     });
     if token.is_stopped() {
@@ -40,28 +60,67 @@ pub(super) unsafe fn enrol(
 /// # Safety
 /// The caller holds the task `RUNNING`.
 impl Header {
-    /// It lasts until `leave_token`.
+    /// It lasts until `leave`.
     #[inline]
     pub(super) unsafe fn token(&self) -> Option<&StopToken> {
         // SAFETY: `RUNNING` makes the enrolment ours.
-        unsafe { self.enrolment.get().map(|enrolment| &enrolment.as_ref().token) }
+        unsafe { self.enrolment.get()?.as_ref().token.as_ref().map(|(token, _)| token) }
     }
 
+    #[cfg(feature = "std")]
     #[inline]
-    pub(super) unsafe fn leave_token(&self) {
+    pub(super) unsafe fn observed(&self) -> Option<Observed> {
+        // SAFETY: as in `token`.
+        unsafe { self.enrolment.get()?.as_ref().observation.as_ref().map(|it| it.observed) }
+    }
+
+    /// Begins an activation, unless the task's token has been stopped.
+    #[inline]
+    pub(super) unsafe fn resume(&self) -> bool {
         #[inline(never)]
-        unsafe fn leave(header: &Header) {
+        unsafe fn resume_enrolled(header: &Header) -> bool {
+            // SAFETY: passed on from the caller.
+            unsafe {
+                let goes_on = !header.is_stopped();
+                #[cfg(feature = "std")]
+                if let task @ Some(_) = header.observed().filter(|_| goes_on) {
+                    observe::tell(task, Event::Resumed(header.domain.get()));
+                }
+                goes_on
+            }
+        }
+        // SAFETY: passed on from the caller.
+        unsafe { self.enrolment.get().is_none() || resume_enrolled(self) }
+    }
+
+    /// Ends an activation that has not ended the task.
+    #[inline]
+    pub(super) unsafe fn suspend(&self) {
+        #[cfg(feature = "std")]
+        // SAFETY: passed on from the caller.
+        if let task @ Some(_) = unsafe { self.observed() } {
+            observe::tell(task, Event::Suspended);
+        }
+    }
+
+    /// The task still holds its inputs.
+    #[inline]
+    pub(super) unsafe fn leave(&self) {
+        #[inline(never)]
+        unsafe fn leave_enrolled(header: &Header) {
             // SAFETY: `enrol` made the block, and taking it out of the header makes it ours.
             unsafe {
                 let Some(enrolment) = header.enrolment.replace(None) else { return };
-                enrolment.as_ref().token.unlist_task(enrolment.as_ref().key);
+                if let Some((token, key)) = &enrolment.as_ref().token {
+                    token.unlist_task(*key);
+                }
                 block::destroy(enrolment);
             }
         }
         // SAFETY: passed on from the caller.
         unsafe {
-            if self.token().is_some() {
-                leave(self);
+            if self.enrolment.get().is_some() {
+                leave_enrolled(self);
             }
         }
     }

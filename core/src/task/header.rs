@@ -111,6 +111,18 @@ impl Header {
     }
 }
 
+/// A static task has no enrolment.
+#[cfg(not(feature = "alloc"))]
+impl Header {
+    pub(super) unsafe fn resume(&self) -> bool {
+        true
+    }
+
+    pub(super) unsafe fn suspend(&self) {}
+
+    pub(super) unsafe fn leave(&self) {}
+}
+
 impl Linked for Header {
     #[inline]
     fn next(&self) -> &Next<Self> {
@@ -151,6 +163,20 @@ impl RawTask {
     pub(crate) unsafe fn token<'a>(self) -> Option<&'a crate::StopToken> {
         // SAFETY: passed on from the caller.
         unsafe { self.header().token() }
+    }
+
+    /// The caller also holds the task `RUNNING`.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) unsafe fn observed(self) -> Option<crate::observe::Observed> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.header().observed() }
+    }
+
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(super) fn address(self) -> usize {
+        self.0.addr().get()
     }
 
     /// Gives up the caller's reference.

@@ -20,7 +20,7 @@ use core::task::{Poll, ready};
 pub(super) struct Joinable {
     pub(super) header: Header,
     pub(super) joiner: WakerSlot,
-    scope: Option<Member>,
+    pub(super) scope: Option<Member>,
 }
 
 /// What a handle needs of a task whose types it does not know. A heap task's header points here.
@@ -29,7 +29,12 @@ pub(super) struct HeapVTable {
     task: TaskVTable,
     pub(super) link_inputs: unsafe fn(RawTask) -> Option<Runnable>,
     pub(super) discard_result: unsafe fn(RawTask),
+    /// Where the body starts, too.
     pub(super) result_offset: usize,
+    #[cfg(feature = "std")]
+    pub(super) body_size: usize,
+    #[cfg(feature = "std")]
+    pub(super) each_input: unsafe fn(RawTask, &mut dyn FnMut(value::Input<'_>)),
 }
 
 #[repr(C)]
@@ -98,8 +103,10 @@ pub(crate) unsafe fn start<B: Body>(
         let handle = create(buffers, body, scope);
         let list = |task: &TaskRef| scope.into_iter().for_each(|scope| scope.list(task.clone()));
         let outcome = match detour {
-            None => handle.admit(link, HeapTask::<B>::link_inputs, list),
-            Some(link) => handle.admit_erased(link, list),
+            // A copy for each type of task is faster, but slow to compile.
+            #[cfg(not(debug_assertions))]
+            None => handle.task.admit(link, HeapTask::<B>::link_inputs, list),
+            detour => handle.task.admit_erased(detour.unwrap_or(link), &list),
         };
         match outcome {
             Ok(()) => handle,
@@ -134,6 +141,11 @@ impl<B: Body> HeapTask<B> {
         link_inputs: Self::link_inputs,
         discard_result: Self::discard_result,
         result_offset: mem::offset_of!(Self, stage),
+        #[cfg(feature = "std")]
+        body_size: size_of::<B>(),
+        #[cfg(feature = "std")]
+        // SAFETY: passed on from the caller.
+        each_input: |task, mut f| B::Buffers::each(unsafe { Self::inputs(task) }, &mut f),
     };
 
     #[inline]
@@ -159,21 +171,22 @@ impl<B: Body> HeapTask<B> {
         unsafe {
             let (body, waker) = (Self::stage::<B>(task), waker::borrowed(task));
             let result = ready!(steps::poll(task, body, Self::inputs(task), &waker));
-            Self::end::<true>(task, result, released);
+            Self::end(task, true, result, released);
         }
         Poll::Ready(())
     }
 
     unsafe fn cancel(task: RawTask, reason: Reason, released: &mut Released) {
         // SAFETY: `RUNNING` makes the body ours.
-        unsafe { Self::end::<false>(task, Err(steps::cancellation(task, reason)), released) }
+        unsafe { Self::end(task, false, Err(steps::cancellation(task, reason)), released) }
     }
 
     /// Drops the body, releases the inputs and delivers the result, in that order: whoever learns
     /// of the end finds the captures gone and the values readable.
-    #[inline(always)]
-    unsafe fn end<const HAD_TURN: bool>(
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn end(
         task: RawTask,
+        had_turn: bool,
         mut result: Result<B::Output, Error>,
         released: &mut Released,
     ) {
@@ -184,13 +197,12 @@ impl<B: Body> HeapTask<B> {
                 task,
                 Self::stage::<B>(task),
                 Self::inputs(task),
-                HAD_TURN,
+                had_turn,
                 &mut result,
                 released,
             );
-            header.leave_token();
             let failure = result.as_ref().err();
-            let has_lost = || !HAD_TURN && header.state.load().cancelled() == Some(Reason::Lost);
+            let has_lost = || !had_turn && header.state.load().cancelled() == Some(Reason::Lost);
             if let (Some(scope), Some(error)) = (scope, failure)
                 && !has_lost()
             {

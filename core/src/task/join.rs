@@ -1,12 +1,14 @@
-//! The handle to a task's result, and admission.
+//! The handle to a task's result.
 
+use super::body::Site;
 use super::state::Reason;
-use super::{RawTask, Runnable, TaskRef, TaskState, enrolment};
-use crate::Error;
-use crate::scheduler::{Link, Route, context};
+use super::{RawTask, TaskRef, TaskState};
+use crate::scheduler::{Route, context};
+use crate::{Error, observe};
 use core::fmt;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
+use core::panic::Location;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
@@ -54,67 +56,6 @@ impl<T> JoinHandle<T> {
         self.task.reroute(route)
     }
 
-    /// Hands the task to a scheduler, and calls `registered` before that can hold us back.
-    ///
-    /// # Errors
-    /// If the scheduler cannot run it. The task is then as it was.
-    ///
-    /// # Safety
-    /// The task has not been admitted or cancelled, and this handle is its only reference.
-    /// `link_inputs` is its vtable's, which a caller that knows the type can name to have it inlined.
-    #[inline(always)]
-    pub(crate) unsafe fn admit(
-        &self,
-        link: Link<'_>,
-        link_inputs: unsafe fn(RawTask) -> Option<Runnable>,
-        registered: impl FnOnce(&TaskRef),
-    ) -> Result<(), Error> {
-        let task = &*self.task;
-        // Inlined, `link_inputs` is a known function.
-        link.with_backend(
-            #[inline(always)]
-            |backend| {
-                let domain = task.header().domain.get();
-                if backend.is_some_and(|backend| !backend.accepts(domain)) {
-                    return Err(task.wrong_domain(domain));
-                }
-                task.header().route.store(link.route());
-                let runnable = context::with_token(
-                    // SAFETY: passed on from the caller.
-                    #[inline(always)]
-                    |inherited| unsafe {
-                        task.header().priority.replace(link.priority);
-                        match link.token.or(inherited) {
-                            None => link_inputs(task.0),
-                            Some(token) => enrolment::enrol(task, token, link_inputs),
-                        }
-                    },
-                );
-                if let Some(mut runnable) = runnable {
-                    runnable.address();
-                    runnable.queue_on(backend);
-                }
-                registered(task);
-                match backend {
-                    Some(backend) => backend.admitted(task),
-                    None => task.cancel_for_shutdown(),
-                }
-                Ok(())
-            },
-        )
-    }
-
-    /// [`admit`](Self::admit), for a task whose type is no longer known.
-    #[inline(never)]
-    pub(super) unsafe fn admit_erased(
-        &self,
-        link: Link<'_>,
-        registered: impl FnOnce(&TaskRef),
-    ) -> Result<(), Error> {
-        // SAFETY: passed on from the caller.
-        unsafe { self.admit(link, self.task.0.heap_vtable().link_inputs, registered) }
-    }
-
     /// Panics with `refusal` after cancelling the task, which was never admitted.
     #[cold]
     #[track_caller]
@@ -124,10 +65,11 @@ impl<T> JoinHandle<T> {
     }
 
     #[inline]
-    pub(crate) fn poll_end(&mut self, cx: &Context<'_>) -> Poll<()> {
+    pub(crate) fn poll_end(&mut self, cx: &Context<'_>, at: Option<Site>) -> Poll<()> {
         let (task, word) = (self.task.0, self.task.header().state.word());
         // SAFETY: the handle holds a reference, and is the slot's only waiter.
         if unsafe { task.joinable().joiner.arm(word, cx.waker()) } {
+            observe::pending::task(task.address(), self.task.location(), at);
             Poll::Pending
         } else {
             Poll::Ready(())
@@ -140,6 +82,7 @@ impl<T> JoinHandle<T> {
         let task = self.task.0;
         let is_ours = self.task.header().state.claim_result();
         assert!(is_ours, "a join handle was polled after it gave its result");
+        observe::joined(task.address());
         // SAFETY: the claim makes the result ours, and `new` vouches for its type.
         unsafe { task.0.byte_add(task.heap_vtable().result_offset).cast().read() }
     }
@@ -149,8 +92,10 @@ impl<T> Future for JoinHandle<T> {
     type Output = Result<T, Error>;
 
     #[inline]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_end(cx).map(|()| self.take_result().map_err(context::deliver))
+        self.poll_end(cx, Some(Location::caller()))
+            .map(|()| self.take_result().map_err(context::deliver))
     }
 }
 

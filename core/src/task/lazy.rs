@@ -85,7 +85,7 @@ impl<T> Task<T> {
         let link = self.nested.bound.map_or(unless_bound, |route| unless_bound.towards(route));
         let link = link.detour(self.nested.home).unwrap_or(link);
         // SAFETY: a `Task` is the only reference to a task that has not been admitted.
-        match unsafe { handle.admit_erased(link, |_| ()) } {
+        match unsafe { handle.task.admit_erased(link, &|_| ()) } {
             Ok(()) => handle,
             Err(refusal) => handle.refuse(refusal),
         }
@@ -140,7 +140,7 @@ impl<T> Nested<T> {
         let outcome = match link.map(|link| link.detour(self.home).unwrap_or(link)) {
             // SAFETY: it has not been admitted, and we are its only reference. If this unwinds,
             // the handle is gone and we cannot come here again.
-            Some(link) => unsafe { handle.admit_erased(link, |_| ()) },
+            Some(link) => unsafe { handle.task.admit_erased(link, &|_| ()) },
             None => Err(handle.task.refusal("it has no route of its domain to inherit; bind it")),
         };
         self.admitted = outcome.is_ok();
@@ -156,6 +156,7 @@ impl<T> Nested<T> {
 impl<T> Future for Nested<T> {
     type Output = Result<T, Error>;
 
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.admit_once()?;
         Pin::new(self.handle()).poll(cx)

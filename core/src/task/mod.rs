@@ -2,6 +2,8 @@
 //! (`reaper`). `state` says who may touch what.
 
 #[cfg(feature = "alloc")]
+mod admission;
+#[cfg(feature = "alloc")]
 pub(crate) mod async_body;
 pub(crate) mod body;
 #[cfg(feature = "alloc")]
@@ -14,6 +16,8 @@ mod join;
 #[cfg(feature = "alloc")]
 mod lazy;
 mod list;
+#[cfg(feature = "std")]
+mod observation;
 mod place;
 pub(crate) mod reaper;
 mod reference;
@@ -31,6 +35,8 @@ pub use join::JoinHandle;
 pub use lazy::{Nested, Task};
 pub(crate) use list::Released;
 pub use list::{TaskList, TaskStack};
+#[cfg(feature = "std")]
+pub use observation::Admission;
 pub(crate) use place::Place;
 pub use reference::{TaskRef, TaskState};
 pub use runnable::{Activation, Runnable};

@@ -70,7 +70,7 @@ impl Runnable {
         // makes the body ours.
         unsafe {
             let header = task.header();
-            if header.state.start() || header.is_stopped() {
+            if header.state.start() || !header.resume() {
                 reaper::destroy(task);
                 return Activation::Finished(None);
             }
@@ -80,6 +80,7 @@ impl Runnable {
                 task.release();
                 return Activation::Finished(released.dispatch_all_but_one_for(here));
             }
+            header.suspend();
             match header.state.suspend() {
                 Suspended::Idle => Activation::Suspended,
                 Suspended::Woken if header.route.load() == here => Activation::Yielded(Self(task)),

@@ -98,6 +98,7 @@ pub(super) unsafe fn end<B: Body>(
         B::Buffers::finish(inputs);
         let failure = result.as_ref().err();
         context::settle(failure);
+        task.header().leave();
         B::Buffers::each(inputs, &mut |input| input.release(had_turn, failure, released));
     }
 }

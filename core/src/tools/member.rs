@@ -85,7 +85,7 @@ impl<M: Member> Joining<M> {
 
     #[inline]
     pub(super) fn poll_end(&mut self, cx: &Context<'_>) -> Poll<()> {
-        self.handle().map_or(Poll::Ready(()), |handle| handle.poll_end(cx))
+        self.handle().map_or(Poll::Ready(()), |handle| handle.poll_end(cx, None))
     }
 
     /// It has ended.

@@ -2,14 +2,19 @@
 
 use super::line::{Line, Ticket, update};
 use crate::lock::Lock;
+use crate::observe;
 use alloc::sync::Arc;
 use core::fmt;
 use core::future::poll_fn;
+use core::panic::Location;
 use core::task::Poll;
 
 /// Hands out a fixed number of permits, in arrival order. Its clones share them.
 #[derive(Clone)]
-pub struct Semaphore(Arc<Lock<Line>>);
+pub struct Semaphore {
+    line: Arc<Lock<Line>>,
+    made_at: &'static Location<'static>,
+}
 
 /// One of a [`Semaphore`]'s permits. Dropping it gives it back.
 #[derive(Debug)]
@@ -22,27 +27,31 @@ impl Semaphore {
     #[track_caller]
     pub fn new(permits: usize) -> Self {
         assert!(permits > 0, "a semaphore needs at least one permit");
-        Self(Arc::new(Lock::new(Line::new(permits))))
+        Self { line: Arc::new(Lock::new(Line::new(permits))), made_at: Location::caller() }
     }
 
     /// Waits for a permit. Dropping the future gives up its place, and loses no permit.
-    pub async fn acquire(&self) -> Permit {
-        let mut wait = Waiting(self, Ticket::default());
-        poll_fn(|cx| {
-            let taken = update(&self.0, |line, then| line.take(&mut wait.1, cx.waker(), then));
-            if taken { Poll::Ready(Permit(self.clone())) } else { Poll::Pending }
+    #[track_caller]
+    pub fn acquire(&self) -> impl Future<Output = Permit> {
+        let (mut wait, at) = (Waiting(self, Ticket::default()), Location::caller());
+        poll_fn(move |cx| {
+            let Waiting(this, ticket) = &mut wait;
+            if update(&this.line, |line, then| line.take(ticket, cx.waker(), then)) {
+                return Poll::Ready(Permit(this.clone()));
+            }
+            observe::pending::permit(this.made_at, at);
+            Poll::Pending
         })
-        .await
     }
 
     /// A permit, if one is free and nobody is waiting for it.
     pub fn try_acquire(&self) -> Option<Permit> {
-        self.0.with(|line| line.try_take(&mut Ticket::default())).then(|| Permit(self.clone()))
+        self.line.with(|line| line.try_take(&mut Ticket::default())).then(|| Permit(self.clone()))
     }
 
     /// How many permits were free a moment ago.
     pub fn available(&self) -> usize {
-        self.0.with(|line| line.free())
+        self.line.with(|line| line.free())
     }
 }
 
@@ -51,14 +60,14 @@ struct Waiting<'a>(&'a Semaphore, Ticket);
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         if self.1.is_held() {
-            update(&self.0.0, |line, then| line.leave(&mut self.1, then));
+            update(&self.0.line, |line, then| line.leave(&mut self.1, then));
         }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        update(&self.0.0, Line::give);
+        update(&self.0.line, Line::give);
     }
 }
 

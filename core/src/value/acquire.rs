@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::epoch::{Claim, WakerNode};
+use crate::observe::{Lease, Origin};
 use crate::scheduler::context;
 use core::fmt;
 use core::panic::Location;
@@ -14,6 +15,8 @@ pub trait Buffer: Sized {
     type Guard;
 
     fn claim(&self) -> Claim;
+
+    fn origin(&self) -> Origin;
 
     /// # Safety
     /// The buffer's turn has come.
@@ -36,6 +39,7 @@ pub(super) fn try_acquire<B: Buffer>(buffer: B) -> Result<Result<B::Guard, Error
 pub struct Acquire<B: Buffer> {
     buffer: Option<B>,
     node: Option<NonNull<WakerNode>>,
+    lease: Lease,
     location: &'static Location<'static>,
 }
 
@@ -51,16 +55,24 @@ impl<B: Buffer> Acquire<B> {
     #[inline]
     #[track_caller]
     pub(super) fn new(buffer: B) -> Self {
-        Self { buffer: Some(buffer), node: None, location: Location::caller() }
+        Self { buffer: Some(buffer), node: None, lease: Lease::NONE, location: Location::caller() }
     }
 
     fn poll_turn(&mut self, waker: &Waker) -> bool {
-        let claim = self.buffer.as_ref().expect(SPENT).claim();
-        // SAFETY: the buffer holds the claim, and the node was only ever used with it.
-        unsafe { claim.poll_turn(&mut self.node, waker) }
+        let buffer = self.buffer.as_ref().expect(SPENT);
+        // SAFETY: the buffer holds the claim, the node was only ever used with it, and
+        // `take_buffer` ends the lease.
+        unsafe {
+            let has_turn = buffer.claim().poll_turn(&mut self.node, waker);
+            if !has_turn {
+                self.lease.begin_wait(buffer.claim(), buffer.origin(), self.location);
+            }
+            has_turn
+        }
     }
 
     fn take_buffer(&mut self) -> Option<B> {
+        self.lease = Lease::NONE;
         let buffer = self.buffer.take()?;
         if let Some(node) = self.node.take() {
             // SAFETY: as in `poll_turn`.

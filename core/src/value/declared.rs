@@ -6,9 +6,11 @@ use super::mode::Mode;
 use super::{ReadBuffer, WriteBuffer};
 use crate::Error;
 use crate::epoch::{Claim, EpochPtr, Waiter};
+use crate::observe::Origin;
 use crate::task::{RawTask, Released};
 #[cfg(feature = "alloc")]
 use alloc::vec::Vec;
+use core::cell::UnsafeCell;
 use core::mem::ManuallyDrop;
 use core::panic::Location;
 use core::ptr::NonNull;
@@ -35,8 +37,15 @@ pub(crate) type Inputs<B> = <B as Declare>::Inputs;
 
 /// A buffer inside a task: its hold, and its place in the gate. It has no destructor.
 pub struct Slot {
-    waiter: Waiter,
+    room: UnsafeCell<Room>,
     epoch: EpochPtr,
+}
+
+/// The origin is needed only until the task is admitted, and the waiter only from then on.
+#[repr(C)]
+union Room {
+    origin: Origin,
+    waiter: ManuallyDrop<Waiter>,
 }
 
 /// A slot, and whether it writes, which the types know.
@@ -130,18 +139,27 @@ fn both(first: Readiness, second: impl FnOnce() -> Readiness) -> Readiness {
 /// The input is still held.
 impl Input<'_> {
     #[inline]
-    fn claim(self) -> Claim {
+    pub(crate) fn claim(self) -> Claim {
         Claim { epoch: self.slot.epoch, writes: self.writes }
+    }
+
+    /// `wait_for_turn` has not been called.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) unsafe fn describe(self) -> Option<crate::observe::Access> {
+        // SAFETY: passed on from the caller, so the room still holds the origin.
+        unsafe { (*self.slot.room.get()).origin.describe(self.claim()) }
     }
 
     /// Returns false if the turn has come. Otherwise the gate will count an input of `task` as
     /// ready, and the slot must stay where it is until then. Call it once.
     #[inline]
     pub(crate) unsafe fn wait_for_turn(self, task: RawTask) -> bool {
-        // SAFETY: the waiter is in no gate yet.
+        // SAFETY: the room is in no gate yet, and the waiter lies at its start.
         unsafe {
-            self.slot.waiter.task.replace(Some(task));
-            self.claim().enqueue(NonNull::from(&self.slot.waiter))
+            let waiter = NonNull::new_unchecked(self.slot.room.get()).cast::<Waiter>();
+            waiter.write(Waiter::new(Some(task)));
+            self.claim().enqueue(waiter)
         }
     }
 
@@ -228,7 +246,8 @@ macro_rules! single {
 
             #[inline(always)]
             fn into_inputs(self) -> Slot {
-                Slot { waiter: Waiter::new(), epoch: ManuallyDrop::new(self).claim().epoch }
+                let room = UnsafeCell::new(Room { origin: self.origin() });
+                Slot { room, epoch: ManuallyDrop::new(self).claim().epoch }
             }
 
             #[inline(always)]

@@ -5,7 +5,8 @@ use super::mode::Overwrite;
 use super::{Invariant, ReadBuffer, WriteBuffer};
 use crate::epoch::{Epoch, EpochPtr, Storage, ValueHeader, WakerNode};
 use crate::fixed::Full;
-use crate::sync::{Acquire, AtomicU32, Guarded, Relaxed, Release, array_of, const_fn};
+use crate::observe::{Origin, Stamp};
+use crate::sync::{Acquire, AtomicU32, Relaxed, Release, array_of, const_fn};
 use crate::task::Released;
 use crate::unwind;
 use core::cell::UnsafeCell;
@@ -98,7 +99,7 @@ impl<T: 'static, const EPOCHS: usize, const WAITS: usize> ValueStorage<T, EPOCHS
         }
         // A pointer to the whole, so that the other rooms can be reached from the value's.
         let cell = NonNull::from(self).cast::<ValueCell<T>>();
-        let header = ValueHeader { storage: const { &Self::STORAGE }, failure: Guarded::new(None) };
+        let header = ValueHeader::new(const { &Self::STORAGE });
         let first = self.epochs[0].take().expect("a value's epochs go before it does");
         // SAFETY: both rooms are ours, and `STORAGE` gives them back.
         let last = unsafe {
@@ -128,7 +129,7 @@ impl<T> FixedAsync<T> {
         // SAFETY: we hold the last epoch, and the buffer gets a hold of its own.
         unsafe {
             self.last.add_reader();
-            ReadBuffer::new(self.last)
+            ReadBuffer::new(self.last, Stamp::NONE)
         }
     }
 
@@ -143,7 +144,7 @@ impl<T> FixedAsync<T> {
         // SAFETY: we hold the last epoch exclusively, and the buffer gets the writer's hold.
         unsafe {
             self.last = self.last.advance(room).ok_or(Full(()))?;
-            Ok(WriteBuffer::new(self.last, super::home::Home::NONE))
+            Ok(WriteBuffer::new(self.last, super::home::Home::NONE, Origin::new(Stamp::NONE, None)))
         }
     }
 

@@ -5,7 +5,7 @@ use super::home::Home;
 use super::mode::Overwrite;
 use super::{Invariant, ReadBuffer, WriteBuffer};
 use crate::epoch::{EpochPtr, Storage, ValueHeader, WakerNode};
-use crate::sync::Guarded;
+use crate::observe::{Origin, Stamp};
 use crate::task::Released;
 use crate::{block, unwind};
 use core::cell::UnsafeCell;
@@ -34,6 +34,7 @@ use core::{fmt, mem};
 pub struct Async<T> {
     pub(super) last: EpochPtr,
     home: Home,
+    stamp: Stamp,
     marker: Invariant<T>,
 }
 
@@ -82,11 +83,27 @@ impl<T> Async<T> {
     }
 
     fn stored(content: Option<T>, storage: &'static Storage) -> Self {
-        let header = ValueHeader { storage, failure: Guarded::new(None) };
+        let header = ValueHeader::new(storage);
         let cell = block::boxed(ValueCell { header, content: UnsafeCell::new(content) });
         // SAFETY: both blocks are new, and `storage` frees them.
         let last = unsafe { EpochPtr::first(block::allocate(), cell.cast()) };
-        Self { last, home: Home::NONE, marker: PhantomData }
+        Self { last, home: Home::NONE, stamp: Stamp::new(), marker: PhantomData }
+    }
+
+    /// Gives the value a name, for reports and traces.
+    ///
+    /// # Panics
+    /// If it has one already.
+    #[cfg(feature = "std")]
+    #[must_use]
+    #[track_caller]
+    pub fn named(mut self, name: impl Into<alloc::string::String>) -> Self {
+        assert!(!self.stamp.is_named(), "a value can be named only once");
+        // SAFETY: we hold the last epoch, and every stamp of the value is a copy of an earlier one
+        // of ours.
+        unsafe { self.last.value().as_ref().ledger.set_name(name.into()) };
+        self.stamp = self.stamp.named();
+        self
     }
 
     /// A place to read the value, after every write taken so far.
@@ -95,7 +112,7 @@ impl<T> Async<T> {
         // SAFETY: we hold the last epoch, and the buffer gets a hold of its own.
         unsafe {
             self.last.add_reader();
-            ReadBuffer::new(self.last)
+            ReadBuffer::new(self.last, self.stamp.of_read())
         }
     }
 
@@ -108,8 +125,9 @@ impl<T> Async<T> {
     pub fn write(&mut self) -> WriteBuffer<T> {
         // SAFETY: we hold the last epoch exclusively, and the buffer gets the writer's hold.
         unsafe {
+            let origin = Origin::new(self.stamp.of_next_write(), Some(self.last.taken_at()));
             self.last = self.last.advance(|| Some(block::allocate())).expect("the heap has room");
-            WriteBuffer::new(self.last, self.home)
+            WriteBuffer::new(self.last, self.home, origin)
         }
     }
 

@@ -16,6 +16,8 @@ mod wait;
 mod write;
 
 pub use acquire::Acquire;
+#[cfg(feature = "std")]
+pub(crate) use declared::Input;
 pub use declared::{Buffers, View};
 pub(crate) use declared::{Declare, Inputs, declare, poll_views};
 pub use read::{ReadBuffer, ReadGuard};

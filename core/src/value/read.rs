@@ -5,6 +5,7 @@ use super::cell::ValueCell;
 use super::mode::{Mode, Optional, Required};
 use crate::Error;
 use crate::epoch::{Claim, EpochPtr};
+use crate::observe::{Lease, Origin, Stamp};
 use crate::task::Released;
 use core::fmt;
 use core::marker::PhantomData;
@@ -19,6 +20,7 @@ use core::panic::Location;
 #[must_use = "a buffer does nothing until it is declared to a task or awaited"]
 pub struct ReadBuffer<T, M: Mode = Required> {
     epoch: EpochPtr,
+    stamp: Stamp,
     marker: super::Invariant<(T, M)>,
 }
 
@@ -30,8 +32,9 @@ unsafe impl<T: Send + Sync, M: Mode> Sync for ReadBuffer<T, M> {}
 impl<T> ReadBuffer<T> {
     /// Makes the access see an `Option<T>`, so that an empty value is no error.
     pub fn optional(self) -> ReadBuffer<T, Optional> {
+        let old = ManuallyDrop::new(self);
         // SAFETY: our hold passes to the new buffer.
-        unsafe { ReadBuffer::new(ManuallyDrop::new(self).epoch) }
+        unsafe { ReadBuffer::new(old.epoch, old.stamp) }
     }
 }
 
@@ -39,8 +42,8 @@ impl<T, M: Mode> ReadBuffer<T, M> {
     /// # Safety
     /// The caller gives up a reader's hold on `epoch`, whose value is a `T`.
     #[inline]
-    pub(super) unsafe fn new(epoch: EpochPtr) -> Self {
-        Self { epoch, marker: PhantomData }
+    pub(super) unsafe fn new(epoch: EpochPtr, stamp: Stamp) -> Self {
+        Self { epoch, stamp, marker: PhantomData }
     }
 
     /// Whether its turn has come, so that awaiting it would not wait.
@@ -65,9 +68,20 @@ impl<T, M: Mode> Buffer for ReadBuffer<T, M> {
         Claim { epoch: self.epoch, writes: false }
     }
 
+    #[inline]
+    fn origin(&self) -> Origin {
+        Origin::new(self.stamp, None)
+    }
+
     unsafe fn enter(self, location: &'static Location<'static>) -> Result<Self::Guard, Error> {
-        // SAFETY: we hold the epoch, and the caller saw our turn come.
-        unsafe { ValueCell::<T>::check::<M>(self.epoch, location) }.map(|()| ReadGuard(self))
+        // SAFETY: we hold the epoch, the caller saw our turn come, and the guard drops its lease first.
+        unsafe {
+            ValueCell::<T>::check::<M>(self.epoch, location)?;
+            Ok(ReadGuard {
+                _lease: Lease::of_guard(self.claim(), self.origin(), location),
+                buffer: self,
+            })
+        }
     }
 }
 
@@ -87,7 +101,7 @@ impl<T, M: Mode> Clone for ReadBuffer<T, M> {
         // SAFETY: we hold the epoch, and the clone gets a hold of its own.
         unsafe {
             self.epoch.add_reader();
-            Self::new(self.epoch)
+            Self::new(self.epoch, self.stamp)
         }
     }
 }
@@ -107,7 +121,11 @@ impl<T, M: Mode> fmt::Debug for ReadBuffer<T, M> {
 }
 
 /// A read whose turn has come. Dropping it releases the value.
-pub struct ReadGuard<T, M: Mode = Required>(ReadBuffer<T, M>);
+pub struct ReadGuard<T, M: Mode = Required> {
+    /// Dropped first.
+    _lease: Lease,
+    buffer: ReadBuffer<T, M>,
+}
 
 impl<T, M: Mode> Deref for ReadGuard<T, M> {
     type Target = M::Content<T>;
@@ -115,7 +133,7 @@ impl<T, M: Mode> Deref for ReadGuard<T, M> {
     #[inline]
     fn deref(&self) -> &Self::Target {
         // SAFETY: the buffer passed its check, and keeps writers out.
-        unsafe { &*ValueCell::<T>::content::<M>(self.0.epoch, false) }
+        unsafe { &*ValueCell::<T>::content::<M>(self.buffer.epoch, false) }
     }
 }
 

@@ -3,10 +3,12 @@
 //! These return plain references. No later access can be taken while the `Async` is borrowed, so
 //! they need no hold of their own, and cannot be the cause of a deadlock.
 
+use super::acquire::Buffer;
 use super::cell::ValueCell;
 use super::mode::Required;
 use super::{Acquire, Async};
 use crate::Error;
+use crate::observe::Lease;
 use crate::scheduler::context;
 use crate::scheduler::wait::{self, Terms};
 use core::panic::Location;
@@ -67,11 +69,13 @@ impl<T> Async<T> {
     #[track_caller]
     fn get_within(&self, terms: Terms) -> Result<&T, Error> {
         let buffer = self.read();
+        let (claim, origin) = (buffer.claim(), buffer.origin());
         if !buffer.is_ready() {
             wait::unless_deadlocked(Acquire::new(buffer).wait_for_turn(terms))?;
         }
         // SAFETY: we hold the epoch and its reads are open; `&self` keeps out the next writer.
         unsafe {
+            Lease::pass(claim, origin);
             self.check()?;
             Ok(&*ValueCell::<T>::content::<Required>(self.last, false))
         }
@@ -81,7 +85,12 @@ impl<T> Async<T> {
     fn wait_until_unused(&mut self) -> Result<(), Error> {
         let mut write = Acquire::new(self.write());
         let outcome = write.wait_for_turn(Terms::user(None));
-        write.into_buffer().skip();
+        let write = write.into_buffer();
+        if outcome.is_ok() {
+            // SAFETY: the buffer is held.
+            unsafe { Lease::pass(write.claim(), write.origin()) };
+        }
+        write.skip();
         wait::unless_deadlocked(outcome)?;
         // SAFETY: the skipped write had its turn, so its reads are open.
         unsafe { self.check() }

@@ -5,6 +5,7 @@ use super::cell::ValueCell;
 use super::home::Home;
 use super::mode::{Mode, Optional, Required};
 use crate::epoch::{Claim, EpochPtr};
+use crate::observe::{Lease, Origin};
 use crate::scheduler::context;
 use crate::task::Released;
 use crate::{Error, ErrorKind};
@@ -22,6 +23,7 @@ use core::panic::Location;
 pub struct WriteBuffer<T, M: Mode = Required> {
     epoch: EpochPtr,
     pub(super) home: Home,
+    origin: Origin,
     marker: super::Invariant<(T, M)>,
 }
 
@@ -39,7 +41,7 @@ impl<T> WriteBuffer<T> {
     pub(super) fn into_mode<M: Mode>(self) -> WriteBuffer<T, M> {
         let old = ManuallyDrop::new(self);
         // SAFETY: our hold passes to the new buffer.
-        unsafe { WriteBuffer::new(old.epoch, old.home) }
+        unsafe { WriteBuffer::new(old.epoch, old.home, old.origin) }
     }
 }
 
@@ -47,8 +49,8 @@ impl<T, M: Mode> WriteBuffer<T, M> {
     /// # Safety
     /// The caller gives up the writer's hold on `epoch`, whose value is a `T`.
     #[inline]
-    pub(super) unsafe fn new(epoch: EpochPtr, home: Home) -> Self {
-        Self { epoch, home, marker: PhantomData }
+    pub(super) unsafe fn new(epoch: EpochPtr, home: Home, origin: Origin) -> Self {
+        Self { epoch, home, origin, marker: PhantomData }
     }
 
     /// Whether its turn has come, so that awaiting it would not wait.
@@ -91,16 +93,24 @@ impl<T, M: Mode> Buffer for WriteBuffer<T, M> {
         Claim { epoch: self.epoch, writes: true }
     }
 
+    #[inline]
+    fn origin(&self) -> Origin {
+        self.origin
+    }
+
     unsafe fn enter(self, location: &'static Location<'static>) -> Result<Self::Guard, Error> {
-        // SAFETY: we hold the epoch, and the caller saw our turn come.
+        // SAFETY: we hold the epoch, the caller saw our turn come, and the guard drops its lease first.
         unsafe {
             if let Err(error) = ValueCell::<T>::check::<M>(self.epoch, location) {
                 self.end(Some(error.clone()));
                 return Err(error);
             }
             ValueCell::<T>::begin_write::<M>(self.epoch);
+            Ok(WriteGuard {
+                _lease: Lease::of_guard(self.claim(), self.origin, location),
+                buffer: self,
+            })
         }
-        Ok(WriteGuard(self))
     }
 }
 
@@ -130,13 +140,23 @@ impl<T, M: Mode> fmt::Debug for WriteBuffer<T, M> {
 ///
 /// Merely dropping it fails the value, so that nobody reads a half-written one.
 #[must_use = "dropping a write guard fails its value; commit() it"]
-pub struct WriteGuard<T, M: Mode = Required>(WriteBuffer<T, M>);
+pub struct WriteGuard<T, M: Mode = Required> {
+    /// Dropped first.
+    _lease: Lease,
+    buffer: WriteBuffer<T, M>,
+}
 
 impl<T, M: Mode> WriteGuard<T, M> {
+    /// Ends the lease.
+    #[inline]
+    fn into_buffer(self) -> WriteBuffer<T, M> {
+        self.buffer
+    }
+
     /// Ends the write, and passes the value on as it is now.
     #[inline]
     pub fn commit(self) {
-        let epoch = ManuallyDrop::new(self).0.epoch;
+        let epoch = ManuallyDrop::new(self.into_buffer()).epoch;
         // SAFETY: this is our hold, and our turn has come.
         Released::dispatch_after(|released| unsafe { epoch.end_write(None, released) });
     }
@@ -144,7 +164,7 @@ impl<T, M: Mode> WriteGuard<T, M> {
     /// Ends the write, and fails the value with `cause`.
     #[track_caller]
     pub fn fail(self, cause: impl Into<crate::error::Cause>) {
-        self.0.fail(cause);
+        self.into_buffer().fail(cause);
     }
 }
 
@@ -154,7 +174,7 @@ impl<T, M: Mode> Deref for WriteGuard<T, M> {
     #[inline]
     fn deref(&self) -> &Self::Target {
         // SAFETY: the buffer passed its check, and keeps every other access out.
-        unsafe { &*ValueCell::<T>::content::<M>(self.0.epoch, false) }
+        unsafe { &*ValueCell::<T>::content::<M>(self.buffer.epoch, false) }
     }
 }
 
@@ -162,7 +182,7 @@ impl<T, M: Mode> DerefMut for WriteGuard<T, M> {
     #[inline]
     fn deref_mut(&mut self) -> &mut Self::Target {
         // SAFETY: as in `deref`.
-        unsafe { &mut *ValueCell::<T>::content::<M>(self.0.epoch, true) }
+        unsafe { &mut *ValueCell::<T>::content::<M>(self.buffer.epoch, true) }
     }
 }
 

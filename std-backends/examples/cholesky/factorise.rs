@@ -18,19 +18,22 @@ pub fn factorise(
         // This column of tiles and the updates of the next are the critical path.
         let column = |j| s.with_priority(if j <= k + 1 { High } else { Normal });
         let on_column = on_column.clone();
-        column(k).try_submit(a[k][k].write(), move |akk| {
+        column(k).named("factor").try_submit(a[k][k].write(), move |akk| {
             on_column(k);
             Ok(factor(akk, k * tile)?)
         });
         for i in k + 1..a.len() {
-            column(k).submit((a[k][k].read(), a[i][k].write()), |(akk, aik)| solve(akk, aik));
+            let tiles = (a[k][k].read(), a[i][k].write());
+            column(k).named("solve").submit(tiles, |(akk, aik)| solve(akk, aik));
         }
         for i in k + 1..a.len() {
             let tiles = (a[i][k].read(), a[i][i].write());
-            column(i).submit(tiles, |(aik, aii)| update_diagonal(aik, aii));
+            column(i)
+                .named("update diagonal")
+                .submit(tiles, |(aik, aii)| update_diagonal(aik, aii));
             for j in k + 1..i {
                 let tiles = (a[i][k].read(), a[j][k].read(), a[i][j].write());
-                column(j).submit(tiles, |(aik, ajk, aij)| update(aik, ajk, aij));
+                column(j).named("update").submit(tiles, |(aik, ajk, aij)| update(aik, ajk, aij));
             }
         }
         tasks += (1..=a.len() - k).sum::<usize>();

@@ -6,11 +6,13 @@ mod input;
 mod kernels;
 #[cfg(feature = "numa")]
 mod numa;
+mod pictures;
 #[cfg(test)]
 mod tests;
 mod tiles;
 
 use clap::{Parser, ValueEnum};
+use epochal::diagnostics::{Recording, Trace};
 use epochal::prelude::*;
 use faer::Mat;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -40,6 +42,8 @@ struct Arguments {
     threads: Option<NonZeroUsize>,
     #[arg(long, value_enum, default_value_t = Kind::Pool)]
     scheduler: Kind,
+    #[command(flatten)]
+    pictures: pictures::Pictures,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -61,6 +65,7 @@ struct Report {
     time: Duration,
     /// Lines on where the work ran.
     machine: String,
+    trace: Option<Trace>,
 }
 
 fn main() -> ExitCode {
@@ -85,26 +90,32 @@ fn run(arguments: &Arguments) -> Result<Report, String> {
             Tiles::from_fn(size, tile, tiles::covariance(size))
         }
     };
+    let record = arguments.pictures.are_wanted()?;
     let values = || matrix.clone().map(Async::new);
-    let on_pool = |pool: PoolScheduler| measure(&pool, &matrix, values());
+    let on_pool = |pool: PoolScheduler| measure(&pool, &matrix, values(), record);
     let report = match (arguments.scheduler, arguments.threads.map(NonZeroUsize::get)) {
-        (Kind::Debug, _) => measure(&DebugScheduler::new(), &matrix, values()),
+        (Kind::Debug, _) => measure(&DebugScheduler::new(), &matrix, values(), record),
         (Kind::Pool, None) => PoolScheduler::builder().build().and_then(on_pool),
         (Kind::Pool, Some(threads)) => PoolScheduler::new(threads).and_then(on_pool),
         #[cfg(feature = "numa")]
-        (Kind::Numa, threads) => numa::run(threads, &matrix),
+        (Kind::Numa, threads) => numa::run(threads, &matrix, record),
         #[cfg(not(feature = "numa"))]
         (Kind::Numa, _) => return Err("--scheduler numa needs a build with --features numa".into()),
     };
-    report.map_err(|error| error.cause().to_string())
+    let report = report.map_err(|error| error.cause().to_string())?;
+    report.trace.iter().try_for_each(|trace| arguments.pictures.write(trace))?;
+    Ok(report)
 }
 
 /// Factorises `values`, which are a copy of `matrix`.
 fn measure(
     s: &impl Scheduler,
     matrix: &Tiles<Mat<f64>>,
-    mut values: Tiles<Async<Mat<f64>>>,
+    values: Tiles<Async<Mat<f64>>>,
+    record: bool,
 ) -> Result<Report, epochal::Error> {
+    let mut values = if record { pictures::name_tiles(values) } else { values };
+    let recording = record.then(|| Recording::start(s)).transpose()?;
     let side = matrix.rows.len();
     let bar = progress_bar(side);
     let progress = bar.clone();
@@ -119,11 +130,20 @@ fn measure(
     bar.finish_and_clear();
     s.run_all();
     outcome?;
+    let trace = recording.map(Recording::finish);
 
     let factor = values.map(|mut tile| tile.take_wait().expect("the last tile would have failed"));
     let (log_determinant, residual) =
         (check::log_determinant(&factor), check::residual(matrix, &factor));
-    Ok(Report { size: matrix.size, log_determinant, residual, tasks, time, machine: String::new() })
+    Ok(Report {
+        size: matrix.size,
+        log_determinant,
+        residual,
+        tasks,
+        time,
+        machine: String::new(),
+        trace,
+    })
 }
 
 /// It is drawn only on a terminal.
@@ -141,6 +161,7 @@ impl fmt::Display for Report {
         writeln!(f, "tasks: {}", self.tasks)?;
         writeln!(f, "time: {seconds:.4} s")?;
         writeln!(f, "GFLOP/s: {:.2}", (self.size as f64).powi(3) / 3.0 / seconds / 1e9)?;
-        f.write_str(&self.machine)
+        f.write_str(&self.machine)?;
+        self.trace.iter().try_for_each(|trace| writeln!(f, "\n{}", trace.summary()))
     }
 }

@@ -7,12 +7,16 @@ use epochal::Error;
 use epochal::prelude::*;
 use faer::Mat;
 
-pub fn run(threads: Option<usize>, matrix: &Tiles<Mat<f64>>) -> Result<Report, Error> {
+pub fn run(
+    threads: Option<usize>,
+    matrix: &Tiles<Mat<f64>>,
+    record: bool,
+) -> Result<Report, Error> {
     let numa = match threads {
         Some(threads) => NumaScheduler::builder().participants(threads).build()?,
         None => NumaScheduler::new()?,
     };
-    let report = measure(&numa, matrix, spread(&numa, matrix)?)?;
+    let report = measure(&numa, matrix, spread(&numa, matrix)?, record)?;
     Ok(Report { machine: format!("{}\n", numa.status()), ..report })
 }
 

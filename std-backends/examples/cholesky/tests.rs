@@ -48,8 +48,29 @@ fn the_result_is_the_same_to_the_bit_on_every_scheduler() {
 fn the_task_count_is_what_the_pool_ran() {
     let pool = PoolScheduler::new(2).unwrap();
     let matrix = Tiles::from_fn(50, 8, tiles::covariance(50));
-    let report = measure(&pool, &matrix, matrix.clone().map(Async::new)).unwrap();
-    assert_eq!((report.tasks, pool.counters().activations), (84, 84));
+    let report = measure(&pool, &matrix, matrix.clone().map(Async::new), false).unwrap();
+    assert_eq!((report.tasks, pool.counters().tasks), (84, 84));
+}
+
+#[test]
+fn the_pictures_show_each_task_and_the_textbook_critical_path() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name).display().to_string();
+    let read = |name| std::fs::read_to_string(path(name)).unwrap();
+    for (name, start) in [("run.svg", "<svg"), ("run.json", "{")] {
+        let words =
+            format!("--size 48 --tile 16 --trace {} --graph {}", path(name), path("run.dot"));
+        let summary = run_with(&words).unwrap().trace.unwrap().summary();
+        let names = Vec::from_iter(summary.critical_tasks.iter().map(|(name, _)| name.as_str()));
+        assert_eq!(
+            (summary.tasks, names[0], names[1], names[names.len() - 1]),
+            (10, "factor", "solve", "factor")
+        );
+        assert!(read(name).starts_with(start) && read(name).contains("update diagonal"));
+        assert_eq!(read("run.dot").matches(" -> ").count(), 12);
+    }
+    let refusal = run_with(&format!("--size 4 --trace {}", path("no/folder.svg"))).unwrap_err();
+    assert!(refusal.contains("folder.svg"), "{refusal}");
 }
 
 #[cfg(not(feature = "numa"))]

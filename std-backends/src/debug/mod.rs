@@ -1,9 +1,9 @@
 //! The scheduler that runs tasks one at a time, in a repeatable order.
 #![forbid(unsafe_code)]
 
+mod admitted;
 mod order;
 mod queue;
-mod registry;
 mod rounds;
 
 pub use order::Order;
@@ -19,7 +19,7 @@ use std::time::Duration;
 /// Runs tasks one at a time, in a repeatable [`Order`], on the thread that waits for them.
 ///
 /// Nothing runs until a thread calls [`run`](Self::run) or [`run_all`](Scheduler::run_all), or
-/// waits. A wait that can never end panics with a list of the stuck tasks. Dropping the scheduler
+/// waits. A wait that can never end panics with a report of the cause. Dropping the scheduler
 /// cancels the tasks that are left.
 ///
 /// ```
@@ -160,7 +160,12 @@ impl DebugBuilder {
 
     /// Makes the scheduler.
     pub fn build(self) -> DebugScheduler {
-        DebugScheduler(Port::new(|route| Rounds::new(route, self)))
+        let is_local = self.only_for.is_some();
+        let scheduler = DebugScheduler(Port::new(|route| Rounds::new(route, self)));
+        if !is_local {
+            crate::diagnostics::keep_registry(&scheduler);
+        }
+        scheduler
     }
 }
 

@@ -17,6 +17,12 @@ pub enum Order {
         /// Chooses the shuffles.
         seed: u64,
     },
+    /// Like `Random`, but a ready task may also sit out a few rounds or many, as on a slow worker. So a
+    /// task can overtake one that is far nearer the start of the graph.
+    Uneven {
+        /// Chooses the shuffles and the delays.
+        seed: u64,
+    },
 }
 
 impl Order {
@@ -31,14 +37,25 @@ pub(super) struct Arranger {
 
 impl Arranger {
     pub(super) fn new(order: Order) -> Self {
-        Self { order, random: Random(if let Order::Random { seed } = order { seed } else { 0 }) }
+        let seed =
+            if let Order::Random { seed } | Order::Uneven { seed } = order { seed } else { 0 };
+        Self { order, random: Random(seed) }
+    }
+
+    /// How many rounds a task sits out. It is at least n with a chance of about 1 in n + 1.
+    pub(super) fn delay(&mut self) -> u64 {
+        const LONGEST: usize = 1 << 12;
+        match self.order {
+            Order::Uneven { .. } => (LONGEST / (1 + self.random.below(LONGEST)) - 1) as u64,
+            _ => 0,
+        }
     }
 
     pub(super) fn arrange<T>(&mut self, items: &mut [T]) {
         match self.order {
             Order::Fifo => {}
             Order::Reverse => items.reverse(),
-            Order::Random { .. } => self.random.shuffle(items),
+            Order::Random { .. } | Order::Uneven { .. } => self.random.shuffle(items),
         }
     }
 
@@ -47,7 +64,7 @@ impl Arranger {
         match self.order {
             Order::Fifo => Box::new(0..count),
             Order::Reverse => Box::new((0..count).rev()),
-            Order::Random { .. } => {
+            Order::Random { .. } | Order::Uneven { .. } => {
                 let mut indices = Vec::from_iter(0..count);
                 self.random.shuffle(&mut indices);
                 Box::new(indices.into_iter())

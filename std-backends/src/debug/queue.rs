@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 pub(super) struct Queue {
-    /// Tasks that wait for the next round, oldest first.
+    /// Tasks that wait for a later round, oldest first.
     ready: Vec<Entry>,
     /// Tasks of rounds that have begun.
     arranged: VecDeque<Entry>,
@@ -37,15 +37,20 @@ impl Queue {
     }
 
     pub(super) fn push(&mut self, task: Runnable) {
-        self.ready.push(Entry { number: self.pushed, round: self.rounds + 1, task });
+        let round = self.rounds + 1 + self.arranger.delay();
+        self.ready.push(Entry { number: self.pushed, round, task });
         self.pushed += 1;
     }
 
     pub(super) fn begin_round(&mut self) -> u64 {
+        // Rounds that every task sits out are skipped.
+        let round = self.ready.iter().map(|entry| entry.round).min().unwrap_or(self.rounds + 1);
+        let later = Vec::from_iter(self.ready.extract_if(.., |entry| entry.round > round));
         self.arrange_from(0);
         self.arranged.extend(self.ready.drain(..));
-        self.rounds += 1;
-        self.rounds
+        self.ready.extend(later);
+        self.rounds = round;
+        round
     }
 
     /// By priority, and within each by the order.

@@ -1,11 +1,12 @@
 //! The debug backend: its queue is run by whichever thread asks, or waits.
 
+use super::admitted::{Admitted, is_live};
 use super::queue::Queue;
-use super::registry::{Registry, is_live};
 use super::{DebugBuilder, Order};
 use crate::backend::{
     self, Backend, Batch, Blocking, Domain, Help, InFlight, Runnable, TaskRef, Wait,
 };
+use crate::diagnostics::Snapshot;
 use crate::sync::thread::{self, ThreadId};
 use crate::sync::{Mutex, MutexGuard, fatal, lock};
 use crate::time::VirtualClock;
@@ -26,7 +27,7 @@ pub(super) struct Rounds {
 
 struct State {
     queue: Queue,
-    registry: Registry,
+    admitted: Admitted,
     /// One entry for each activation and batch in progress.
     runs: Vec<Run>,
     started: u64,
@@ -77,7 +78,7 @@ impl Rounds {
     pub(super) fn new(route: Route, options: DebugBuilder) -> Self {
         let state = State {
             queue: Queue::new(options.order),
-            registry: Registry::default(),
+            admitted: Admitted::default(),
             runs: Vec::new(),
             started: 0,
             steps: 0,
@@ -102,7 +103,7 @@ impl Rounds {
         let mut state = lock(&self.state);
         state.closed = true;
         let queued = mem::replace(&mut state.queue, Queue::new(self.options.order));
-        let admitted = state.registry.take_all();
+        let admitted = state.admitted.take_all();
         unlock_and_wake(state);
         drop(queued);
         let live = admitted.iter().filter(|task| is_live(task, self.route));
@@ -155,8 +156,19 @@ impl Rounds {
         own.for_each(|run| run.asleep = asleep);
     }
 
-    fn deadlock(&self, state: &State, wait: &Wait<'_>) -> Error {
-        let report = state.registry.report(self.route, wait);
+    fn deadlock(&self, wait: &Wait<'_>) -> Error {
+        let buried = wait.buried().map(|buried| {
+            format!(
+                "\n- the wait at {buried} could go on, but is buried under this one, since a debug \
+                 scheduler's waits share one stack\n  hint: await instead of blocking, or use a pool"
+            )
+        });
+        let report = format!(
+            "nothing is ready, running or announced{}{}\n\
+             if a thread of your own will end this wait, keep an `OutsideWake` until it has",
+            buried.unwrap_or_default(),
+            Snapshot::explain_deadlock(self.route)
+        );
         let error = Error::new(ErrorKind::Deadlock, wait.location(), report);
         if self.options.abort_on_deadlock {
             fatal(format_args!("{error}"));
@@ -190,7 +202,7 @@ impl Backend for Rounds {
             drop(state);
             return task.cancel_for_shutdown();
         }
-        let gone = state.registry.add(task.clone(), self.route);
+        let gone = state.admitted.add(task.clone(), self.route);
         drop(state);
         drop(gone);
         backend::help_on_this_thread(self.route);
@@ -252,13 +264,12 @@ impl Backend for Rounds {
         state.add_sleeper(wait.nudge());
         // A wait under another scheduler is not ours to judge.
         let is_ours = wait.scheduler().is_none_or(|current| current == self.route);
-        let help = match (is_ours && self.options.only_for.is_none(), wait.has_stalled()) {
-            (true, true) => Err(self.deadlock(&state, wait)),
+        self.unlock_and_count_step(state);
+        match (is_ours && self.options.only_for.is_none(), wait.has_stalled()) {
+            (true, true) => Err(self.deadlock(wait)),
             (true, false) => Ok(Help::Watch(self.options.grace)),
             (false, _) => Ok(Help::Idle),
-        };
-        self.unlock_and_count_step(state);
-        help
+        }
     }
 
     fn skip_idle_time(&self) -> bool {

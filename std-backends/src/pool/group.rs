@@ -224,8 +224,22 @@ impl Backend for Group {
             .nth(index)?;
         self.sort();
         let group = self.crew.group.get()?.upgrade()?;
-        let make = || Port::new(|_| Entrance { group, arena, reason: Reason::Tied(slot) });
+        let make = || {
+            Port::new(|_| Entrance { group, arena, reason: Reason::Tied(slot) }).part_of(self.route)
+        };
         Some(lock(&self.slot_entrances).as_mut()?.entry(index).or_insert_with(make).route())
+    }
+
+    fn slot_names(&self) -> Vec<String> {
+        let place = |arena: &Parts| match (&arena.plan.device, arena.plan.node) {
+            (Some(device), _) => {
+                let number = (0..=u8::MAX).find(|&it| device.accepts(Domain::Cuda(Some(it))));
+                number.map_or(", device".into(), |number| format!(", device {number}"))
+            }
+            (None, node) => node.map(|node| format!(", node {node}")).unwrap_or_default(),
+        };
+        let places = self.arenas.iter().flat_map(|arena| vec![place(arena); arena.slots.len()]);
+        places.enumerate().map(|(slot, place)| format!("worker {slot}{place}")).collect()
     }
 
     fn admitted(&self, task: &TaskRef) {

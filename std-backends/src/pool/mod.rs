@@ -95,6 +95,8 @@ impl PoolScheduler {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
+    /// Tasks that have ended in a slot.
+    pub tasks: u64,
     /// Runs of a task in a slot, each up to its next suspension or its end.
     pub activations: u64,
     /// Times that a worker took tasks from another.

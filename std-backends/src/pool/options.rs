@@ -24,6 +24,7 @@ pub(crate) struct Options {
     pub(crate) max_batch_items: Option<usize>,
     pub(crate) max_blocked_waits: usize,
     pub(crate) patience: Duration,
+    pub(crate) registry: bool,
 }
 
 /// How many CPUs the affinity mask and the container's quota allow.
@@ -45,6 +46,7 @@ impl Options {
             max_batch_items: None,
             max_blocked_waits: 4096,
             patience: Duration::from_millis(100),
+            registry: false,
         }
     }
 
@@ -140,6 +142,13 @@ macro_rules! option_methods {
         /// on regardless, since it may hold a lock that the running tasks want. The default is 100 ms.
         pub fn patience(mut self, patience: std::time::Duration) -> Self {
             self.options.patience = patience;
+            self
+        }
+
+        /// Lists its live tasks, for a [`Snapshot`](crate::diagnostics::Snapshot). It is off unless
+        /// `EPOCHAL_REGISTRY=1` or `EPOCHAL_SNAPSHOTS=FOLDER` is in the environment.
+        pub fn registry(mut self, registry: bool) -> Self {
+            self.options.registry = registry;
             self
         }
     };

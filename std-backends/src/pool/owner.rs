@@ -6,8 +6,8 @@ use super::entrance::{Entrance, Reason};
 use super::group::Group;
 use super::options::Options;
 use super::{Counters, Shutdown};
-use crate::Scheduler;
 use crate::backend::Port;
+use crate::{Scheduler, diagnostics};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -19,6 +19,7 @@ pub(crate) struct Owner {
 impl Owner {
     /// Makes an arena for each plan, and starts a thread for each participant.
     pub(crate) fn start(options: Options, plans: Vec<Plan>) -> Result<Self, String> {
+        let registry = diagnostics::follow_environment()? || options.registry;
         let mut slots = 0;
         let make = |(index, plan): (usize, Plan)| {
             slots += plan.participants;
@@ -26,11 +27,16 @@ impl Owner {
         };
         let (arenas, permits): (Vec<_>, Vec<_>) = plans.into_iter().enumerate().map(make).unzip();
         let group = Port::new(|route| Group::new(route, options, arenas.into()));
+        if registry {
+            diagnostics::keep_registry(&group);
+        }
         let mut entrances = Vec::new();
         for reason in
             [Reason::Preferred, Reason::Home].into_iter().filter(|_| group.host_arenas > 1)
         {
-            let entrance = |arena| Port::new(|_| Entrance { group: group.clone(), arena, reason });
+            let entrance = |arena| {
+                Port::new(|_| Entrance { group: group.clone(), arena, reason }).part_of(group.route)
+            };
             entrances.extend((0..group.host_arenas).map(entrance));
         }
         group.entrances.get_or_init(|| entrances.iter().map(Port::route).collect());
@@ -66,6 +72,7 @@ impl Owner {
     pub(crate) fn counters(&self) -> Counters {
         let group = &self.group;
         Counters {
+            tasks: group.total(|tally| tally.tasks.get()),
             activations: group.total(|tally| tally.activations.get()),
             steals: group.total(|tally| tally.steals.get()),
             wakes: group.total(|tally| tally.wakes.get()),

@@ -59,6 +59,7 @@ pub(super) fn new(index: usize, participant: usize) -> (Slot, Permit) {
 /// Counts that only the permit's holder writes. They order nothing, so they are Relaxed.
 #[derive(Default)]
 pub(super) struct Tally {
+    pub(super) tasks: Count,
     pub(super) activations: Count,
     pub(super) dispatches: Count,
     pub(super) batch_chunks: Count,

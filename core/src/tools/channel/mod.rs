@@ -19,7 +19,9 @@ pub use sender::{Room, Sender};
 
 use super::line::{Afterwards, Line};
 use crate::lock::Lock;
+use crate::observe::Stamp;
 use alloc::{collections::VecDeque, sync::Arc};
+use core::panic::Location;
 
 /// Makes a channel that holds up to `capacity` messages. It takes memory only as they come.
 ///
@@ -36,10 +38,23 @@ pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
         receivers: 1,
         is_closed: false,
     }));
-    (Sender(shared.clone()), Receiver::new(shared))
+    let (stamp, made_at) = (Stamp::new(), Location::caller());
+    let end = |stamp| End { stamp, made_at };
+    (
+        Sender(shared.clone(), end(stamp.of_sender())),
+        Receiver::new(shared, end(stamp.of_receiver())),
+    )
 }
 
 type Shared<T> = Arc<Lock<State<T>>>;
+type Site = &'static Location<'static>;
+
+/// What a report says of one end.
+#[derive(Clone, Copy)]
+struct End {
+    stamp: Stamp,
+    made_at: Site,
+}
 
 /// A message stays in the queue until a receiver's poll returns it, so a cancelled one loses none.
 struct State<T> {

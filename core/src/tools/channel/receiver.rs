@@ -1,8 +1,10 @@
 //! The receiving end.
 
-use super::{Shared, State, TryRecvError};
+use super::{End, Shared, Site, State, TryRecvError};
+use crate::observe;
 use crate::tools::line::{Ticket, update};
 use core::future::poll_fn;
+use core::panic::Location;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::{fmt, mem};
@@ -16,20 +18,22 @@ use futures_core::{FusedStream, Stream};
 /// [`recv`](Self::recv) instead.
 pub struct Receiver<T> {
     shared: Shared<T>,
+    end: End,
     ticket: Ticket,
     has_given_none: bool,
 }
 
 impl<T> Receiver<T> {
-    pub(super) fn new(shared: Shared<T>) -> Self {
-        Self { shared, ticket: Ticket::default(), has_given_none: false }
+    pub(super) fn new(shared: Shared<T>, end: End) -> Self {
+        Self { shared, end, ticket: Ticket::default(), has_given_none: false }
     }
 
     /// Waits for the next message. `None` means that the channel is closed and empty. Dropping the
     /// future gives up its place, and loses no message.
-    pub async fn recv(&mut self) -> Option<T> {
-        let wait = Waiting(self);
-        poll_fn(|cx| wait.0.poll_recv(cx)).await
+    #[track_caller]
+    pub fn recv(&mut self) -> impl Future<Output = Option<T>> {
+        let (wait, at) = (Waiting(self), Location::caller());
+        poll_fn(move |cx| wait.0.poll_recv(cx, Some(at)))
     }
 
     /// The next message, if there is one now.
@@ -54,8 +58,8 @@ impl<T> Receiver<T> {
     }
 
     #[inline]
-    fn poll_recv(&mut self, cx: &Context<'_>) -> Poll<Option<T>> {
-        update(&self.shared, |state, then| {
+    fn poll_recv(&mut self, cx: &Context<'_>, at: Option<Site>) -> Poll<Option<T>> {
+        let message = update(&self.shared, |state, then| {
             if state.has_ended() {
                 Poll::Ready(None)
             } else if state.messages.take(&mut self.ticket, cx.waker(), then) {
@@ -63,7 +67,11 @@ impl<T> Receiver<T> {
             } else {
                 Poll::Pending
             }
-        })
+        });
+        if message.is_pending() {
+            observe::pending::message(self.end.made_at, self.end.stamp, at);
+        }
+        message
     }
 
     #[inline]
@@ -88,7 +96,7 @@ impl<T> Stream for Receiver<T> {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        let next = self.poll_recv(cx);
+        let next = self.poll_recv(cx, None);
         self.has_given_none = matches!(next, Poll::Ready(None));
         next
     }
@@ -103,7 +111,7 @@ impl<T> FusedStream for Receiver<T> {
 impl<T> Clone for Receiver<T> {
     fn clone(&self) -> Self {
         self.shared.with(|state| state.receivers += 1);
-        Self::new(self.shared.clone())
+        Self::new(self.shared.clone(), self.end)
     }
 }
 

@@ -1,13 +1,15 @@
 //! The sending end.
 
-use super::{SendError, Shared, State, TrySendError};
+use super::{End, SendError, Shared, Site, State, TrySendError};
+use crate::observe;
 use crate::tools::line::{Afterwards, Ticket, update};
 use core::future::poll_fn;
+use core::panic::Location;
 use core::task::{Context, Poll};
 use core::{fmt, mem};
 
 /// Sends messages. The channel closes when the last clone is dropped.
-pub struct Sender<T>(pub(super) Shared<T>);
+pub struct Sender<T>(pub(super) Shared<T>, pub(super) End);
 
 impl<T> Sender<T> {
     /// Waits for room, and queues `message`. Dropping the future drops the message unsent; to keep
@@ -15,22 +17,27 @@ impl<T> Sender<T> {
     ///
     /// # Errors
     /// With the message, if the channel is closed.
-    pub async fn send(&self, message: T) -> Result<(), SendError<T>> {
-        let (mut wait, mut unsent) = (Waiting(self, Ticket::default()), Some(message));
-        let mut push = |state: &mut State<T>, then: &mut Afterwards| {
-            state.push(unsent.take().expect("it is sent once"), then);
-        };
-        poll_fn(|cx| wait.poll(cx, &mut push)).await;
-        unsent.map_or(Ok(()), |message| Err(SendError(message)))
+    #[track_caller]
+    pub fn send(&self, message: T) -> impl Future<Output = Result<(), SendError<T>>> {
+        let (mut wait, mut unsent) = (Waiting::new(self), Some(message));
+        poll_fn(move |cx| {
+            let push = |state: &mut State<T>, then: &mut Afterwards| {
+                state.push(unsent.take().expect("a send was polled after it ended"), then);
+            };
+            wait.poll(cx, push).map(|_| unsent.take().map_or(Ok(()), |it| Err(SendError(it))))
+        })
     }
 
     /// Waits for room, and keeps it for one message. Dropping the future loses nothing.
     ///
     /// # Errors
     /// If the channel is closed.
-    pub async fn reserve(&self) -> Result<Room<'_, T>, SendError<()>> {
-        let mut wait = Waiting(self, Ticket::default());
-        poll_fn(|cx| wait.poll(cx, |_, _| ())).await.map(|()| Room(self)).ok_or(SendError(()))
+    #[track_caller]
+    pub fn reserve(&self) -> impl Future<Output = Result<Room<'_, T>, SendError<()>>> {
+        let mut wait = Waiting::new(self);
+        poll_fn(move |cx| {
+            wait.poll(cx, |_, _| ()).map(|room| room.map(|()| Room(self)).ok_or(SendError(())))
+        })
     }
 
     /// Queues `message` if there is room now.
@@ -60,9 +67,14 @@ impl<T> Sender<T> {
     }
 }
 
-struct Waiting<'a, T>(&'a Sender<T>, Ticket);
+struct Waiting<'a, T>(&'a Sender<T>, Ticket, Site);
 
-impl<T> Waiting<'_, T> {
+impl<'a, T> Waiting<'a, T> {
+    #[track_caller]
+    fn new(sender: &'a Sender<T>) -> Self {
+        Self(sender, Ticket::default(), Location::caller())
+    }
+
     /// Calls `with_room` under the lock, or gives `None` if the channel is closed.
     #[inline]
     fn poll(
@@ -70,7 +82,7 @@ impl<T> Waiting<'_, T> {
         cx: &Context<'_>,
         with_room: impl FnOnce(&mut State<T>, &mut Afterwards),
     ) -> Poll<Option<()>> {
-        update(&self.0.0, |state, then| {
+        let room = update(&self.0.0, |state, then| {
             if state.is_closed {
                 return Poll::Ready(None);
             } else if !state.room.take(&mut self.1, cx.waker(), then) {
@@ -78,7 +90,11 @@ impl<T> Waiting<'_, T> {
             }
             with_room(state, then);
             Poll::Ready(Some(()))
-        })
+        });
+        if room.is_pending() {
+            observe::pending::room(self.0.1.made_at, self.0.1.stamp, self.2);
+        }
+        room
     }
 }
 
@@ -120,7 +136,7 @@ impl<T> Drop for Room<'_, T> {
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
         self.0.with(|state| state.senders += 1);
-        Self(self.0.clone())
+        Self(self.0.clone(), self.1)
     }
 }
 

@@ -1,0 +1,214 @@
+//! What tasks and threads tell an [`Observer`]. `epochal::diagnostics` is built on this, and is
+//! what applications and backends use.
+//!
+//! A task is observed from admission to its end if the scheduler that admits it has an
+//! [`Interest`]. Threads outside tasks are observed once there is an observer.
+
+mod access;
+mod probe;
+mod stamp;
+
+pub use access::Access;
+pub use probe::{Probe, Progress, Sighting};
+pub use stamp::Mark;
+
+pub(crate) use access::{Ledger, Origin};
+pub(crate) use probe::{Lease, Lifeline};
+pub(crate) use stamp::Stamp;
+
+pub use crate::task::Admission;
+
+use crate::scheduler::{Domain, Route, context};
+use crate::unwind;
+use core::panic::Location;
+use std::sync::OnceLock;
+
+type Site = &'static Location<'static>;
+
+static OBSERVER: OnceLock<&'static dyn Observer> = OnceLock::new();
+
+/// Is called on the thread where something happens, under no lock of Epochal's. It must not wait
+/// for tasks or admit any.
+pub trait Observer: Sync {
+    /// A task is about to be admitted, by `parent` if that is observed. Returns its
+    /// [`id`](Observed::id).
+    fn admitted(&self, task: &Admission<'_>, parent: Option<Observed>) -> u64;
+
+    /// Something happened in that task, or on this thread outside any task.
+    fn note(&self, task: Option<Observed>, event: Event<'_>);
+}
+
+/// Sets the process's one observer. The first call stands.
+pub fn set_observer(observer: &'static dyn Observer) {
+    OBSERVER.get_or_init(|| observer);
+}
+
+/// What is wanted of a scheduler's tasks: see [`Route::edit_interest`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Interest {
+    /// Whether they and their buffers get a [`Probe`].
+    pub registry: bool,
+    /// For the observer's use.
+    pub spans: bool,
+    /// For the observer's use.
+    pub recording: u32,
+}
+
+impl Interest {
+    pub(crate) fn to_bits(self) -> u64 {
+        u64::from(self.recording) << 2 | u64::from(self.spans) << 1 | u64::from(self.registry)
+    }
+
+    pub(crate) fn from_bits(bits: u64) -> Self {
+        Self { registry: bits & 1 != 0, spans: bits & 2 != 0, recording: (bits >> 2) as u32 }
+    }
+}
+
+/// An observed task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Observed {
+    /// What the observer chose.
+    pub id: u64,
+    /// Its scheduler's, when it was admitted.
+    pub interest: Interest,
+}
+
+/// What happened.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// An activation begins, in this domain.
+    Resumed(Domain),
+    /// It ends, and the task goes on later.
+    Suspended,
+    /// The task ends, in an activation or cancelled outside one. Its buffers have yet to be released.
+    Ended,
+    /// The thread begins some items of a batch, on a scheduler with this interest.
+    ItemsBegan(Interest),
+    /// It has run them.
+    ItemsEnded,
+    /// A blocking wait polls what it waits for.
+    Polled,
+    /// The wait that was made there can only sleep, or run other tasks.
+    Blocked(Site),
+    /// It has been woken.
+    Unblocked,
+    /// The current poll has found this pending, at that place if it is known.
+    Awaits(Awaited, Option<Site>),
+    /// It has begun to await a buffer there, or has its guard, for as long as the probe answers.
+    Claimed(&'a Access, &'a Probe, Site),
+    /// It goes on with a buffer whose turn has come.
+    Acquired(&'a Access),
+    /// It has given that up.
+    Released(&'a Access),
+    /// It goes on with the result of the task that has this [address](Admission::address), or after the
+    /// [scope](Admission::scope) that has.
+    Joined(usize),
+}
+
+/// Something other than a buffer that can be waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Awaited {
+    /// The end of the task that has this [address](Admission::address), and was submitted there.
+    Task(usize, Site),
+    /// The end of every task in this [scope](Admission::scope).
+    Scope(usize),
+    /// Room in the channel that was made there, for the sender with this mark.
+    Room(Site, Mark),
+    /// A message in the channel that was made there, for the receiver with this mark.
+    Message(Site, Mark),
+    /// A permit of the semaphore that was made there.
+    Permit(Site),
+}
+
+pub(crate) fn observer() -> Option<&'static dyn Observer> {
+    OBSERVER.get().copied()
+}
+
+#[inline(never)]
+pub(crate) fn tell(task: Option<Observed>, event: Event<'_>) {
+    if let Some(observer) = observer() {
+        unwind::contain(|| observer.note(task, event));
+    }
+}
+
+/// Calls `f` with the running task, or with `None` outside tasks, unless that is not observed.
+#[inline(always)]
+fn if_observed<R>(f: impl FnOnce(Option<Observed>) -> R) -> Option<R> {
+    OBSERVER.get()?;
+    match context::observed_task() {
+        Some(None) => None,
+        task => Some(f(task.flatten())),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn note(event: impl FnOnce() -> Event<'static>) {
+    if_observed(|task| tell(task, event()));
+}
+
+/// Runs `wait`, during which the caller does no work of its own.
+pub(crate) fn blocked<R>(location: Site, wait: impl FnOnce() -> R) -> R {
+    struct Unblock(Option<Observed>);
+    impl Drop for Unblock {
+        fn drop(&mut self) {
+            tell(self.0, Event::Unblocked);
+        }
+    }
+    let _unblock = if_observed(|task| {
+        tell(task, Event::Blocked(location));
+        Unblock(task)
+    });
+    wait()
+}
+
+/// Runs some items of a batch on `route`. They do not unwind.
+#[inline(always)]
+pub(crate) fn items<R>(route: Route, run: impl FnOnce() -> R) -> R {
+    let interest = route.interest();
+    let is_observed = interest != Interest::default();
+    if is_observed {
+        tell(None, Event::ItemsBegan(interest));
+    }
+    let outcome = run();
+    if is_observed {
+        tell(None, Event::ItemsEnded);
+    }
+    outcome
+}
+
+/// What the tools say. Without `std` these do nothing.
+pub(crate) mod pending {
+    use super::{Awaited, Event, Site, Stamp, note};
+
+    #[inline(always)]
+    pub(crate) fn task(address: usize, submitted_at: Site, at: Option<Site>) {
+        note(|| Event::Awaits(Awaited::Task(address, submitted_at), at));
+    }
+
+    pub(crate) fn scope(address: usize, at: Site) {
+        note(|| Event::Awaits(Awaited::Scope(address), Some(at)));
+    }
+
+    #[inline(always)]
+    pub(crate) fn room(made_at: Site, sender: Stamp, at: Site) {
+        note(|| Event::Awaits(Awaited::Room(made_at, sender.mark()), Some(at)));
+    }
+
+    #[inline(always)]
+    pub(crate) fn message(made_at: Site, receiver: Stamp, at: Option<Site>) {
+        note(|| Event::Awaits(Awaited::Message(made_at, receiver.mark()), at));
+    }
+
+    pub(crate) fn permit(made_at: Site, at: Site) {
+        note(|| Event::Awaits(Awaited::Permit(made_at), Some(at)));
+    }
+}
+
+#[inline(always)]
+pub(crate) fn joined(address: usize) {
+    note(|| Event::Joined(address));
+}

@@ -1,0 +1,209 @@
+//! The process's table of live tasks, and of the threads that wait or hold guards.
+//!
+//! Its locks are held only to change one entry or to copy a few, and no code of the user's runs
+//! under them.
+
+use crate::diagnostics::Site;
+use crate::diagnostics::observer::new_id;
+use crate::observe::{Access, Admission, Awaited, Event, Mark, Probe};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{mem, thread};
+
+const SHARDS: usize = 16;
+/// How many entries a snapshot copies under one lock.
+const PAGE: usize = 64;
+/// How many things one poll is remembered to await, beside buffers.
+const MOST_AWAITS: usize = 64;
+
+static ENTRIES: [Mutex<BTreeMap<u64, Entry>>; SHARDS] = [const { Mutex::new(BTreeMap::new()) }; _];
+/// Guards that have outlived the task or thread that acquired them.
+static ORPHANS: Mutex<Claims> = Mutex::new(Claims::new());
+
+/// What does not change after admission.
+#[derive(Debug)]
+pub(in crate::diagnostics) struct Submission {
+    pub(super) name: Option<String>,
+    pub(super) location: Site,
+    pub(super) address: usize,
+    pub(super) scope: Option<usize>,
+    pub(super) probe: Probe,
+    pub(super) declared: Vec<Option<Access>>,
+    #[cfg(feature = "tracing")]
+    pub(in crate::diagnostics) span: tracing::Span,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Who {
+    Task(Arc<Submission>),
+    Thread(thread::Thread),
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub(super) who: Who,
+    pub(super) claims: Claims,
+    /// The buffers and ends of channels that it seems to have, and has not claimed.
+    pub(super) marks: Vec<Mark>,
+    /// What was pending when it last stopped.
+    pub(super) awaits: Vec<(Awaited, Option<Site>)>,
+    pub(super) blocked_at: Option<Site>,
+}
+
+#[derive(Clone)]
+pub(super) struct Claims {
+    pub(super) list: Vec<(Access, Probe, Site)>,
+    survivors: usize,
+}
+
+impl Claims {
+    const fn new() -> Self {
+        Self { list: Vec::new(), survivors: 0 }
+    }
+
+    fn add(&mut self, claim: (Access, Probe, Site)) {
+        if self.list.len() > 2 * self.survivors + 2 {
+            self.list.retain(|(_, probe, _)| !probe.is_spent());
+            self.survivors = self.list.len();
+        }
+        self.list.push(claim);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn shard(id: u64) -> MutexGuard<'static, BTreeMap<u64, Entry>> {
+    lock(&ENTRIES[id as usize % SHARDS])
+}
+
+fn insert(id: u64, who: Who, marks: Vec<Mark>) {
+    let entry = Entry { who, claims: Claims::new(), marks, awaits: Vec::new(), blocked_at: None };
+    shard(id).insert(id, entry);
+}
+
+pub(in crate::diagnostics) fn admit(id: u64, task: &Admission<'_>) {
+    let Some(probe) = task.probe().cloned() else { return };
+    let mut declared = Vec::with_capacity(1);
+    task.accesses(|access| declared.push(access));
+    let submission = Submission {
+        name: task.name().map(Into::into),
+        location: task.location(),
+        address: task.address(),
+        scope: task.scope(),
+        probe,
+        declared,
+        #[cfg(feature = "tracing")]
+        span: crate::diagnostics::spans::of(task),
+    };
+    insert(id, Who::Task(Arc::new(submission)), task.captured());
+}
+
+pub(in crate::diagnostics) fn remove(id: u64) {
+    let entry = shard(id).remove(&id);
+    let claims = entry.into_iter().flat_map(|entry| entry.claims.list);
+    claims.filter(|(_, probe, _)| !probe.is_spent()).for_each(|claim| lock(&ORPHANS).add(claim));
+}
+
+#[cfg(feature = "tracing")]
+pub(in crate::diagnostics) fn submission(id: u64) -> Option<Arc<Submission>> {
+    match &shard(id).get(&id)?.who {
+        Who::Task(submission) => Some(submission.clone()),
+        Who::Thread(_) => None,
+    }
+}
+
+/// Each entry that lasts throughout, and some that do not, oldest first; and the orphans.
+pub(super) fn copy() -> (Vec<(u64, Entry)>, Claims) {
+    let mut entries = Vec::new();
+    for shard in &ENTRIES {
+        let (mut from, last) = (0, lock(shard).last_key_value().map_or(0, |(id, _)| *id));
+        while from <= last {
+            let copy = |(id, entry): (&u64, &Entry)| (*id, entry.clone());
+            let page = Vec::from_iter(lock(shard).range(from..=last).take(PAGE).map(copy));
+            from = page.last().map_or(last, |(id, _)| *id) + 1;
+            entries.extend(page);
+        }
+    }
+    entries.sort_by_key(|(id, _)| *id);
+    (entries, lock(&ORPHANS).clone())
+}
+
+/// A thread's side of the registry.
+pub(in crate::diagnostics) struct Visitor {
+    /// The thread's own entry, once it needs one.
+    own: Option<u64>,
+    pub(in crate::diagnostics) blocked: Option<u64>,
+    /// Those that blocked before it, further down the stack.
+    buried: Vec<Option<u64>>,
+    /// What the current poll has found pending.
+    pending: Vec<(Awaited, Option<Site>)>,
+}
+
+impl Visitor {
+    pub(in crate::diagnostics) const fn new() -> Self {
+        Self { own: None, blocked: None, buried: Vec::new(), pending: Vec::new() }
+    }
+
+    pub(in crate::diagnostics) fn note(&mut self, task: Option<u64>, event: Event<'_>) {
+        match event {
+            Event::Resumed(_) | Event::Polled => self.pending.clear(),
+            Event::Awaits(what, at) if self.pending.len() < MOST_AWAITS => {
+                self.pending.push((what, at))
+            }
+            Event::Suspended => _ = self.stop(task, None),
+            Event::Blocked(at) => {
+                let id = self.stop(task, Some(at));
+                self.buried.push(self.blocked.replace(id));
+            }
+            Event::Unblocked => {
+                self.edit(task, |entry| entry.blocked_at = None);
+                self.blocked = self.buried.pop().flatten();
+            }
+            Event::Claimed(access, probe, at) => {
+                self.edit(task, |entry| {
+                    entry.marks.retain(|mark| *mark != access.mark);
+                    entry.claims.add((access.clone(), probe.clone(), at));
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn stop(&mut self, task: Option<u64>, blocked_at: Option<Site>) -> u64 {
+        let awaits = mem::take(&mut self.pending);
+        self.edit(task, |entry| {
+            for (awaited, _) in &awaits {
+                if let Awaited::Room(_, mark) | Awaited::Message(_, mark) = awaited
+                    && !entry.marks.contains(mark)
+                {
+                    // A long-lived task can get a new channel for each request.
+                    entry.marks.truncate(MOST_AWAITS);
+                    entry.marks.push(*mark);
+                }
+            }
+            (entry.awaits, entry.blocked_at) = (awaits, blocked_at);
+        })
+    }
+
+    /// Returns the entry's key.
+    fn edit(&mut self, task: Option<u64>, edit: impl FnOnce(&mut Entry)) -> u64 {
+        let enter_thread = || {
+            let id = new_id();
+            insert(id, Who::Thread(thread::current()), Vec::new());
+            id
+        };
+        let id = task.unwrap_or_else(|| *self.own.get_or_insert_with(enter_thread));
+        if let Some(entry) = shard(id).get_mut(&id) {
+            edit(entry);
+        }
+        id
+    }
+}
+
+impl Drop for Visitor {
+    fn drop(&mut self) {
+        self.own.into_iter().for_each(remove);
+    }
+}

@@ -1,0 +1,102 @@
+//! A recorded run: each thread's `scribe` fills a `log`, `trace` joins those, `replay` finds the
+//! dependencies and the critical path, and the other modules write it down.
+
+mod dot;
+mod log;
+mod perfetto;
+mod replay;
+mod scribe;
+mod summary;
+mod svg;
+mod trace;
+
+pub use log::Dropped;
+pub(super) use scribe::Scribe;
+pub use summary::Summary;
+pub use trace::Trace;
+
+use crate::{Error, ErrorKind, Route, Scheduler};
+use log::Shelf;
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+/// Records the tasks that a scheduler admits, and its batches, until it is finished or dropped.
+///
+/// ```
+/// use epochal::diagnostics::Recording;
+/// use epochal::prelude::*;
+///
+/// let pool = PoolScheduler::new(2)?;
+/// let recording = Recording::start(&pool)?;
+/// let mut total = Async::new(0).named("total");
+/// pool.named("add").submit(total.write(), |total| *total += 1);
+/// pool.named("print").submit(total.read(), |total| println!("{total}"));
+/// pool.run_all();
+///
+/// let trace = recording.finish();
+/// assert_eq!(trace.summary().critical_tasks.len(), 2);
+/// trace.write_svg(std::io::sink())?;
+/// # Ok::<(), epochal::BoxError>(())
+/// ```
+#[must_use = "the recording is lost when this is dropped"]
+pub struct Recording {
+    route: Route,
+    slot_names: Vec<String>,
+    shelf: Arc<Shelf>,
+}
+
+impl Recording {
+    /// Starts one that takes at most 256 MiB, which is room for about two million tasks.
+    ///
+    /// # Errors
+    /// [`Refused`](ErrorKind::Refused) if the scheduler is being recorded already, or is gone.
+    #[track_caller]
+    pub fn start(scheduler: &impl Scheduler) -> Result<Self, Error> {
+        Self::start_within(scheduler, 256 << 20)
+    }
+
+    /// Starts one that takes at most this many bytes, as it needs them. Once they are used, it only
+    /// counts what it [drops](Summary::dropped).
+    ///
+    /// # Errors
+    /// As for [`start`](Self::start).
+    #[track_caller]
+    pub fn start_within(scheduler: &impl Scheduler, bytes: usize) -> Result<Self, Error> {
+        let route = scheduler.route().whole();
+        let recording = Self { route, slot_names: route.slot_names(), shelf: Shelf::open(bytes) };
+        let before = super::take_interest(route, |interest| {
+            if interest.recording == 0 {
+                interest.recording = recording.shelf.number;
+            }
+        });
+        let why = match before {
+            Some(interest) if interest.recording == 0 => return Ok(recording),
+            Some(_) => "that scheduler is being recorded already; finish that recording first",
+            None => "that scheduler is gone, so it cannot be recorded",
+        };
+        Err(Error::new(ErrorKind::Refused, Location::caller(), why))
+    }
+
+    /// Stops it. Activations that have not ended are left out, so wait for the tasks first.
+    pub fn finish(self) -> Trace {
+        Trace::new(self.shelf.close(), self.shelf.dropped(), &self.slot_names)
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.route.edit_interest(|interest| {
+            if interest.recording == self.shelf.number {
+                interest.recording = 0;
+            }
+        });
+        self.shelf.close();
+    }
+}
+
+impl fmt::Debug for Recording {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recording").field("dropped", &self.shelf.dropped()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,55 @@
+//! The run in Chrome's trace event format.
+
+use super::Trace;
+use super::replay::Reason;
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
+    let micros = |nanos: u64| nanos as f64 / 1000.0;
+    let title =
+        trace.dropped.warning().map_or("Epochal".into(), |warning| format!("Epochal: {warning}"));
+    let title = json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": title}});
+    write!(to, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{title}")?;
+    let mut emit = |event: Value| write!(to, ",\n{event}");
+
+    for (track, name) in trace.tracks.iter().enumerate() {
+        emit(
+            json!({"ph": "M", "pid": 1, "tid": track + 1, "name": "thread_name", "args": {"name": name}}),
+        )?;
+    }
+    for slice in &trace.slices {
+        let task = &trace.tasks[slice.task];
+        let names = |writes| {
+            let values = task.declared.iter().filter(move |access| access.1 == writes);
+            Vec::from_iter(
+                values.filter_map(|(value, _)| trace.value_names.get(value).map(|it| it.as_str())),
+            )
+        };
+        emit(json!({
+            "ph": "X", "pid": 1, "tid": slice.track + 1, "cat": "task", "name": task.name(),
+            "ts": micros(slice.start), "dur": micros(slice.end - slice.start),
+            "args": {"submitted at": task.place(), "critical": task.is_critical, "reads": names(false), "writes": names(true)},
+        }))?;
+    }
+    for (id, edge) in trace.edges.iter().enumerate() {
+        let name = match edge.reason {
+            Reason::Wrote(value) | Reason::Read(value) => {
+                trace.value_names.get(&value).map_or("value", |it| it)
+            }
+            Reason::Spawned => "spawn",
+            Reason::Joined => "join",
+        };
+        for (phase, (slice, at)) in [("s", edge.from), ("f", edge.to)] {
+            // An arrow belongs to the slice that encloses its time, so that must lie inside.
+            let slice = &trace.slices[slice];
+            let at = at.max(slice.start + 1).min(slice.end - 1);
+            emit(json!({
+                "ph": phase, "bp": "e", "pid": 1, "tid": slice.track + 1, "cat": "dependency", "name": name,
+                "id": id + 1, "ts": micros(at),
+            }))?;
+        }
+    }
+    writeln!(to, "\n]}}")?;
+    to.flush()
+}

@@ -1,0 +1,200 @@
+//! Going through a run in the order of time, to find its dependencies and its critical path.
+//!
+//! Epochs have put the accesses to each value in order, so a read depends on the last write that was
+//! released before it, and a write on the reads since then too.
+
+use super::trace::Trace;
+use std::collections::HashMap;
+
+pub(super) struct Moment {
+    pub(super) at: u64,
+    pub(super) task: usize,
+    pub(super) what: Happening,
+}
+
+/// At one time, they happen in this order. A `bool` says whether the value is written.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Happening {
+    Spawns(usize),
+    Releases(u64, bool),
+    EndsSlice(usize),
+    BeginsSlice(usize),
+    Acquires(u64, bool),
+    Joins(usize),
+}
+
+/// Each end is a slice and a time in it.
+pub(super) struct Edge {
+    pub(super) from: (usize, u64),
+    pub(super) to: (usize, u64),
+    pub(super) reason: Reason,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Reason {
+    /// The earlier task wrote that value.
+    Wrote(u64),
+    /// It read that value, which the later one changes.
+    Read(u64),
+    Spawned,
+    Joined,
+}
+
+/// A place in a task that others can depend on, and the longest path up to there.
+#[derive(Clone, Copy)]
+struct Point {
+    slice: usize,
+    at: u64,
+    length: u64,
+    link: usize,
+}
+
+/// A path enters a task, with this length so far.
+struct Link {
+    task: usize,
+    length: u64,
+    previous: Option<usize>,
+}
+
+#[derive(Default)]
+struct Accesses {
+    write: Option<Point>,
+    reads: Vec<Point>,
+}
+
+struct Replay<'a> {
+    trace: &'a Trace,
+    /// How far each task has come. Its length grows with the time while its slice lasts.
+    points: Vec<Option<Point>>,
+    parents: HashMap<usize, Point>,
+    values: HashMap<u64, Accesses>,
+    /// The tasks that have ended and not been joined, by their address or their scope's.
+    ended: HashMap<usize, Vec<Point>>,
+    links: Vec<Link>,
+    edges: Vec<Edge>,
+}
+
+/// Returns the edges, and the tasks on the critical path with their shares of it.
+pub(super) fn run(trace: &Trace, mut moments: Vec<Moment>) -> (Vec<Edge>, Vec<(usize, u64)>) {
+    for (index, slice) in trace.slices.iter().enumerate() {
+        moments.push(Moment {
+            at: slice.start,
+            task: slice.task,
+            what: Happening::BeginsSlice(index),
+        });
+        moments.push(Moment { at: slice.end, task: slice.task, what: Happening::EndsSlice(index) });
+    }
+    moments.sort_by_key(|moment| (moment.at, moment.what));
+    let (parents, values, ended, links, edges) = Default::default();
+    let mut replay = Replay {
+        trace,
+        points: vec![None; trace.tasks.len()],
+        parents,
+        values,
+        ended,
+        links,
+        edges,
+    };
+    moments.into_iter().for_each(|moment| _ = replay.play(moment));
+
+    let last = replay.points.iter().flatten().max_by_key(|point| point.length);
+    let (mut next, mut path) = (last.map(|point| (point.link, point.length)), Vec::new());
+    while let Some((link, end)) = next {
+        let Link { task, length, previous } = replay.links[link];
+        path.push((task, end - length));
+        next = previous.map(|link| (link, length));
+    }
+    path.reverse();
+    (replay.edges, path)
+}
+
+impl Replay<'_> {
+    fn play(&mut self, Moment { at, task, what }: Moment) -> Option<()> {
+        let record = &self.trace.tasks[task];
+        match what {
+            Happening::BeginsSlice(slice) => match self.points[task] {
+                Some(point) => self.points[task] = Some(Point { slice, at, ..point }),
+                None => {
+                    self.links.push(Link { task, length: 0, previous: None });
+                    self.points[task] =
+                        Some(Point { slice, at, length: 0, link: self.links.len() - 1 });
+                    let parent = self.parents.remove(&task);
+                    parent
+                        .into_iter()
+                        .for_each(|parent| self.depend(task, parent, Reason::Spawned));
+                    record
+                        .declared
+                        .iter()
+                        .for_each(|&(value, writes)| self.acquire(task, value, writes));
+                }
+            },
+            Happening::EndsSlice(slice) => {
+                let point = self.advance(task, at)?;
+                if self.trace.slices[slice].ends_task {
+                    record
+                        .declared
+                        .iter()
+                        .for_each(|&(value, writes)| self.release(point, value, writes));
+                    self.ended.insert(record.address, vec![point]);
+                    record
+                        .scope
+                        .into_iter()
+                        .for_each(|it| self.ended.entry(it).or_default().push(point));
+                }
+            }
+            Happening::Spawns(child) => {
+                let point = self.advance(task, at)?;
+                self.parents.insert(child, point);
+            }
+            Happening::Acquires(value, writes) => {
+                self.advance(task, at)?;
+                self.acquire(task, value, writes);
+            }
+            Happening::Releases(value, writes) => {
+                let point = self.advance(task, at)?;
+                self.release(point, value, writes);
+            }
+            Happening::Joins(address) => {
+                self.advance(task, at)?;
+                self.ended
+                    .remove(&address)?
+                    .into_iter()
+                    .for_each(|it| self.depend(task, it, Reason::Joined));
+            }
+        }
+        Some(())
+    }
+
+    /// Moves the task on to that time, or to the end of its latest slice.
+    fn advance(&mut self, task: usize, at: u64) -> Option<Point> {
+        let point = self.points[task].as_mut()?;
+        let at = at.clamp(point.at, self.trace.slices[point.slice].end);
+        (point.length, point.at) = (point.length + at - point.at, at);
+        Some(*point)
+    }
+
+    fn acquire(&mut self, task: usize, value: u64, writes: bool) {
+        let accesses = self.values.entry(value).or_default();
+        let (write, reads) =
+            (accesses.write, if writes { std::mem::take(&mut accesses.reads) } else { Vec::new() });
+        write.into_iter().for_each(|write| self.depend(task, write, Reason::Wrote(value)));
+        reads.into_iter().for_each(|read| self.depend(task, read, Reason::Read(value)));
+    }
+
+    fn release(&mut self, point: Point, value: u64, writes: bool) {
+        let accesses = self.values.entry(value).or_default();
+        if writes { accesses.write = Some(point) } else { accesses.reads.push(point) }
+    }
+
+    fn depend(&mut self, task: usize, on: Point, reason: Reason) {
+        let Some(point) = self.points[task].as_mut() else { return };
+        if self.links[on.link].task == task {
+            return;
+        }
+        self.edges.push(Edge { from: (on.slice, on.at), to: (point.slice, point.at), reason });
+        if on.length > point.length {
+            self.links.push(Link { task, length: on.length, previous: Some(on.link) });
+            (point.length, point.link) = (on.length, self.links.len() - 1);
+        }
+    }
+}

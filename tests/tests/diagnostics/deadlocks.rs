@@ -1,0 +1,304 @@
+//! Each planted deadlock's report. A deadlock is judged for the whole process, so each test has its own.
+
+use crate::{assert_says, below};
+use epochal::prelude::*;
+use epochal::{Error, Semaphore, channel, when_all};
+use epochal_contract::child::passes;
+use epochal_contract::support::panic_text;
+use std::time::Duration;
+
+fn impatient() -> DebugScheduler {
+    DebugScheduler::builder().grace(Duration::from_millis(2)).failure_hook(|_| ()).build()
+}
+
+/// Only there can a report see what a future has captured.
+const SEES_CAPTURES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
+fn with_captures(test: fn()) {
+    if SEES_CAPTURES {
+        _ = passes(test)
+    } else {
+        eprintln!("skipped: captures are not seen on this architecture")
+    }
+}
+
+#[test]
+fn a_cycle_of_two_declared_tasks() {
+    passes(|| {
+        let (s, mut a, mut b) = (impatient(), Async::new(0).named("a"), Async::new(0).named("b"));
+        let (taken, left, right) = (below(1), below(2), below(3));
+        let (write_a, write_b) = (a.write(), b.write());
+        s.named("left").submit((b.read(), write_a), |(b, a)| *a = *b);
+        s.named("right").submit((a.read(), write_b), |(a, b)| *b = *a);
+        let report = panic_text(|| a.get_wait());
+        assert_says(
+            &report,
+            &[
+                "deadlock in the wait at",
+                "a cycle",
+                "task \"left\"",
+                &left,
+                "to read \"b\"",
+                &taken,
+                "task \"right\"",
+                &right,
+                "has declared",
+                "to read \"a\"",
+                &taken,
+                "task \"left\"",
+                "behind it",
+                "thread",
+                "hint",
+            ],
+        );
+    });
+}
+
+#[test]
+fn a_cycle_of_two_tasks_that_have_yet_to_await_their_writes() {
+    with_captures(|| {
+        let (s, mut a, mut b) = (impatient(), Async::new(0).named("a"), Async::new(0).named("b"));
+        let writes = [a.write(), b.write()];
+        let awaited = below(5);
+        for (name, (from, to)) in
+            ["left", "right"].into_iter().zip([b.read(), a.read()].into_iter().zip(writes))
+        {
+            s.named(name).spawn(async move {
+                let from = from.await.unwrap();
+                to.skip();
+                *from
+            });
+        }
+        let report = panic_text(|| a.get_wait());
+        assert_says(
+            &report,
+            &[
+                "a cycle",
+                "task \"left\"",
+                &awaited,
+                "to read \"b\"",
+                "task \"right\"",
+                "seems to have captured",
+                &awaited,
+                "to read \"a\"",
+            ],
+        );
+    });
+}
+
+#[test]
+fn a_read_held_while_awaiting_ones_own_later_write() {
+    passes(|| {
+        let (s, mut grid) = (impatient(), Async::new(0).named("grid"));
+        let (read, write, held, awaited) = (grid.read(), grid.write(), below(2), below(3));
+        let task = s.named("smooth").spawn(async move {
+            let old = read.await?;
+            let mut new = write.await?;
+            *new = *old + 1;
+            new.commit();
+            Ok::<_, Error>(())
+        });
+        let report = panic_text(|| s.block_on(task));
+        assert_says(
+            &report,
+            &[
+                "a cycle",
+                "task \"smooth\"",
+                &awaited,
+                "to write \"grid\"",
+                "after a read, which it has held since",
+                &held,
+                "hint: a read that is still held",
+            ],
+        );
+    });
+}
+
+#[test]
+fn a_write_buffer_kept_by_the_application_with_a_hundred_thousand_tasks_behind_it() {
+    passes(|| {
+        let (s, mut input, mut sum) = (impatient(), Async::new(0).named("input"), Async::new(0));
+        let (kept, taken) = (input.write(), below(0));
+        let submitted = below(2);
+        for _ in 0..100_000 {
+            s.submit((input.read(), sum.write()), |(_, sum)| *sum += 1);
+        }
+        let report = panic_text(|| sum.get_wait());
+        assert_says(
+            &report,
+            &[
+                "the write of \"input\" taken at",
+                &taken,
+                "is still held",
+                "100,000 tasks submitted at",
+                &submitted,
+                "hint",
+                "skip()",
+            ],
+        );
+        assert!(report.lines().count() < 10, "{report}");
+        kept.skip();
+        assert_eq!(*sum.get_wait().unwrap(), 100_000);
+    });
+}
+
+#[test]
+fn a_kept_write_is_told_from_a_kept_read_though_only_writers_wait() {
+    passes(|| {
+        let (s, mut value) = (impatient(), Async::new(0));
+        let (write, taken) = (value.write(), below(0));
+        let (read, next) = (value.read(), below(1));
+        s.submit(value.write(), |value| *value += 1);
+        assert_says(&panic_text(|| value.get_wait()), &["the write of a value taken at", &taken]);
+        write.skip();
+        assert_says(
+            &panic_text(|| value.get_wait()),
+            &["a read of a value from before the write at", &next],
+        );
+        drop(read);
+        assert_eq!(*value.get_wait().unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_wait_for_a_later_tasks_output() {
+    passes(|| {
+        let (s, mut state) = (impatient(), Async::new(0).named("state"));
+        let (send, mut handles) = channel::bounded::<epochal::JoinHandle<i32>>(1);
+        let awaited = below(2);
+        s.named("early").submit_async(state.write(), async move |state| {
+            *state = handles.recv().await.unwrap().await?;
+            Ok(())
+        });
+        let later = below(1);
+        send.try_send(s.named("late").submit(state.read(), |state| *state)).unwrap();
+        let report = panic_text(|| state.get_wait());
+        assert_says(
+            &report,
+            &[
+                "a cycle",
+                "task \"early\"",
+                &awaited,
+                "for a task's result",
+                "task \"late\"",
+                &later,
+                "to read \"state\"",
+                "hint: the first task",
+                "submitted after it",
+            ],
+        );
+    });
+}
+
+#[test]
+fn a_blocking_wait_for_a_later_task_in_a_scope() {
+    passes(|| {
+        let (s, mut value) = (impatient(), Async::new(0));
+        let (write, read, scope) = (value.write(), value.read(), below(3));
+        let task = s.named("outer").submit(write, move |_| {
+            epochal::current_scheduler()
+                .scope(|scope| drop(scope.named("inner").submit(read, |_| ())))
+        });
+        let report = s.block_on(task).unwrap_err().to_string();
+        assert_says(
+            &report,
+            &["a cycle", "task \"outer\"", &scope, "end of its scope", "includes task \"inner\""],
+        );
+    });
+}
+
+#[test]
+fn a_full_channel_that_the_application_does_not_read() {
+    passes(|| {
+        let (s, made, sent) = (impatient(), below(1), below(4));
+        let (sender, _receiver) = channel::bounded(2);
+        let producer = s.named("producer").spawn(async move {
+            for number in 0..3 {
+                sender.send(number).await.unwrap();
+            }
+        });
+        let report = panic_text(|| s.block_on(producer));
+        assert_says(
+            &report,
+            &["the channel from", &made, "is full", "task \"producer\"", &sent, "hint"],
+        );
+    });
+}
+
+#[test]
+fn a_full_channel_whose_receiver_waits_for_the_sender() {
+    with_captures(|| {
+        let (s, (sender, mut receiver)) = (impatient(), channel::bounded(1));
+        let producer =
+            s.named("producer").spawn(async move { (sender.send(1).await, sender.send(2).await) });
+        let consumer = s
+            .named("consumer")
+            .spawn(async move { (when_all([producer]).await, receiver.recv().await) });
+        let report = panic_text(|| s.block_on(consumer));
+        assert_says(
+            &report,
+            &[
+                "a cycle",
+                "task \"producer\"",
+                "room in the full channel",
+                "whose receiver task \"consumer\"",
+                "for a task's result",
+                "hint: a full channel",
+            ],
+        );
+    });
+}
+
+#[test]
+fn an_empty_channel_a_semaphore_and_a_foreign_future_each_get_their_words() {
+    passes(|| {
+        let (s, (_sender, mut receiver), semaphore) =
+            (impatient(), channel::bounded::<()>(1), Semaphore::new(1));
+        let _permit = semaphore.try_acquire();
+        let tasks = [
+            s.spawn(async move { _ = receiver.recv().await }),
+            s.spawn(async move { drop(semaphore.acquire().await) }),
+            s.named("foreign").spawn(std::future::pending()),
+        ];
+        let report = panic_text(|| s.block_on(when_all(tasks)));
+        for words in ["is empty", "no free permit", "something other than a value, task or channel"]
+        {
+            assert_says(&report, &[words]);
+        }
+    });
+}
+
+#[test]
+fn a_guard_is_traced_to_where_it_was_acquired_even_after_its_task_has_ended() {
+    passes(|| {
+        let (s, mut value) = (impatient(), Async::new(0));
+        s.submit(value.write(), |_| ());
+        let (guard, acquired) = (s.block_on(value.read()), below(0));
+        assert_says(
+            &panic_text(|| value.take_wait()),
+            &["a cycle", "which it has held since", &acquired],
+        );
+        drop(guard);
+
+        let read = value.read();
+        let (_guard, acquired) = (s.block_on(s.spawn(async { read.await.unwrap() })), below(0));
+        assert_says(&panic_text(|| value.take_wait()), &["acquired at", &acquired, "still held"]);
+    });
+}
+
+#[test]
+fn a_thousand_cycles_from_one_place_are_one_cause_and_other_schedulers_are_left_out() {
+    passes(|| {
+        let (s, other, mut last) = (impatient(), impatient(), None);
+        other.named("stranger").spawn(std::future::pending::<()>());
+        for _ in 0..1000 {
+            let (mut a, mut b) = (Async::new(0), Async::new(0));
+            let (write_a, write_b) = (a.write(), b.write());
+            s.submit((b.read(), write_a), |_| ());
+            last = Some(s.submit((a.read(), write_b), |_| ()));
+        }
+        let report = panic_text(|| s.block_on(last.unwrap()));
+        assert_says(&report, &["a cycle", "and 999 others like it"]);
+        assert!(report.lines().count() < 15 && !report.contains("stranger"), "{report}");
+    });
+}
