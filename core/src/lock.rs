@@ -15,8 +15,21 @@ impl<T> Lock<T> {
 
     #[inline]
     pub(crate) fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
+        f(&mut self.0.try_lock().unwrap_or_else(|_| self.lock_later()))
+    }
+
+    /// Staying away lets the holder take it many more times while its cache has the lines.
+    #[cold]
+    fn lock_later(&self) -> std::sync::MutexGuard<'_, T> {
+        const PAUSES: u32 = 64;
+        const TRIES: u32 = 8;
+        let try_again = |_| {
+            (0..PAUSES).for_each(|_| core::hint::spin_loop());
+            self.0.try_lock().ok()
+        };
         // Only a waker's `clone` can panic under it, and that comes before any change.
-        f(&mut self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner))
+        let wait = || self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        (0..TRIES).find_map(try_again).unwrap_or_else(wait)
     }
 }
 

@@ -60,6 +60,7 @@ impl Interest {
         u64::from(self.recording) << 2 | u64::from(self.spans) << 1 | u64::from(self.registry)
     }
 
+    #[inline]
     pub(crate) fn from_bits(bits: u64) -> Self {
         Self { registry: bits & 1 != 0, spans: bits & 2 != 0, recording: (bits >> 2) as u32 }
     }
@@ -124,6 +125,7 @@ pub enum Awaited {
     Permit(Site),
 }
 
+#[inline(always)]
 pub(crate) fn observer() -> Option<&'static dyn Observer> {
     OBSERVER.get().copied()
 }

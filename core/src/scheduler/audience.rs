@@ -39,7 +39,7 @@ impl Route {
 
     #[inline(always)]
     pub(crate) fn is_observed(self) -> bool {
-        self.whole().target().audience.interest.load(Relaxed) != 0
+        crate::observe::observer().is_some() && self.interest() != Interest::default()
     }
 
     /// What is wanted of the tasks that its scheduler admits.

@@ -6,12 +6,14 @@ use super::state::Reason;
 use super::{RawTask, Runnable, TaskRef};
 use crate::scheduler::Route;
 use crate::{StopToken, block};
+use core::ptr::NonNull;
 #[cfg(feature = "std")]
 use {
     super::observation::Observation,
     crate::observe::{self, Event, Observed},
 };
 
+/// In place of a pointer to this, a task can have an odd word: a packed `Observation`.
 pub(super) struct Enrolment {
     /// With the task's key there.
     token: Option<(StopToken, u64)>,
@@ -35,6 +37,17 @@ pub(super) unsafe fn enrol(
     #[cfg(feature = "std")]
     // SAFETY: the task is unshared, and leaves before it releases its inputs.
     let observation = unsafe { Observation::begin(task.0, route, name) };
+    #[cfg(feature = "std")]
+    if let Some(word) =
+        observation.as_ref().filter(|_| token.is_none()).and_then(Observation::packed)
+    {
+        core::mem::forget(observation);
+        // SAFETY: the task is still unshared.
+        return unsafe {
+            task.header().enrolment.replace(Some(NonNull::without_provenance(word)));
+            link_inputs(task.0)
+        };
+    }
     // SAFETY: the task is still unshared.
     let link = |token| unsafe {
         let enrolment = Enrolment {
@@ -60,18 +73,28 @@ pub(super) unsafe fn enrol(
 /// # Safety
 /// The caller holds the task `RUNNING`.
 impl Header {
+    #[inline]
+    unsafe fn enrolment(&self) -> Option<&Enrolment> {
+        // SAFETY: `RUNNING` makes the enrolment ours.
+        unsafe { self.enrolment.get().filter(|word| word.is_aligned()).map(|it| it.as_ref()) }
+    }
+
     /// It lasts until `leave`.
     #[inline]
     pub(super) unsafe fn token(&self) -> Option<&StopToken> {
-        // SAFETY: `RUNNING` makes the enrolment ours.
-        unsafe { self.enrolment.get()?.as_ref().token.as_ref().map(|(token, _)| token) }
+        // SAFETY: passed on from the caller.
+        unsafe { self.enrolment()?.token.as_ref().map(|(token, _)| token) }
     }
 
     #[cfg(feature = "std")]
     #[inline]
     pub(super) unsafe fn observed(&self) -> Option<Observed> {
-        // SAFETY: as in `token`.
-        unsafe { self.enrolment.get()?.as_ref().observation.as_ref().map(|it| it.observed) }
+        // SAFETY: passed on from the caller.
+        let (word, enrolment) = unsafe { (self.enrolment.get()?, self.enrolment()) };
+        match enrolment {
+            Some(enrolment) => enrolment.observation.as_ref().map(|it| it.observed),
+            None => Some(Observation::unpack(word.addr())),
+        }
     }
 
     /// Begins an activation, unless the task's token has been stopped.
@@ -111,6 +134,13 @@ impl Header {
             // SAFETY: `enrol` made the block, and taking it out of the header makes it ours.
             unsafe {
                 let Some(enrolment) = header.enrolment.replace(None) else { return };
+                #[cfg(feature = "std")]
+                if !enrolment.is_aligned() {
+                    return observe::tell(
+                        Some(Observation::unpack(enrolment.addr())),
+                        Event::Ended,
+                    );
+                }
                 if let Some((token, key)) = &enrolment.as_ref().token {
                     token.unlist_task(*key);
                 }

@@ -8,6 +8,7 @@ use crate::unwind;
 use alloc::vec::Vec;
 use core::fmt;
 use core::mem::ManuallyDrop;
+use core::num::NonZeroUsize;
 use core::panic::Location;
 
 /// A task that is about to be admitted.
@@ -103,6 +104,21 @@ impl Observation {
         let parent = context::observed_task().flatten();
         unwind::contain(|| id = Some(observer.admitted(&admission, parent)));
         Some(Self { observed: Observed { id: id?, interest }, _lifeline: lifeline })
+    }
+
+    /// As one odd word, if the task is only recorded and its numbers fit. That saves it a block.
+    #[inline]
+    pub(super) fn packed(&self) -> Option<NonZeroUsize> {
+        let Observed { id, interest } = self.observed;
+        let word = usize::try_from(id << 20 | u64::from(interest.recording) << 1 | 1).ok()?;
+        NonZeroUsize::new(word).filter(|&word| Self::unpack(word) == self.observed)
+    }
+
+    #[inline]
+    pub(super) fn unpack(word: NonZeroUsize) -> Observed {
+        let interest =
+            Interest { recording: (word.get() as u32 & 0xf_ffff) >> 1, ..Interest::default() };
+        Observed { id: word.get() as u64 >> 20, interest }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use crate::lock::Lock;
 use crate::unwind;
-use alloc::collections::BTreeMap;
+use alloc::{collections::BTreeMap, vec::Vec};
 use core::mem;
 use core::task::Waker;
 
@@ -34,7 +34,7 @@ pub(super) struct Line {
 pub(super) struct Afterwards {
     wake: Option<Waker>,
     discard: Option<Waker>,
-    wake_all: [Option<BTreeMap<u64, Waker>>; 2],
+    wake_all: Vec<Waker>,
 }
 
 #[inline]
@@ -44,8 +44,8 @@ pub(super) fn update<T, R>(lock: &Lock<T>, f: impl FnOnce(&mut T, &mut Afterward
     if let Some(waker) = afterwards.wake {
         wake(waker);
     }
-    for waiting in afterwards.wake_all {
-        waiting.into_iter().flat_map(BTreeMap::into_values).for_each(wake);
+    if !afterwards.wake_all.is_empty() {
+        afterwards.wake_all.into_iter().for_each(wake);
     }
     result
 }
@@ -129,7 +129,6 @@ impl Line {
 
     /// Wakes everyone, for good: they must learn elsewhere that they have not been served.
     pub(super) fn dismiss(&mut self, afterwards: &mut Afterwards) {
-        let place = afterwards.wake_all.iter_mut().find(|place| place.is_none());
-        *place.expect("a lock guards at most two lines") = Some(mem::take(&mut self.waiting));
+        afterwards.wake_all.extend(mem::take(&mut self.waiting).into_values());
     }
 }

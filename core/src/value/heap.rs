@@ -120,7 +120,7 @@ impl<T> Async<T> {
     ///
     /// `write().optional()` sees an `Option<T>`, and so can accumulate into a value that may be
     /// empty, or take the content out.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn write(&mut self) -> WriteBuffer<T> {
         // SAFETY: we hold the last epoch exclusively, and the buffer gets the writer's hold.

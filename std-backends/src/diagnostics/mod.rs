@@ -9,7 +9,7 @@
 //! | find an order that breaks a test | [`explore`] |
 //! | count tasks, steals and sleeps | [`PoolScheduler::counters`](crate::PoolScheduler::counters) |
 //! | get a `tracing` span for each task | `emit_spans`, with the feature `tracing` |
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod explore;
 mod live;

@@ -72,7 +72,8 @@ impl Owner {
     pub(crate) fn counters(&self) -> Counters {
         let group = &self.group;
         Counters {
-            tasks: group.total(|tally| tally.tasks.get()),
+            tasks: group
+                .total(|tally| tally.activations.get().saturating_sub(tally.suspensions.get())),
             activations: group.total(|tally| tally.activations.get()),
             steals: group.total(|tally| tally.steals.get()),
             wakes: group.total(|tally| tally.wakes.get()),

@@ -29,6 +29,8 @@ pub(super) struct Permit {
     pub(super) tally: Arc<CachePadded<Tally>>,
     pub(super) fairness: Fairness,
     pub(super) victims: Random,
+    /// When it last stole, if that brought only a few tasks.
+    pub(super) small_steal: Option<std::time::Instant>,
     /// Another slot, and its activations when this one last looked.
     pub(super) watched: Lanes<(usize, u64)>,
     /// A sleeping thread that can take the slot over. A free slot always has one until shutdown,
@@ -49,6 +51,7 @@ pub(super) fn new(index: usize, participant: usize) -> (Slot, Permit) {
         tally: tally.clone(),
         fairness: Fairness::default(),
         victims: Random(index as u64),
+        small_steal: None,
         watched: Lanes::new(|| (index, 0)),
         attendant: None,
         errand: None,
@@ -59,7 +62,7 @@ pub(super) fn new(index: usize, participant: usize) -> (Slot, Permit) {
 /// Counts that only the permit's holder writes. They order nothing, so they are Relaxed.
 #[derive(Default)]
 pub(super) struct Tally {
-    pub(super) tasks: Count,
+    pub(super) suspensions: Count,
     pub(super) activations: Count,
     pub(super) dispatches: Count,
     pub(super) batch_chunks: Count,

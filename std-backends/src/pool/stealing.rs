@@ -6,6 +6,9 @@ use super::lane::Lane::{self, Normal};
 use super::seat::Seat;
 use super::slot::Permit;
 use crate::backend::{Runnable, TaskList, TaskStack};
+use std::time::{Duration, Instant};
+
+const SMALL_LOOT: usize = 16;
 
 /// A task, and whether others came with it, which are now in a queue and must be announced.
 type Taken = Option<(Runnable, bool)>;
@@ -63,13 +66,19 @@ impl Arena<'_> {
 
     /// The thief's own queue is empty, so the loot fits.
     fn steal(self, lane: Lane, permit: &mut Permit) -> Taken {
+        if let Some(stolen_at) = permit.small_steal.take()
+            && self.slots.iter().any(|slot| !slot.queues[lane].is_empty())
+        {
+            let_loot_gather(stolen_at);
+        }
         let (before, after) = self.slots.split_at(permit.victims.below(self.slots.len()));
         let mut loot = after.iter().chain(before).find_map(|slot| slot.queues[lane].steal())?;
         permit.tally.steals.bump();
         let oldest = loot.next()?;
-        let mut any_others = false;
-        permit.queues[lane].extend(&mut loot.rev().inspect(|_| any_others = true));
-        Some((oldest, any_others))
+        let mut others = 0;
+        permit.queues[lane].extend(&mut loot.rev().inspect(|_| others += 1));
+        permit.small_steal = (others < SMALL_LOOT && !cfg!(loom)).then(Instant::now);
+        Some((oldest, others > 0))
     }
 
     /// Puts `task` behind all of its lane that wait in this slot or outside, and returns the one to
@@ -120,5 +129,17 @@ impl Arena<'_> {
         }
         let next = (index + 1) % self.slots.len();
         permit.watched[lane] = (next, self.slots[next].tally.activations.get());
+    }
+}
+
+/// Holds back a thief whose last loot lasted only a moment. Each steal takes the victim's cache
+/// lines, so stealing tiny tasks one by one is slower than leaving them.
+fn let_loot_gather(stolen_at: Instant) {
+    const TOO_SHORT: Duration = Duration::from_micros(2);
+    const PAUSE: Duration = Duration::from_micros(5);
+    if stolen_at.elapsed() < TOO_SHORT {
+        while stolen_at.elapsed() < PAUSE {
+            std::hint::spin_loop();
+        }
     }
 }

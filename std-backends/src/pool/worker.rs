@@ -150,8 +150,9 @@ impl Arena<'_> {
     pub(super) fn count_activation(self, permit: &Permit, finished: bool, has_next: bool) {
         permit.tally.activations.bump();
         if finished {
-            permit.tally.tasks.bump();
             self.group.window.count_in_slot(&permit.tally, -1);
+        } else {
+            permit.tally.suspensions.bump();
         }
         if has_next {
             permit.tally.dispatches.bump();

@@ -2,69 +2,22 @@
 //!
 //! The atomics here are counts and flags that guard nothing, so they are Relaxed.
 
-use crate::backend::Domain;
+use super::chunk::{self, Chunk};
+use super::clock::Clock;
+use super::entry::{self, Entry};
 use crate::diagnostics::Site;
 use crate::observe::Access;
-use std::collections::HashMap;
-use std::mem;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
-use std::time::Instant;
+use std::{mem, ptr};
 
-const CHUNK: usize = 512;
-/// What a name costs beyond its text, with a table that has just doubled.
-const NAME_OVERHEAD: usize = 128;
+/// What a chunk or a name costs beyond its content, in tables that have just doubled.
+const OVERHEAD: usize = 192;
+const RECENT_LABELS: usize = 8;
 
 static OPEN: Mutex<Vec<Arc<Shelf>>> = Mutex::new(Vec::new());
-
-/// Times are nanoseconds since the recording began.
-#[derive(Clone, Copy)]
-pub(super) enum Entry {
-    /// The name is an index into the log's, or past their end. The next three kinds add to the last of these.
-    Admitted {
-        task: u64,
-        location: Site,
-        address: usize,
-        name: u32,
-    },
-    Declared {
-        values: [u64; 3],
-        writes: [bool; 3],
-        count: u8,
-    },
-    Spawned {
-        parent: u64,
-        at: u64,
-    },
-    InScope(usize),
-    /// Task zero is some items of a batch.
-    Ran {
-        task: u64,
-        start: u64,
-        end: u64,
-        slot: u16,
-        domain: Domain,
-        has_ended: bool,
-    },
-    Acquired {
-        task: u64,
-        at: u64,
-        value: u64,
-        writes: bool,
-    },
-    Released {
-        task: u64,
-        at: u64,
-        value: u64,
-        writes: bool,
-    },
-    Joined {
-        task: u64,
-        at: u64,
-        address: usize,
-    },
-}
 
 /// What a full [`Recording`](super::Recording) left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,7 +32,7 @@ pub struct Dropped {
 /// What the threads of one recording share.
 pub(super) struct Shelf {
     pub(super) number: u32,
-    pub(super) start: Instant,
+    pub(super) clock: Clock,
     bytes_left: AtomicUsize,
     /// All logs stop together, so that the trace has an end and no holes.
     is_full: AtomicBool,
@@ -87,16 +40,29 @@ pub(super) struct Shelf {
     logs: Mutex<Vec<Arc<Mutex<Log>>>>,
 }
 
+/// Where a task was submitted, and its name.
+pub(super) type Label = (Site, Option<Arc<str>>);
+
+/// Its lock is taken only to add a chunk or a name.
 pub(super) struct Log {
     pub(super) thread: Thread,
-    pub(super) chunks: Vec<Vec<Entry>>,
-    pub(super) task_names: Vec<Arc<str>>,
-    name_indices: HashMap<Arc<str>, u32>,
-    last_name: u32,
-    pub(super) value_names: HashMap<u64, Arc<String>>,
+    chunks: Vec<Arc<Chunk>>,
+    pub(super) labels: Vec<Label>,
+    label_indices: HashMap<Label, u32>,
+    pub(super) value_names: Vec<(u64, Arc<String>)>,
+    named_values: HashSet<u64>,
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// A thread's way to write to its log.
+pub(super) struct Pen {
+    shelf: Arc<Shelf>,
+    log: Arc<Mutex<Log>>,
+    chunk: Option<Arc<Chunk>>,
+    recent_labels: Vec<(Label, u32)>,
+    last_time: u64,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -105,7 +71,7 @@ impl Shelf {
         static OPENED: AtomicU32 = AtomicU32::new(0);
         let shelf = Arc::new(Self {
             number: OPENED.fetch_add(1, Relaxed) % u32::MAX + 1,
-            start: Instant::now(),
+            clock: Clock::start(),
             bytes_left: AtomicUsize::new(bytes),
             is_full: AtomicBool::new(false),
             dropped: Default::default(),
@@ -115,20 +81,7 @@ impl Shelf {
         shelf
     }
 
-    pub(super) fn find(number: u32) -> Option<Arc<Self>> {
-        lock(&OPEN).iter().find(|shelf| shelf.number == number).cloned()
-    }
-
-    pub(super) fn log_of_this_thread(&self) -> Arc<Mutex<Log>> {
-        let (mut logs, thread) = (lock(&self.logs), thread::current());
-        logs.iter().find(|log| lock(log).thread.id() == thread.id()).cloned().unwrap_or_else(|| {
-            let log = Arc::new(Mutex::new(Log::new(thread)));
-            logs.extend(self.spend(size_of::<Log>()).then(|| log.clone()));
-            log
-        })
-    }
-
-    /// Takes the logs' contents. Nothing is added afterwards.
+    /// Takes the logs' contents. No chunk is added afterwards.
     pub(super) fn close(&self) -> Vec<Log> {
         lock(&OPEN).retain(|shelf| shelf.number != self.number);
         self.is_full.store(true, Relaxed);
@@ -137,7 +90,8 @@ impl Shelf {
             let empty = Log::new(log.thread.clone());
             mem::replace(&mut *log, empty)
         };
-        mem::take(&mut *lock(&self.logs)).into_iter().map(take).collect()
+        let logs = mem::take(&mut *lock(&self.logs));
+        logs.into_iter().map(take).collect()
     }
 
     pub(super) fn dropped(&self) -> Dropped {
@@ -146,63 +100,109 @@ impl Shelf {
     }
 
     fn spend(&self, bytes: usize) -> bool {
-        if self.is_full.load(Relaxed) {
-            return false;
+        let spend = |left: usize| left.checked_sub(bytes + OVERHEAD);
+        !self.is_full.load(Relaxed) && {
+            let spent = self.bytes_left.fetch_update(Relaxed, Relaxed, spend);
+            spent.inspect_err(|_| self.is_full.store(true, Relaxed)).is_ok()
         }
-        let spent = self.bytes_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes));
-        spent.inspect_err(|_| self.is_full.store(true, Relaxed)).is_ok()
     }
 }
 
 impl Log {
     fn new(thread: Thread) -> Self {
-        let (name_indices, value_names) = Default::default();
-        Self {
-            thread,
-            chunks: Vec::new(),
-            task_names: Vec::new(),
-            name_indices,
-            last_name: 0,
-            value_names,
-        }
+        let (chunks, labels, label_indices, value_names, named_values) = Default::default();
+        Self { thread, chunks, labels, label_indices, value_names, named_values }
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.chunks.iter().flat_map(|chunk| chunk.entries())
+    }
+}
+
+impl Pen {
+    /// `None` if that recording is over. A thread has one pen at a time.
+    #[cold]
+    pub(super) fn for_this_thread(recording: u32) -> Option<Self> {
+        let shelf = lock(&OPEN).iter().find(|shelf| shelf.number == recording).cloned()?;
+        let (mut logs, thread) = (lock(&shelf.logs), thread::current());
+        let own = logs.iter().find(|log| lock(log).thread.id() == thread.id()).cloned();
+        let log = own.unwrap_or_else(|| {
+            let log = Arc::new(Mutex::new(Log::new(thread)));
+            logs.extend(shelf.spend(size_of::<Log>()).then(|| log.clone()));
+            log
+        });
+        drop(logs);
+        let chunk = lock(&log).chunks.last().cloned();
+        Some(Self { shelf, log, chunk, recent_labels: Vec::new(), last_time: 0 })
+    }
+
+    /// It always rises, so that a thread's entries keep their order on a coarse clock.
+    #[inline]
+    pub(super) fn now(&mut self) -> u64 {
+        self.last_time = self.shelf.clock.ticks().max(self.last_time + 1);
+        self.last_time
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, shelf: &Shelf, entry: Entry) {
-        match self.chunks.last_mut() {
-            Some(chunk) if chunk.len() < CHUNK && !shelf.is_full.load(Relaxed) => chunk.push(entry),
-            _ => self.push_in_new_chunk(shelf, entry),
+    pub(super) fn write(&mut self, entry: Entry) {
+        if self.shelf.is_full.load(Relaxed) || !self.chunk.as_ref().is_some_and(|it| it.push(entry))
+        {
+            self.write_in_new_chunk(entry);
         }
     }
 
     #[cold]
-    fn push_in_new_chunk(&mut self, shelf: &Shelf, entry: Entry) {
-        if shelf.spend(CHUNK * size_of::<Entry>() + 4 * size_of::<Vec<Entry>>()) {
-            self.chunks.push_mut(Vec::with_capacity(CHUNK)).push(entry);
+    fn write_in_new_chunk(&mut self, entry: Entry) {
+        if self.shelf.spend(chunk::WORDS * size_of::<u64>()) {
+            let chunk = self.chunk.insert(Arc::new(Chunk::new()));
+            chunk.push(entry);
+            lock(&self.log).chunks.push(chunk.clone());
         } else if let Entry::Admitted { .. } | Entry::Ran { .. } = entry {
-            shelf.dropped[usize::from(matches!(entry, Entry::Ran { .. }))].fetch_add(1, Relaxed);
+            self.shelf.dropped[usize::from(matches!(entry, Entry::Ran { .. }))]
+                .fetch_add(1, Relaxed);
         }
     }
 
-    pub(super) fn task_name(&mut self, shelf: &Shelf, name: &str) -> Option<u32> {
-        if self.task_names.get(self.last_name as usize).is_none_or(|last| **last != *name) {
-            self.last_name = self.name_indices.get(name).copied().or_else(|| {
-                shelf.spend(name.len() + NAME_OVERHEAD).then_some(())?;
-                let index = self.task_names.len() as u32;
-                self.name_indices.insert(self.task_names.push_mut(name.into()).clone(), index);
-                Some(index)
-            })?;
-        }
-        Some(self.last_name)
-    }
-
+    /// Its index in the log. If there is no room for it, there is none for an entry either.
     #[inline]
-    pub(super) fn keep_value_name(&mut self, shelf: &Shelf, access: &Access) {
-        if let Some(name) = &access.name
-            && !self.value_names.contains_key(&access.value)
-            && shelf.spend(name.len() + NAME_OVERHEAD)
-        {
-            self.value_names.insert(access.value, name.clone());
+    pub(super) fn label(&mut self, location: Site, name: Option<&str>) -> u32 {
+        let is_it = |((at, its_name), _): &&(Label, u32)| {
+            ptr::eq(*at, location) && its_name.as_deref() == name
+        };
+        let recent = self.recent_labels.iter().find(is_it).map(|(_, index)| *index);
+        recent.or_else(|| self.older_label((location, name.map(Into::into)))).unwrap_or(0)
+    }
+
+    #[cold]
+    fn older_label(&mut self, label: Label) -> Option<u32> {
+        let mut log = lock(&self.log);
+        let index = log.label_indices.get(&label).copied().or_else(|| {
+            self.shelf.spend(label.1.as_ref().map_or(0, |name| name.len())).then_some(())?;
+            let index = log.labels.len() as u32;
+            log.labels.push(label.clone());
+            log.label_indices.insert(label.clone(), index);
+            Some(index)
+        })?;
+        self.recent_labels.truncate(RECENT_LABELS - 1);
+        self.recent_labels.insert(0, (label, index));
+        Some(index)
+    }
+
+    /// What stands for it in an entry.
+    #[inline]
+    pub(super) fn access(&mut self, access: &Access) -> u64 {
+        let word = entry::access(access.value, access.writes);
+        if let Some(name) = &access.name {
+            self.keep_name(entry::value_and_writes(word).0, name);
+        }
+        word
+    }
+
+    fn keep_name(&mut self, value: u64, name: &Arc<String>) {
+        let mut log = lock(&self.log);
+        if !log.named_values.contains(&value) && self.shelf.spend(name.len()) {
+            log.named_values.insert(value);
+            log.value_names.push((value, name.clone()));
         }
     }
 }

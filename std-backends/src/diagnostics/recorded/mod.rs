@@ -1,7 +1,10 @@
 //! A recorded run: each thread's `scribe` fills a `log`, `trace` joins those, `replay` finds the
 //! dependencies and the critical path, and the other modules write it down.
 
+mod chunk;
+mod clock;
 mod dot;
+mod entry;
 mod log;
 mod perfetto;
 mod replay;
@@ -47,7 +50,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Starts one that takes at most 256 MiB, which is room for about two million tasks.
+    /// Starts one that takes at most 256 MiB, which is room for about three million tasks.
     ///
     /// # Errors
     /// [`Refused`](ErrorKind::Refused) if the scheduler is being recorded already, or is gone.
@@ -80,7 +83,8 @@ impl Recording {
 
     /// Stops it. Activations that have not ended are left out, so wait for the tasks first.
     pub fn finish(self) -> Trace {
-        Trace::new(self.shelf.close(), self.shelf.dropped(), &self.slot_names)
+        let (logs, tick) = (self.shelf.close(), self.shelf.clock.nanoseconds_per_tick());
+        Trace::new(logs, tick, self.shelf.dropped(), &self.slot_names)
     }
 }
 

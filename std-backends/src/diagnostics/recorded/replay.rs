@@ -3,7 +3,7 @@
 //! Epochs have put the accesses to each value in order, so a read depends on the last write that was
 //! released before it, and a write on the reads since then too.
 
-use super::trace::Trace;
+use super::trace::{Slice, Task};
 use std::collections::HashMap;
 
 pub(super) struct Moment {
@@ -63,7 +63,8 @@ struct Accesses {
 }
 
 struct Replay<'a> {
-    trace: &'a Trace,
+    tasks: &'a [Task],
+    slices: &'a [Slice],
     /// How far each task has come. Its length grows with the time while its slice lasts.
     points: Vec<Option<Point>>,
     parents: HashMap<usize, Point>,
@@ -75,8 +76,12 @@ struct Replay<'a> {
 }
 
 /// Returns the edges, and the tasks on the critical path with their shares of it.
-pub(super) fn run(trace: &Trace, mut moments: Vec<Moment>) -> (Vec<Edge>, Vec<(usize, u64)>) {
-    for (index, slice) in trace.slices.iter().enumerate() {
+pub(super) fn run(
+    tasks: &[Task],
+    slices: &[Slice],
+    mut moments: Vec<Moment>,
+) -> (Vec<Edge>, Vec<(usize, u64)>) {
+    for (index, slice) in slices.iter().enumerate() {
         moments.push(Moment {
             at: slice.start,
             task: slice.task,
@@ -87,8 +92,9 @@ pub(super) fn run(trace: &Trace, mut moments: Vec<Moment>) -> (Vec<Edge>, Vec<(u
     moments.sort_by_key(|moment| (moment.at, moment.what));
     let (parents, values, ended, links, edges) = Default::default();
     let mut replay = Replay {
-        trace,
-        points: vec![None; trace.tasks.len()],
+        tasks,
+        slices,
+        points: vec![None; tasks.len()],
         parents,
         values,
         ended,
@@ -110,7 +116,7 @@ pub(super) fn run(trace: &Trace, mut moments: Vec<Moment>) -> (Vec<Edge>, Vec<(u
 
 impl Replay<'_> {
     fn play(&mut self, Moment { at, task, what }: Moment) -> Option<()> {
-        let record = &self.trace.tasks[task];
+        let record = &self.tasks[task];
         match what {
             Happening::BeginsSlice(slice) => match self.points[task] {
                 Some(point) => self.points[task] = Some(Point { slice, at, ..point }),
@@ -130,7 +136,7 @@ impl Replay<'_> {
             },
             Happening::EndsSlice(slice) => {
                 let point = self.advance(task, at)?;
-                if self.trace.slices[slice].ends_task {
+                if self.slices[slice].ends_task {
                     record
                         .declared
                         .iter()
@@ -168,7 +174,7 @@ impl Replay<'_> {
     /// Moves the task on to that time, or to the end of its latest slice.
     fn advance(&mut self, task: usize, at: u64) -> Option<Point> {
         let point = self.points[task].as_mut()?;
-        let at = at.clamp(point.at, self.trace.slices[point.slice].end);
+        let at = at.clamp(point.at, self.slices[point.slice].end);
         (point.length, point.at) = (point.length + at - point.at, at);
         Some(*point)
     }

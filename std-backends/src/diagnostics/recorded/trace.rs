@@ -1,14 +1,15 @@
 //! A finished recording, with the threads' logs joined.
 
-use super::log::{Dropped, Entry, Log};
+use super::entry::{Entry, value_and_writes};
+use super::log::{Dropped, Log};
 use super::replay::{self, Edge, Happening, Moment};
 use super::{Summary, dot, perfetto, svg};
 use crate::backend::Domain;
 use crate::diagnostics::Site;
 use std::collections::HashMap;
+use std::fmt;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
-use std::{fmt, mem};
 
 /// What a [`Recording`](super::Recording) saw: when and where each task ran, and what it depended on.
 pub struct Trace {
@@ -59,107 +60,95 @@ impl Task {
     }
 }
 
-impl Trace {
-    pub(super) fn new(mut logs: Vec<Log>, dropped: Dropped, slot_names: &[String]) -> Self {
-        let value_names = logs.iter_mut().flat_map(|log| mem::take(&mut log.value_names)).collect();
-        let (tasks, slices, edges, critical_path) = Default::default();
-        let mut trace = Self {
-            tasks,
-            slices,
-            tracks: slot_names.into(),
-            edges,
-            critical_path,
-            value_names,
-            dropped,
-        };
-        let (indices, spawns) = trace.add_tasks(&logs);
-        let mut moments = Vec::from_iter(spawns.into_iter().filter_map(|(at, parent, child)| {
-            Some(Moment { at, task: *indices.get(&parent)?, what: Happening::Spawns(child) })
-        }));
-        for log in logs {
-            trace.add_runs(log, slot_names.len(), &indices, &mut moments);
+/// Joins the logs.
+#[derive(Default)]
+struct Reader {
+    tasks: Vec<Task>,
+    indices: HashMap<u64, usize>,
+    slices: Vec<Slice>,
+    tracks: Vec<String>,
+    /// Each with its task's number, which another log may have yet to bring.
+    moments: Vec<(u64, u64, Happening)>,
+}
+
+impl Reader {
+    fn read_tasks(&mut self, log: &Log) {
+        let mut last = None;
+        for entry in log.entries() {
+            match (entry, last) {
+                (Entry::Admitted { task, label, address }, _) => {
+                    let label = log.labels.get(label as usize).cloned();
+                    let (location, name) =
+                        label.map_or((None, None), |(at, name)| (Some(at), name));
+                    last = Some(self.tasks.len());
+                    self.indices.insert(task, self.tasks.len());
+                    self.tasks.push(Task { name, location, address, ..Task::default() });
+                }
+                (Entry::Declared(access), Some(task)) => {
+                    self.tasks[task].declared.push(value_and_writes(access))
+                }
+                (Entry::InScope(scope), Some(task)) => self.tasks[task].scope = Some(scope),
+                (Entry::Spawned { parent, at }, Some(task)) => {
+                    self.moments.push((parent, at, Happening::Spawns(task)))
+                }
+                (Entry::Acquired { task, at, access }, _) => {
+                    let (value, writes) = value_and_writes(access);
+                    self.moments.push((task, at, Happening::Acquires(value, writes)));
+                }
+                (Entry::Released { task, at, access }, _) => {
+                    let (value, writes) = value_and_writes(access);
+                    self.moments.push((task, at, Happening::Releases(value, writes)));
+                }
+                (Entry::Joined { task, at, address }, _) => {
+                    self.moments.push((task, at, Happening::Joins(address)))
+                }
+                _ => {}
+            }
         }
-        trace.slices.sort_by_key(|slice| slice.start);
-        (trace.edges, trace.critical_path) = replay::run(&trace, moments);
+    }
+
+    fn read_slices(&mut self, log: &Log, slots: usize, time: impl Fn(u64) -> u64) {
+        let mut own_tracks = HashMap::new();
+        for entry in log.entries() {
+            let Entry::Ran { task, start, end, slot, domain, has_ended } = entry else { continue };
+            let task = match self.indices.get(&task) {
+                Some(&index) => index,
+                None if task != 0 => continue,
+                None => {
+                    self.tasks.push(Task::default());
+                    self.tasks.len() - 1
+                }
+            };
+            let track = Some(usize::from(slot)).filter(|&slot| slot < slots).unwrap_or_else(|| {
+                *own_tracks.entry(domain).or_insert_with(|| {
+                    self.tracks.push(own_track_name(&log.thread, domain));
+                    self.tracks.len() - 1
+                })
+            });
+            let (start, end) = (time(start), time(end).max(time(start) + 1));
+            self.tasks[task].work += end - start;
+            self.slices.push(Slice { task, track, start, end, ends_task: has_ended });
+        }
+    }
+}
+
+impl Trace {
+    /// `tick` is in nanoseconds, as are all times from here on.
+    pub(super) fn new(logs: Vec<Log>, tick: f64, dropped: Dropped, slot_names: &[String]) -> Self {
+        let time = |ticks| (ticks as f64 * tick) as u64;
+        let mut reader = Reader { tracks: slot_names.into(), ..Reader::default() };
+        logs.iter().for_each(|log| reader.read_tasks(log));
+        logs.iter().for_each(|log| reader.read_slices(log, slot_names.len(), time));
+        let value_names = logs.into_iter().flat_map(|log| log.value_names).collect();
+        let Reader { tasks, indices, mut slices, tracks, moments } = reader;
+        slices.sort_by_key(|slice| slice.start);
+        let moment =
+            |(task, at, what)| Some(Moment { task: *indices.get(&task)?, at: time(at), what });
+        let (edges, critical_path) =
+            replay::run(&tasks, &slices, moments.into_iter().filter_map(moment).collect());
+        let mut trace = Self { tasks, slices, tracks, edges, critical_path, value_names, dropped };
         trace.critical_path.iter().for_each(|&(task, _)| trace.tasks[task].is_critical = true);
         trace
-    }
-
-    /// Returns each task's index, and when which parent spawned which of those.
-    fn add_tasks(&mut self, logs: &[Log]) -> (HashMap<u64, usize>, Vec<(u64, u64, usize)>) {
-        let (mut indices, mut spawns) = (HashMap::new(), Vec::new());
-        for (log, entry) in
-            logs.iter().flat_map(|log| log.chunks.iter().flatten().map(move |it| (log, *it)))
-        {
-            match (entry, self.tasks.last_mut()) {
-                (Entry::Admitted { task, location, address, name }, _) => {
-                    indices.insert(task, self.tasks.len());
-                    let name = log.task_names.get(name as usize).cloned();
-                    self.tasks.push(Task {
-                        name,
-                        location: Some(location),
-                        address,
-                        ..Task::default()
-                    });
-                }
-                (Entry::Declared { values, writes, count }, Some(task)) => {
-                    task.declared.extend(values.into_iter().zip(writes).take(count.into()));
-                }
-                (Entry::InScope(scope), Some(task)) => task.scope = Some(scope),
-                (Entry::Spawned { parent, at }, Some(_)) => {
-                    spawns.push((at, parent, self.tasks.len() - 1))
-                }
-                _ => {}
-            }
-        }
-        (indices, spawns)
-    }
-
-    fn add_runs(
-        &mut self,
-        log: Log,
-        slots: usize,
-        indices: &HashMap<u64, usize>,
-        moments: &mut Vec<Moment>,
-    ) {
-        let mut own_tracks = HashMap::new();
-        let mut note = |task, at, what| {
-            moments.extend(indices.get(&task).map(|&task| Moment { at, task, what }))
-        };
-        for entry in log.chunks.into_iter().flatten() {
-            match entry {
-                Entry::Ran { task, start, end, slot, domain, has_ended } => {
-                    let task = if task == 0 {
-                        self.tasks.push(Task::default());
-                        self.tasks.len() - 1
-                    } else if let Some(&index) = indices.get(&task) {
-                        index
-                    } else {
-                        continue;
-                    };
-                    let name = own_track_name(&log.thread, domain);
-                    let track =
-                        Some(usize::from(slot)).filter(|&slot| slot < slots).unwrap_or_else(|| {
-                            let domain =
-                                if domain == Domain::Local { Domain::Host } else { domain };
-                            *own_tracks.entry(domain).or_insert_with(|| {
-                                self.tracks.push(name.to_string());
-                                self.tracks.len() - 1
-                            })
-                        });
-                    self.tasks[task].work += end - start;
-                    self.slices.push(Slice { task, track, start, end, ends_task: has_ended });
-                }
-                Entry::Acquired { task, at, value, writes } => {
-                    note(task, at, Happening::Acquires(value, writes))
-                }
-                Entry::Released { task, at, value, writes } => {
-                    note(task, at, Happening::Releases(value, writes))
-                }
-                Entry::Joined { task, at, address } => note(task, at, Happening::Joins(address)),
-                _ => {}
-            }
-        }
     }
 
     /// From the first start to the last end.
@@ -230,12 +219,12 @@ impl Trace {
 }
 
 /// For a thread that has no slot.
-fn own_track_name(thread: &std::thread::Thread, domain: Domain) -> impl fmt::Display {
-    fmt::from_fn(move |f| match (domain, thread.name().unwrap_or("a thread")) {
-        (Domain::Cuda(Some(device)), name) => write!(f, "device {device} ({name})"),
-        (Domain::Cuda(None), name) => write!(f, "default device ({name})"),
-        (_, name) => f.write_str(name),
-    })
+fn own_track_name(thread: &std::thread::Thread, domain: Domain) -> String {
+    match (domain, thread.name().unwrap_or("a thread")) {
+        (Domain::Cuda(Some(device)), name) => format!("device {device} ({name})"),
+        (Domain::Cuda(None), name) => format!("default device ({name})"),
+        (_, name) => name.into(),
+    }
 }
 
 impl fmt::Debug for Trace {
