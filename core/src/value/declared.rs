@@ -36,6 +36,7 @@ pub type View<'a, B> = <B as Lend<'a>>::View;
 pub(crate) type Inputs<B> = <B as Declare>::Inputs;
 
 /// A buffer inside a task: its hold, and its place in the gate. It has no destructor.
+#[repr(C)]
 pub struct Slot {
     room: UnsafeCell<Room>,
     epoch: EpochPtr,

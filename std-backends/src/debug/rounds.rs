@@ -11,7 +11,9 @@ use crate::sync::thread::{self, ThreadId};
 use crate::sync::{Mutex, MutexGuard, fatal, lock};
 use crate::time::VirtualClock;
 use crate::{Error, ErrorKind, FailureHook, Route};
+use std::io::{self, Write};
 use std::mem;
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -36,6 +38,8 @@ struct State {
     /// Threads to wake when there is a task to run, or an activation has ended.
     sleepers: Vec<(ThreadId, Waker)>,
     closed: bool,
+    /// Whether nothing has run since a deadlock was reported.
+    is_stuck: bool,
 }
 
 struct Run {
@@ -74,6 +78,12 @@ fn unlock_and_wake(mut state: MutexGuard<'_, State>) {
     sleepers.into_iter().for_each(|(_, waker)| waker.wake());
 }
 
+fn print_unless_cancelled(error: &Error) {
+    if error.kind() != ErrorKind::Cancelled {
+        let _ = writeln!(io::stderr(), "epochal: unhandled failure: {error}");
+    }
+}
+
 impl Rounds {
     pub(super) fn new(route: Route, options: DebugBuilder) -> Self {
         let state = State {
@@ -84,6 +94,7 @@ impl Rounds {
             steps: 0,
             sleepers: Vec::new(),
             closed: false,
+            is_stuck: false,
         };
         let clock = (!options.real_time).then(|| VirtualClock::new(route));
         Self { route, options, state: Mutex::new(state), clock }
@@ -131,6 +142,7 @@ impl Rounds {
         let first_own = state.queue.next_number();
         state.runs.push(Run { thread, is_task, asleep: false, first_own, helped: 0 });
         state.started += 1;
+        state.is_stuck = false;
         self.unlock_and_count_step(state);
         backend::help_on_this_thread(self.route);
         run();
@@ -157,6 +169,7 @@ impl Rounds {
     }
 
     fn deadlock(&self, wait: &Wait<'_>) -> Error {
+        lock(&self.state).is_stuck = true;
         let buried = wait.buried().map(|buried| {
             format!(
                 "\n- the wait at {buried} could go on, but is buried under this one, since a debug \
@@ -288,7 +301,11 @@ impl Backend for Rounds {
     fn failure_hook(&self) -> Option<FailureHook> {
         match self.options.only_for {
             Some(_) => crate::local::failure_hook(),
-            None => self.options.failure_hook.clone(),
+            None => self.options.failure_hook.clone().or_else(|| {
+                // A line for each stuck task that is cancelled would bury the report on them.
+                let state = lock(&self.state);
+                (state.closed && state.is_stuck).then(|| Arc::new(print_unless_cancelled) as _)
+            }),
         }
     }
 }

@@ -302,3 +302,17 @@ fn a_thousand_cycles_from_one_place_are_one_cause_and_other_schedulers_are_left_
         assert!(report.lines().count() < 15 && !report.contains("stranger"), "{report}");
     });
 }
+
+#[test]
+fn the_stuck_tasks_are_cancelled_without_burying_the_report() {
+    let printed = passes(|| {
+        let (s, mut value) =
+            (DebugScheduler::builder().grace(Duration::from_millis(2)).build(), Async::new(0));
+        let kept = value.write();
+        (0..100).for_each(|_| drop(s.submit(value.write(), |_| ())));
+        panic_text(|| value.get_wait());
+        drop(s);
+        kept.skip();
+    });
+    assert!(printed.contains("100 tasks") && !printed.contains("unhandled"), "{printed}");
+}
