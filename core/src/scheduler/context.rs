@@ -183,16 +183,11 @@ pub(crate) fn running_task() -> Option<(RawTask, Option<Route>)> {
 /// `None` outside tasks, and `Some(None)` in one that is not observed.
 #[inline]
 pub(crate) fn observed_task() -> Option<Option<crate::observe::Observed>> {
-    // SAFETY: a task's frame is entered by whoever is running it.
-    find(
-        |frame| {
-            if let Role::Task(task, _) = frame.role {
-                Some(unsafe { task.observed() })
-            } else {
-                None
-            }
-        },
-    )
+    find(|frame| match frame.role {
+        // SAFETY: a task's frame is entered by whoever is running it.
+        Role::Task(task, _) => Some(unsafe { task.observed() }),
+        _ => None,
+    })
 }
 
 pub(crate) fn task_domain() -> Option<Domain> {

@@ -6,11 +6,11 @@ use super::state::Reason;
 use super::{RawTask, Runnable, TaskRef};
 use crate::scheduler::Route;
 use crate::{StopToken, block};
-use core::ptr::NonNull;
 #[cfg(feature = "std")]
 use {
     super::observation::Observation,
     crate::observe::{self, Event, Observed},
+    core::ptr::NonNull,
 };
 
 /// In place of a pointer to this, a task can have an odd word: a packed `Observation`.

@@ -34,8 +34,11 @@ pub(super) struct HeapVTable {
     #[cfg(feature = "std")]
     pub(super) body_size: usize,
     #[cfg(feature = "std")]
-    pub(super) each_input: unsafe fn(RawTask, &mut dyn FnMut(value::Input<'_>)),
+    pub(super) each_input: unsafe fn(RawTask, &mut VisitInput<'_>),
 }
+
+#[cfg(feature = "std")]
+type VisitInput<'a> = dyn FnMut(value::Input<'_>) + 'a;
 
 #[repr(C)]
 struct HeapTask<B: Body> {
