@@ -78,3 +78,12 @@ pub(crate) mod pending {
     pub(crate) fn message(_: Site, _: Stamp, _: Option<Site>) {}
     pub(crate) fn permit(_: Site, _: Site) {}
 }
+
+pub(crate) mod abandoned {
+    use super::{Site, Stamp};
+
+    pub(crate) fn task(_: usize, _: Site) {}
+    pub(crate) fn room(_: Site, _: Stamp) {}
+    pub(crate) fn message(_: Site, _: Stamp) {}
+    pub(crate) fn permit(_: Site) {}
+}

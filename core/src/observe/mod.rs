@@ -38,9 +38,12 @@ pub trait Observer: Sync {
     fn note(&self, task: Option<Observed>, event: Event<'_>);
 }
 
-/// Sets the process's one observer. The first call stands.
-pub fn set_observer(observer: &'static dyn Observer) {
-    OBSERVER.get_or_init(|| observer);
+/// Sets the process's one observer. Returns false if it has one already.
+///
+/// `epochal` sets its own for the first debug scheduler, registry or recording. Another observer
+/// leaves it without reports and traces.
+pub fn set_observer(observer: &'static dyn Observer) -> bool {
+    OBSERVER.set(observer).is_ok()
 }
 
 /// What is wanted of a scheduler's tasks: see [`Route::edit_interest`].
@@ -94,10 +97,14 @@ pub enum Event<'a> {
     Polled,
     /// The wait that was made there can only sleep, or run other tasks.
     Blocked(Site),
-    /// It has been woken.
+    /// The call of [`blocking`](crate::blocking) that was made there gives up its slot.
+    BlockedOutside(Site),
+    /// Either has ended.
     Unblocked,
     /// The current poll has found this pending, at that place if it is known.
     Awaits(Awaited, Option<Site>),
+    /// It has dropped the future that awaited this.
+    Abandons(Awaited),
     /// It has begun to await a buffer there, or has its guard, for as long as the probe answers.
     Claimed(&'a Access, &'a Probe, Site),
     /// It goes on with a buffer whose turn has come.
@@ -152,8 +159,8 @@ pub(crate) fn note(event: impl FnOnce() -> Event<'static>) {
     if_observed(|task| tell(task, event()));
 }
 
-/// Runs `wait`, during which the caller does no work of its own.
-pub(crate) fn blocked<R>(location: Site, wait: impl FnOnce() -> R) -> R {
+/// Runs `wait` between `event` and `Unblocked`.
+pub(crate) fn blocked<R>(event: Event<'_>, wait: impl FnOnce() -> R) -> R {
     struct Unblock(Option<Observed>);
     impl Drop for Unblock {
         fn drop(&mut self) {
@@ -161,7 +168,7 @@ pub(crate) fn blocked<R>(location: Site, wait: impl FnOnce() -> R) -> R {
         }
     }
     let _unblock = if_observed(|task| {
-        tell(task, Event::Blocked(location));
+        tell(task, event);
         Unblock(task)
     });
     wait()
@@ -207,6 +214,27 @@ pub(crate) mod pending {
 
     pub(crate) fn permit(made_at: Site, at: Site) {
         note(|| Event::Awaits(Awaited::Permit(made_at), Some(at)));
+    }
+}
+
+/// What they say when a pending future is dropped.
+pub(crate) mod abandoned {
+    use super::{Awaited, Event, Site, Stamp, note};
+
+    pub(crate) fn task(address: usize, submitted_at: Site) {
+        note(|| Event::Abandons(Awaited::Task(address, submitted_at)));
+    }
+
+    pub(crate) fn room(made_at: Site, sender: Stamp) {
+        note(|| Event::Abandons(Awaited::Room(made_at, sender.mark())));
+    }
+
+    pub(crate) fn message(made_at: Site, receiver: Stamp) {
+        note(|| Event::Abandons(Awaited::Message(made_at, receiver.mark())));
+    }
+
+    pub(crate) fn permit(made_at: Site) {
+        note(|| Event::Abandons(Awaited::Permit(made_at)));
     }
 }
 

@@ -155,7 +155,8 @@ pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
     Signal::with(|signal| {
         let wait = Wait { signal, terms, current: context::current(), stalled: Cell::new(false) };
         observe::note(|| Event::Polled);
-        let _refusal = observe::blocked(terms.location, || wait.block_in(&call_once));
+        let _refusal =
+            observe::blocked(Event::BlockedOutside(terms.location), || wait.block_in(&call_once));
     });
     call_once();
     output.take().expect("it has been called").unwrap_or_else(|panic| panic.resume())
@@ -176,7 +177,9 @@ fn for_wake(signal: &Arc<Signal>, terms: Terms) -> Result<(), Error> {
     let wait = Wait { signal, terms, current: context::current(), stalled: Cell::new(false) };
     let role = Role::Wait(Arc::as_ptr(signal), terms.location);
     reaper::suspended(|| {
-        observe::blocked(terms.location, || context::in_frame(None, role, || wait.run()))
+        observe::blocked(Event::Blocked(terms.location), || {
+            context::in_frame(None, role, || wait.run())
+        })
     })
 }
 

@@ -111,6 +111,9 @@ impl<T> Drop for JoinHandle<T> {
 
 fn detach(handle: TaskRef) {
     let state = &handle.header().state;
+    if !state.load().is_done() {
+        observe::abandoned::task(handle.0.address(), handle.location());
+    }
     // SAFETY: this was the handle of a heap task, and so the slot's only waiter.
     unsafe {
         crate::unwind::contain(|| _ = handle.0.joinable().joiner.disarm(state.word()));

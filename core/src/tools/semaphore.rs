@@ -60,6 +60,7 @@ struct Waiting<'a>(&'a Semaphore, Ticket);
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         if self.1.is_held() {
+            observe::abandoned::permit(self.0.made_at);
             update(&self.0.line, |line, then| line.leave(&mut self.1, then));
         }
     }

@@ -1,5 +1,6 @@
 //! Running a test in many orders.
 
+use super::Snapshot;
 use crate::{DebugScheduler, Error, Order, Scheduler, ScopedScheduler};
 use std::env;
 use std::panic::{self, AssertUnwindSafe};
@@ -24,7 +25,7 @@ use std::sync::{Arc, OnceLock};
 /// ```
 ///
 /// # Panics
-/// With the seed, at the first under which `test` panics or a failure reaches nobody. Also if `seeds` is
+/// With the seed, at the first under which `test` panics, a failure reaches nobody or a task stays suspended. Also if `seeds` is
 /// zero, or the variable is not a number.
 #[track_caller]
 pub fn explore(seeds: u64, mut test: impl FnMut(&DebugScheduler)) {
@@ -54,11 +55,13 @@ fn run(seed: u64, test: impl FnOnce(&DebugScheduler)) -> Result<(), String> {
         test(&scheduler);
         scheduler.run_all();
     }));
-    // Dropping the scheduler cancels the tasks that are still suspended, and that is a failure too.
+    let left = Snapshot::of(&scheduler);
+    let stuck = (!left.tasks().is_empty()).then(|| format!("it left tasks behind; {left}"));
+    let failure = unseen.get().cloned().or(stuck);
     drop(scheduler);
     outcome.map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked").to_owned()
     })?;
-    unseen.get().cloned().map_or(Ok(()), Err)
+    failure.or(unseen.get().cloned()).map_or(Ok(()), Err)
 }

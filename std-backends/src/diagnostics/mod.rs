@@ -32,6 +32,7 @@ pub use spans::emit_spans;
 use crate::observe::{self, Interest};
 use crate::{Route, Scheduler};
 use std::env;
+use std::sync::OnceLock;
 
 type Site = &'static std::panic::Location<'static>;
 
@@ -42,11 +43,15 @@ pub fn keep_registry(scheduler: &impl Scheduler) {
 }
 
 fn take_interest(route: Route, edit: impl Fn(&mut Interest)) -> Option<Interest> {
-    // loom's threads would share the observer's thread-locals.
-    if !cfg!(loom) {
-        observe::set_observer(&observer::Diagnostics);
-    }
+    is_observer();
     route.edit_interest(edit)
+}
+
+/// Makes us the process's observer, unless the program has set its own.
+fn is_observer() -> bool {
+    static IS_SET: OnceLock<bool> = OnceLock::new();
+    // loom's threads would share the observer's thread-locals.
+    !cfg!(loom) && *IS_SET.get_or_init(|| observe::set_observer(&observer::Diagnostics))
 }
 
 /// Starts what the environment asks for, and returns whether that includes the registry.

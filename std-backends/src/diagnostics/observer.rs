@@ -8,6 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(super) struct Diagnostics;
 
+/// Set in the number of a task for which its recording had no room.
+pub(super) const UNRECORDED: u64 = 1;
+
 thread_local! {
     static VISITOR: RefCell<Visitor> = const { RefCell::new(Visitor::new()) };
     static SCRIBE: RefCell<Scribe> = const { RefCell::new(Scribe::new()) };
@@ -15,12 +18,14 @@ thread_local! {
 
 impl Observer for Diagnostics {
     fn admitted(&self, task: &Admission<'_>, parent: Option<Observed>) -> u64 {
-        let (id, interest) = (new_id(), task.interest());
-        if interest.registry {
-            registry::admit(id, task);
+        let (mut id, interest) = (new_id(), task.interest());
+        if interest.recording != 0
+            && SCRIBE.try_with(|it| it.borrow_mut().admitted(id, task, parent)) != Ok(true)
+        {
+            id |= UNRECORDED;
         }
-        if interest.recording != 0 {
-            let _ = SCRIBE.try_with(|scribe| scribe.borrow_mut().admitted(id, task, parent));
+        if interest.registry {
+            registry::admit(id, task, parent.map(|parent| parent.id));
         }
         id
     }
@@ -47,7 +52,7 @@ pub(super) fn blocked_here() -> Option<u64> {
     VISITOR.try_with(|visitor| visitor.borrow().blocked).ok()?
 }
 
-/// Never zero, and rising on each thread.
+/// Even, never zero, and rising on each thread.
 pub(super) fn new_id() -> u64 {
     const BLOCK: u64 = 1024;
     static TAKEN: AtomicU64 = AtomicU64::new(0);
@@ -55,5 +60,5 @@ pub(super) fn new_id() -> u64 {
 
     let last = LAST.get();
     LAST.set(if last.is_multiple_of(BLOCK) { TAKEN.fetch_add(BLOCK, Relaxed) } else { last } + 1);
-    LAST.get()
+    2 * LAST.get()
 }

@@ -73,7 +73,7 @@ fn a_cycle_of_two_tasks_that_have_yet_to_await_their_writes() {
         assert_says(
             &report,
             &[
-                "a cycle",
+                "a possible cycle",
                 "task \"left\"",
                 &awaited,
                 "to read \"b\"",
@@ -106,7 +106,7 @@ fn a_read_held_while_awaiting_ones_own_later_write() {
                 "task \"smooth\"",
                 &awaited,
                 "to write \"grid\"",
-                "after a read, which it has held since",
+                "after a read, which it acquired at",
                 &held,
                 "hint: a read that is still held",
             ],
@@ -183,8 +183,7 @@ fn a_wait_for_a_later_tasks_output() {
                 "task \"late\"",
                 &later,
                 "to read \"state\"",
-                "hint: the first task",
-                "submitted after it",
+                "hint: a task waits for a later one",
             ],
         );
     });
@@ -238,7 +237,7 @@ fn a_full_channel_whose_receiver_waits_for_the_sender() {
         assert_says(
             &report,
             &[
-                "a cycle",
+                "a possible cycle",
                 "task \"producer\"",
                 "room in the full channel",
                 "whose receiver task \"consumer\"",
@@ -276,7 +275,7 @@ fn a_guard_is_traced_to_where_it_was_acquired_even_after_its_task_has_ended() {
         let (guard, acquired) = (s.block_on(value.read()), below(0));
         assert_says(
             &panic_text(|| value.take_wait()),
-            &["a cycle", "which it has held since", &acquired],
+            &["a cycle", "which it acquired at", &acquired],
         );
         drop(guard);
 
@@ -315,4 +314,40 @@ fn the_stuck_tasks_are_cancelled_without_burying_the_report() {
         kept.skip();
     });
     assert!(printed.contains("100 tasks") && !printed.contains("unhandled"), "{printed}");
+}
+
+#[test]
+fn a_wait_that_has_timed_out_does_not_hide_the_cause() {
+    passes(|| {
+        let (s, mut value, (_sender, mut receiver)) =
+            (impatient(), Async::new(0).named("kept"), channel::bounded::<()>(1));
+        let (_kept, read) = (value.write(), value.read());
+        let task = s.spawn(async move {
+            epochal::timeout(Duration::from_secs(1), receiver.recv()).await.unwrap_err();
+            read.await.is_ok()
+        });
+        let (report, task) = (panic_text(|| value.get_wait()), task);
+        assert_says(&report, &["the write of \"kept\""]);
+        let graph = {
+            let mut dot = Vec::new();
+            epochal::diagnostics::Snapshot::of(&s).write_dot(&mut dot).unwrap();
+            String::from_utf8(dot).unwrap()
+        };
+        assert!(!graph.contains("channel") && !task.is_finished(), "{graph}");
+    });
+}
+
+#[test]
+fn a_buffer_or_guard_that_was_passed_to_a_task_is_that_tasks() {
+    with_captures(|| {
+        let (s, mut a, mut b, mut gate) =
+            (impatient(), Async::new(0), Async::new(0), Async::new(()).named("gate"));
+        let (_kept, first, second) = (gate.write(), gate.read(), gate.read());
+        let (read, write) = (a.read(), a.write());
+        s.spawn(async move { (epochal::submit((read, first), |_| ()), write.await.is_ok()).1 });
+        let guard = b.write().try_acquire().unwrap().unwrap();
+        s.spawn(async move { (second.await.is_ok(), guard.commit()) });
+        let report = panic_text(|| b.get_wait());
+        assert!(report.contains("the write of \"gate\"") && !report.contains("cycle"), "{report}");
+    });
 }

@@ -56,3 +56,14 @@ fn a_failure_that_nobody_looks_at_fails_the_seed() {
     assert_says(&text, &["seed 0", "unseen"]);
     assert_says(&panic_text(|| explore(0, |_| ())), &["at least one seed"]);
 }
+
+#[test]
+fn tasks_that_are_left_stuck_are_explained() {
+    let cycle = |s: &DebugScheduler| {
+        let (mut a, mut b) = (Async::new(0), Async::new(0));
+        let (write_a, write_b) = (a.write(), b.write());
+        s.submit((b.read(), write_a), |_| ());
+        s.submit((a.read(), write_b), |_| ());
+    };
+    assert_says(&panic_text(|| explore(1, cycle)), &["seed 0", "left tasks behind", "a cycle"]);
+}

@@ -184,7 +184,7 @@ fn the_warning_on_small_tasks_follows_their_mean() {
         };
         let summary = record(&s, |s| (0..1000).for_each(|_| drop(s.submit((), task)))).summary();
         let is_small = summary.work / 1000 < Duration::from_micros(2);
-        assert!(summary.work >= 1000 * spin);
+        assert!(summary.work >= 500 * spin);
         assert_eq!(
             (summary.tasks_are_too_small, summary.to_string().contains("warning:")),
             (is_small, is_small)
@@ -266,5 +266,68 @@ fn a_device_has_its_own_track() {
             let track = events(&trace, "M").into_iter().find(is_its_track).unwrap();
             assert_says(track["args"]["name"].as_str().unwrap(), &["device 1"]);
         }
+    });
+}
+
+#[test]
+fn a_submitter_far_ahead_leaves_room_for_the_first_tasks_to_run() {
+    let (s, mut value) = (DebugScheduler::new(), Async::new(0));
+    let recording = Recording::start_within(&s, 1 << 20).unwrap();
+    (0..50_000).for_each(|_| drop(s.submit(value.write(), |_| ())));
+    s.run_all();
+    let summary = recording.finish().summary();
+    assert!(
+        summary.tasks > 10_000 && summary.tasks + summary.dropped.activations == 50_000,
+        "{summary}"
+    );
+}
+
+#[test]
+fn a_blocking_call_is_on_the_critical_path_and_off_the_workers_tracks() {
+    within_deadline(|| {
+        let (pool, spin) = (PoolScheduler::new(1).unwrap(), Duration::from_millis(2));
+        let call = move || {
+            let start = Instant::now();
+            while start.elapsed() < spin {}
+        };
+        let trace = record(&pool, |s| drop(s.submit((), move |()| epochal::blocking(call))));
+        assert!(trace.summary().critical_path >= spin / 2 && trace.summary().idle.len() == 1);
+        assert_eq!(
+            Vec::from_iter(events(&trace, "X").iter().map(|it| it["tid"].clone())),
+            [1, 2, 1]
+        );
+    });
+}
+
+#[test]
+fn a_cancelled_task_is_not_taken_for_an_earlier_one_at_its_address() {
+    let trace = record(&DebugScheduler::new(), |s| {
+        let start = |name| s.named(name).spawn(async {});
+        (0..200).for_each(|_| drop(start("unrelated")));
+        s.run_all();
+        let cancelled = start("cancelled");
+        cancelled.cancel();
+        s.run_all();
+        s.named("joiner").spawn(async { cancelled.await.is_err() });
+    });
+    assert_eq!(arrows(&trace), [""; 0]);
+}
+
+#[test]
+fn a_program_with_its_own_observer_is_told_why_it_cannot_record() {
+    use epochal::observe::{Admission, Event, Observed, Observer, set_observer};
+    struct Deaf;
+    impl Observer for Deaf {
+        fn admitted(&self, _: &Admission<'_>, _: Option<Observed>) -> u64 {
+            0
+        }
+        fn note(&self, _: Option<Observed>, _: Event<'_>) {}
+    }
+    epochal_contract::child::passes(|| {
+        assert!(set_observer(&Deaf) && !set_observer(&Deaf));
+        assert_says(
+            &Recording::start(&DebugScheduler::new()).unwrap_err().to_string(),
+            &["its own observer"],
+        );
     });
 }

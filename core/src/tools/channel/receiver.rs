@@ -77,6 +77,7 @@ impl<T> Receiver<T> {
     #[inline]
     fn leave_line(&mut self) {
         if self.ticket.is_held() {
+            observe::abandoned::message(self.end.made_at, self.end.stamp);
             update(&self.shared, |state, then| state.messages.leave(&mut self.ticket, then));
         }
     }

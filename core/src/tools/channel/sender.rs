@@ -102,6 +102,7 @@ impl<T> Drop for Waiting<'_, T> {
     #[inline]
     fn drop(&mut self) {
         if self.1.is_held() {
+            observe::abandoned::room(self.0.1.made_at, self.0.1.stamp);
             update(&self.0.0, |state, then| state.room.leave(&mut self.1, then));
         }
     }

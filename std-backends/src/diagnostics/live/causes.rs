@@ -82,7 +82,9 @@ fn steps(graph: &Graph) -> Vec<Option<Step<'_>>> {
             Step { node, wait, holder: holders.min_by_key(urgency) }
         });
         all.min_by_key(|step| {
-            step.holder.map_or(1, |holder| if is_free[holder.node] { 2 } else { 0 })
+            step.holder.map_or(1, |holder| {
+                if is_free[holder.node] { 3 } else { 2 * usize::from(holder.is_guess) }
+            })
         })
     };
     (0..graph.nodes.len()).map(step).collect()

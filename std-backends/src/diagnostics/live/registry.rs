@@ -75,7 +75,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn shard(id: u64) -> MutexGuard<'static, BTreeMap<u64, Entry>> {
-    lock(&ENTRIES[id as usize % SHARDS])
+    lock(&ENTRIES[id as usize / 2 % SHARDS])
 }
 
 fn insert(id: u64, who: Who, marks: Vec<Mark>) {
@@ -83,7 +83,7 @@ fn insert(id: u64, who: Who, marks: Vec<Mark>) {
     shard(id).insert(id, entry);
 }
 
-pub(in crate::diagnostics) fn admit(id: u64, task: &Admission<'_>) {
+pub(in crate::diagnostics) fn admit(id: u64, task: &Admission<'_>, parent: Option<u64>) {
     let Some(probe) = task.probe().cloned() else { return };
     let mut declared = Vec::with_capacity(1);
     task.accesses(|access| declared.push(access));
@@ -97,7 +97,15 @@ pub(in crate::diagnostics) fn admit(id: u64, task: &Admission<'_>) {
         #[cfg(feature = "tracing")]
         span: crate::diagnostics::spans::of(task),
     };
-    insert(id, Who::Task(Arc::new(submission)), task.captured());
+    let captured = task.captured();
+    if let Some(parent) = parent
+        && let Some(parent) = shard(parent).get_mut(&parent)
+    {
+        // What it has passed on, it most likely has no more.
+        let declared = || submission.declared.iter().flatten().map(|access| &access.mark);
+        parent.marks.retain(|mark| !declared().chain(&captured).any(|other| other == mark));
+    }
+    insert(id, Who::Task(Arc::new(submission)), captured);
 }
 
 pub(in crate::diagnostics) fn remove(id: u64) {
@@ -152,8 +160,12 @@ impl Visitor {
             Event::Awaits(what, at) if self.pending.len() < MOST_AWAITS => {
                 self.pending.push((what, at))
             }
+            Event::Abandons(what) => {
+                let last = self.pending.iter().rposition(|(other, _)| *other == what);
+                last.into_iter().for_each(|index| _ = self.pending.remove(index));
+            }
             Event::Suspended => _ = self.stop(task, None),
-            Event::Blocked(at) => {
+            Event::Blocked(at) | Event::BlockedOutside(at) => {
                 let id = self.stop(task, Some(at));
                 self.buried.push(self.blocked.replace(id));
             }

@@ -23,7 +23,7 @@ pub(super) fn write_totals(f: &mut Formatter<'_>, graph: &Graph) -> Result {
     }
     if counts.is_empty() {
         return f.write_str(
-            "no live task is registered; a pool needs registry(true) or EPOCHAL_REGISTRY=1",
+            "no live task is registered (a pool lists its tasks only with registry(true) or EPOCHAL_REGISTRY=1)",
         );
     }
     let parts = Vec::from_iter(counts.iter().map(|(state, count)| format!("{count} {state}")));
@@ -32,6 +32,10 @@ pub(super) fn write_totals(f: &mut Formatter<'_>, graph: &Graph) -> Result {
 
 pub(super) fn write_causes(f: &mut Formatter<'_>, snapshot: &Snapshot) -> Result {
     let (graph, causes) = (&snapshot.graph, causes::find(snapshot));
+    if causes.is_empty() && !crate::diagnostics::is_observer() {
+        return f
+            .write_str("\n- nothing more is known, since the program has set its own observer");
+    }
     for cause in causes.iter().take(MOST_CAUSES) {
         write_cause(f, graph, cause)?;
     }
@@ -44,7 +48,16 @@ pub(super) fn write_causes(f: &mut Formatter<'_>, snapshot: &Snapshot) -> Result
 fn write_cause(f: &mut Formatter<'_>, graph: &Graph, cause: &Cause<'_>) -> Result {
     let hint = match &cause.root {
         Root::Cycle(steps) => {
-            f.write_str("\n- a cycle:")?;
+            // One of several things that a task awaits may be enough for it.
+            let is_unsure = |step: &Step<'_>| {
+                let awaited = graph.waits[step.node].iter().filter(|wait| !wait.is_declared());
+                step.holder.is_some_and(|holder| holder.is_guess) || awaited.count() > 1
+            };
+            write!(
+                f,
+                "\n- a {}cycle:",
+                if steps.iter().any(is_unsure) { "possible " } else { "" }
+            )?;
             for step in steps.iter().take(MOST_STEPS) {
                 write!(f, "\n    {},\n      {}", wait(graph, step), holder(graph, step))?;
             }
@@ -162,7 +175,8 @@ fn holder(graph: &Graph, step: &Step<'_>) -> String {
     let who = if holder.node == step.node { "it".into() } else { who(&graph.nodes[holder.node]) };
     let has = match holder.at {
         _ if holder.is_guess => "seems to have captured".into(),
-        Some(at) => format!("has held since {at}"),
+        Some((at, true)) => format!("acquired at {at}"),
+        Some((at, false)) => format!("awaits at {at}"),
         None => "has declared".into(),
     };
     match step.wait.want {
@@ -190,6 +204,9 @@ fn cycle_hint(graph: &Graph, steps: &[Step<'_>]) -> &'static str {
         }
         _ if has(|want| matches!(want, Want::Other(Awaited::Message(..)))) => {
             "a receiver waits until every sender is dropped; send or drop the sender before waiting"
+        }
+        _ if has(|want| matches!(want, Want::Other(Awaited::Task(..) | Awaited::Scope(_)))) => {
+            "a task waits for a later one, which needs something that it still has; release that first"
         }
         [_] if has(|want| matches!(want, Want::Buffer(_, obstacle) if !obstacle.key.2)) => {
             "a read that is still held keeps the next write out; drop it before waiting for that write"

@@ -66,13 +66,17 @@ pub(super) struct Obstacle {
 #[derive(Clone, Copy)]
 pub(super) struct Holder {
     pub(super) node: usize,
-    /// Where it awaited the buffer.
-    pub(super) at: Option<Site>,
+    /// Where it awaited the buffer, and whether it has got it.
+    pub(super) at: Option<(Site, bool)>,
     /// Whether only a mark says so.
     pub(super) is_guess: bool,
 }
 
 impl Wait {
+    pub(super) fn is_declared(&self) -> bool {
+        matches!(self.want, Want::Buffer(..)) && self.at.is_none()
+    }
+
     /// Whether any one holder can end it, and not only all together.
     pub(super) fn needs_only_one(&self) -> bool {
         matches!(self.want, Want::Other(Awaited::Room(..) | Awaited::Message(..)))
@@ -183,7 +187,11 @@ impl Index {
         for (number, node) in order {
             let holder = |at, is_guess| Holder { node: number, at, is_guess };
             for claim in &node.claims {
-                index.claims.entry(claim.key()).or_default().push(holder(claim.at, false));
+                index
+                    .claims
+                    .entry(claim.key())
+                    .or_default()
+                    .push(holder(claim.at.map(|at| (at, claim.progress.has_turn)), false));
             }
             for mark in &node.marks {
                 index.marks.entry(*mark).or_default().push(holder(None, true));
@@ -231,9 +239,13 @@ impl Index {
             orphaned_at: self.orphans.get(&key).copied().flatten(),
         };
         let mut holders = find(&self.claims, key, usize::MAX);
-        if !writes || holders.is_empty() {
-            let most = if writes { 1 } else { usize::MAX };
-            holders.extend(find(&self.marks, access.mark.of_buffer(epoch, writes), most));
+        let guesses = |most| find(&self.marks, access.mark.of_buffer(epoch, writes), most);
+        if !writes {
+            holders.extend(guesses(usize::MAX));
+        } else if holders.iter().all(|holder| holder.at.is_some()) {
+            // A write has one holder, and its guard may have moved into a task that is newer.
+            let guess = guesses(1).pop().filter(|it| holders.iter().all(|old| old.node < it.node));
+            holders = guess.map_or(holders, |guess| vec![guess]);
         }
         Wait { want: Want::Buffer(number, obstacle), at: *at, holders }
     }

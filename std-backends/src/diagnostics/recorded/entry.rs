@@ -41,11 +41,16 @@ pub(super) enum Entry {
         at: u64,
         address: usize,
     },
+    /// It ended outside any activation.
+    Cancelled {
+        task: u64,
+        at: u64,
+    },
 }
 
 pub(super) const MOST_WORDS: usize = 4;
 /// The first word has the kind in this many low bits.
-const KIND_BITS: u32 = 3;
+const KIND_BITS: u32 = 4;
 
 /// The value's number loses its top bits, to fit beside a kind.
 pub(super) fn access(value: u64, writes: bool) -> u64 {
@@ -82,6 +87,7 @@ impl Entry {
             Self::Acquired { task, at, access } => (5, access, [task, at, 0], 3),
             Self::Released { task, at, access } => (6, access, [task, at, 0], 3),
             Self::Joined { task, at, address } => (7, task, [at, address as u64, 0], 3),
+            Self::Cancelled { task, at } => (8, task, [at, 0, 0], 2),
         };
         ([first << KIND_BITS | kind, b, c, d], count)
     }
@@ -110,7 +116,8 @@ impl Entry {
             }
             5 => Self::Acquired { access: first, task: next()?, at: next()? },
             6 => Self::Released { access: first, task: next()?, at: next()? },
-            _ => Self::Joined { task: first, at: next()?, address: next()? as usize },
+            7 => Self::Joined { task: first, at: next()?, address: next()? as usize },
+            _ => Self::Cancelled { task: first, at: next()? },
         })
     }
 }

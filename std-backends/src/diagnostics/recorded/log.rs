@@ -23,9 +23,9 @@ static OPEN: Mutex<Vec<Arc<Shelf>>> = Mutex::new(Vec::new());
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Dropped {
-    /// Tasks that were admitted after it was full.
+    /// Tasks that were admitted once it had no room for more.
     pub tasks: usize,
-    /// Runs of any task, or of some items of a batch, that ended after that.
+    /// Runs of those tasks, and of any others or of batch items once it was full.
     pub activations: usize,
 }
 
@@ -34,6 +34,8 @@ pub(super) struct Shelf {
     pub(super) number: u32,
     pub(super) clock: Clock,
     bytes_left: AtomicUsize,
+    /// Kept for the runs of tasks that have been admitted.
+    reserve: usize,
     /// All logs stop together, so that the trace has an end and no holes.
     is_full: AtomicBool,
     dropped: [AtomicUsize; 2],
@@ -73,6 +75,7 @@ impl Shelf {
             number: OPENED.fetch_add(1, Relaxed) % u32::MAX + 1,
             clock: Clock::start(),
             bytes_left: AtomicUsize::new(bytes),
+            reserve: bytes / 2,
             is_full: AtomicBool::new(false),
             dropped: Default::default(),
             logs: Mutex::default(),
@@ -157,7 +160,19 @@ impl Pen {
             let chunk = self.chunk.insert(Arc::new(Chunk::new()));
             chunk.push(entry);
             lock(&self.log).chunks.push(chunk.clone());
-        } else if let Entry::Admitted { .. } | Entry::Ran { .. } = entry {
+        } else {
+            self.drop_entry(entry);
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_room_for_task(&self) -> bool {
+        self.shelf.bytes_left.load(Relaxed) > self.shelf.reserve
+    }
+
+    #[cold]
+    pub(super) fn drop_entry(&self, entry: Entry) {
+        if let Entry::Admitted { .. } | Entry::Ran { .. } = entry {
             self.shelf.dropped[usize::from(matches!(entry, Entry::Ran { .. }))]
                 .fetch_add(1, Relaxed);
         }

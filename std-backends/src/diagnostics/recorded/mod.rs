@@ -50,7 +50,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Starts one that takes at most 256 MiB, which is room for about three million tasks.
+    /// Starts one that takes at most 256 MiB, which is room for one or two million tasks.
     ///
     /// # Errors
     /// [`Refused`](ErrorKind::Refused) if the scheduler is being recorded already, or is gone.
@@ -59,13 +59,17 @@ impl Recording {
         Self::start_within(scheduler, 256 << 20)
     }
 
-    /// Starts one that takes at most this many bytes, as it needs them. Once they are used, it only
-    /// counts what it [drops](Summary::dropped).
+    /// Starts one that takes at most this many bytes, as it needs them. Once half are used it takes no
+    /// more tasks, since those that it has must yet run. It counts what it [drops](Summary::dropped).
     ///
     /// # Errors
     /// As for [`start`](Self::start).
     #[track_caller]
     pub fn start_within(scheduler: &impl Scheduler, bytes: usize) -> Result<Self, Error> {
+        if !super::is_observer() {
+            let why = "nothing can be recorded, since the program has set its own observer";
+            return Err(Error::new(ErrorKind::Refused, Location::caller(), why));
+        }
         let route = scheduler.route().whole();
         let recording = Self { route, slot_names: route.slot_names(), shelf: Shelf::open(bytes) };
         let before = super::take_interest(route, |interest| {

@@ -18,6 +18,7 @@ pub(super) enum Happening {
     Spawns(usize),
     Releases(u64, bool),
     EndsSlice(usize),
+    IsCancelled,
     BeginsSlice(usize),
     Acquires(u64, bool),
     Joins(usize),
@@ -147,6 +148,10 @@ impl Replay<'_> {
                         .into_iter()
                         .for_each(|it| self.ended.entry(it).or_default().push(point));
                 }
+            }
+            // What is listed at its address is an earlier task's.
+            Happening::IsCancelled => {
+                _ = self.ended.insert(record.address, Vec::from_iter(self.points[task]))
             }
             Happening::Spawns(child) => {
                 let point = self.advance(task, at)?;

@@ -3,6 +3,7 @@
 use super::entry::Entry;
 use super::log::Pen;
 use crate::backend::Domain;
+use crate::diagnostics::observer::UNRECORDED;
 use crate::observe::{Admission, Event, Observed};
 
 pub(in crate::diagnostics) struct Scribe {
@@ -20,6 +21,8 @@ struct Frame {
     /// Zero for a wait.
     recording: u32,
     domain: Domain,
+    /// Whether it runs in the slot that its thread has, if any.
+    keeps_slot: bool,
 }
 
 impl Scribe {
@@ -42,15 +45,20 @@ impl Scribe {
         self.pen = (recording, Pen::for_this_thread(recording));
     }
 
+    /// Returns whether the task is recorded.
     #[inline]
     pub(in crate::diagnostics) fn admitted(
         &mut self,
         id: u64,
         task: &Admission<'_>,
         parent: Option<Observed>,
-    ) {
+    ) -> bool {
         let recording = task.interest().recording;
-        let Some(pen) = self.pen(recording) else { return };
+        let Some(pen) = self.pen(recording) else { return false };
+        if !pen.has_room_for_task() {
+            pen.drop_entry(Entry::Admitted { task: id, label: 0, address: 0 });
+            return false;
+        }
         let label = pen.label(task.location(), task.name());
         pen.write(Entry::Admitted { task: id, label, address: task.address() });
         if let Some(parent) = parent.filter(|parent| parent.interest.recording == recording) {
@@ -65,20 +73,23 @@ impl Scribe {
                 pen.write(Entry::Declared(access));
             }
         });
+        true
     }
 
     #[inline]
     pub(in crate::diagnostics) fn note(&mut self, task: Option<Observed>, event: Event<'_>) {
         let (task, recording) = task.map_or((0, 0), |task| (task.id, task.interest.recording));
+        let frame = Frame { task, recording, domain: Domain::Host, keeps_slot: true };
         match event {
-            Event::Resumed(domain) => self.enter(Frame { task, recording, domain }),
-            Event::ItemsBegan(it) => {
-                self.enter(Frame { task: 0, recording: it.recording, domain: Domain::Host })
-            }
-            Event::Blocked(_) => self.enter(Frame { task: 0, recording: 0, domain: Domain::Host }),
+            Event::Resumed(domain) => self.enter(Frame { domain, ..frame }),
+            Event::ItemsBegan(it) => self.enter(Frame { recording: it.recording, ..frame }),
+            Event::Blocked(_) => self.enter(Frame { task: 0, recording: 0, ..frame }),
+            // No number of workers would shorten it, so it counts as the task's work.
+            Event::BlockedOutside(_) => self.enter(Frame { keeps_slot: false, ..frame }),
             Event::Suspended | Event::Unblocked | Event::ItemsEnded => self.leave(false),
             // A task that is cancelled ends outside any activation of its own.
             Event::Ended if self.stack.last().is_some_and(|it| it.task == task) => self.leave(true),
+            _ if task & UNRECORDED != 0 => {}
             _ => self.note_dependency(task, recording, event),
         }
     }
@@ -90,6 +101,7 @@ impl Scribe {
             Event::Acquired(it) => Entry::Acquired { task, at: pen.now(), access: pen.access(it) },
             Event::Released(it) => Entry::Released { task, at: pen.now(), access: pen.access(it) },
             Event::Joined(address) => Entry::Joined { task, at: pen.now(), address },
+            Event::Ended => Entry::Cancelled { task, at: pen.now() },
             _ => return,
         };
         pen.write(entry);
@@ -111,10 +123,12 @@ impl Scribe {
 
     #[inline(always)]
     fn start_clock(&mut self) {
-        if let Some(&Frame { recording, .. }) = self.stack.last()
+        if let Some(&Frame { recording, keeps_slot, .. }) = self.stack.last()
             && let Some(pen) = self.pen(recording)
         {
-            let slot = crate::participant_index().and_then(|slot| slot.try_into().ok());
+            let slot = crate::participant_index()
+                .filter(|_| keeps_slot)
+                .and_then(|slot| slot.try_into().ok());
             self.running = Some((pen.now(), slot.unwrap_or(u16::MAX)));
         }
     }
@@ -122,11 +136,12 @@ impl Scribe {
     #[inline(always)]
     fn stop_clock(&mut self, has_ended: bool) {
         if let Some((start, slot)) = self.running.take()
-            && let Some(&Frame { task, recording, domain }) = self.stack.last()
+            && let Some(&Frame { task, recording, domain, .. }) = self.stack.last()
             && let Some(pen) = self.pen(recording)
         {
             let end = pen.now().max(start + 1);
-            pen.write(Entry::Ran { task, start, end, slot, domain, has_ended });
+            let entry = Entry::Ran { task, start, end, slot, domain, has_ended };
+            if task & UNRECORDED == 0 { pen.write(entry) } else { pen.drop_entry(entry) }
         }
     }
 }

@@ -19,7 +19,7 @@ pub struct Summary {
     pub tasks: usize,
     /// From the first task's start to the last one's end.
     pub elapsed: Duration,
-    /// The time spent in tasks and batch items, less their blocking waits.
+    /// The time spent in tasks and batch items, less their waits. Calls of [`blocking`](crate::blocking) count.
     pub work: Duration,
     /// The work along the longest chain of dependencies. No number of workers could be faster.
     pub critical_path: Duration,
@@ -34,6 +34,7 @@ pub struct Summary {
     /// For each kind of task on the critical path, how many are and their share.
     critical_kinds: Vec<(String, usize, Duration)>,
     mean_task: Duration,
+    has_batches: bool,
 }
 
 impl Summary {
@@ -58,6 +59,7 @@ impl Summary {
             |(kind, (count, total)): (usize, _)| (labels[kind].0.clone(), count, time(total));
         let mut critical_kinds = Vec::from_iter(by_kind.into_iter().map(label));
         critical_kinds.sort_by_key(|(.., total)| Reverse(*total));
+        let workers = if trace.slots == 0 { trace.tracks.len() } else { trace.slots };
         let shares = trace.critical_path.iter();
         Self {
             tasks: ran().count(),
@@ -67,7 +69,8 @@ impl Summary {
             critical_tasks: shares
                 .map(|&(task, share)| (trace.tasks[task].name(), time(share)))
                 .collect(),
-            idle: trace.tracks.iter().zip(&busy).map(idle).collect(),
+            idle: trace.tracks.iter().zip(&busy).take(workers).map(idle).collect(),
+            has_batches: trace.tasks.iter().any(|task| task.is_batch()),
             tasks_are_too_small: mean_task.is_some_and(|mean| mean < SMALL_TASK),
             dropped: trace.dropped,
             critical_kinds,
@@ -123,6 +126,9 @@ impl fmt::Display for Summary {
                     one_line(worker)
                 )?;
             }
+        }
+        if self.has_batches {
+            f.write_str("\nwarning: the critical path does not follow batches, so the best speed-up is only a guess")?;
         }
         if self.tasks_are_too_small {
             write!(

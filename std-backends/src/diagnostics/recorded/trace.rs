@@ -16,7 +16,9 @@ pub struct Trace {
     pub(super) tasks: Vec<Task>,
     /// By their start.
     pub(super) slices: Vec<Slice>,
+    /// The scheduler's slots, and then threads that ran without one.
     pub(super) tracks: Vec<String>,
+    pub(super) slots: usize,
     pub(super) edges: Vec<Edge>,
     /// Each task with its share of the length, first to last.
     pub(super) critical_path: Vec<(usize, u64)>,
@@ -102,6 +104,9 @@ impl Reader {
                 (Entry::Joined { task, at, address }, _) => {
                     self.moments.push((task, at, Happening::Joins(address)))
                 }
+                (Entry::Cancelled { task, at }, _) => {
+                    self.moments.push((task, at, Happening::IsCancelled))
+                }
                 _ => {}
             }
         }
@@ -146,7 +151,16 @@ impl Trace {
             |(task, at, what)| Some(Moment { task: *indices.get(&task)?, at: time(at), what });
         let (edges, critical_path) =
             replay::run(&tasks, &slices, moments.into_iter().filter_map(moment).collect());
-        let mut trace = Self { tasks, slices, tracks, edges, critical_path, value_names, dropped };
+        let mut trace = Self {
+            tasks,
+            slices,
+            tracks,
+            slots: slot_names.len(),
+            edges,
+            critical_path,
+            value_names,
+            dropped,
+        };
         trace.critical_path.iter().for_each(|&(task, _)| trace.tasks[task].is_critical = true);
         trace
     }
