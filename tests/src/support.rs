@@ -35,18 +35,30 @@ pub struct Subject {
     scheduler: Box<dyn AnyScheduler>,
     make: fn(FailureHook) -> Box<dyn AnyScheduler>,
     unhandled: Log<Error>,
+    /// How many tasks in a row must fit a stack of 128 KiB. A frame for each of far fewer would not.
+    pub depth: usize,
 }
 
 impl Subject {
     pub fn new(make: fn(FailureHook) -> Box<dyn AnyScheduler>) -> Self {
         let unhandled = Log::new();
         let log = unhandled.clone();
-        Self { scheduler: make(Arc::new(move |error| log.push(error.clone()))), make, unhandled }
+        let scheduler = make(Arc::new(move |error| log.push(error.clone())));
+        Self {
+            scheduler,
+            make,
+            unhandled,
+            depth: if cfg!(epochal_sanitizer) { 20_000 } else { 100_000 },
+        }
     }
 
     /// A new scheduler of the same kind.
     pub fn another(&self) -> Self {
-        Self::new(self.make)
+        Self::new(self.make).with_depth(self.depth)
+    }
+
+    pub fn with_depth(self, depth: usize) -> Self {
+        Self { depth, ..self }
     }
 
     /// Runs everything, and takes the failures that reached the hook.

@@ -2,7 +2,7 @@
 //!
 //! Newest first would let tasks that wake each other run for ever. But each interruption of a
 //! healthy recursion keeps a chain of its ancestors alive, so those are interrupted ever more
-//! rarely, for as long as tasks keep finishing.
+//! rarely, for as long as tasks keep finishing and the queue's length keeps changing.
 #![forbid(unsafe_code)]
 
 use super::lane::Lane;
@@ -22,6 +22,9 @@ pub(super) struct Fairness {
     /// These two count since the slot's queue was last empty.
     periods: u32,
     interruptions: u32,
+    /// At the end of the last period, and whether it has changed since the last interruption.
+    queue_length: u32,
+    has_varied: bool,
     sorted_activations: u32,
     turn: usize,
 }
@@ -33,13 +36,13 @@ impl Fairness {
         &mut self,
         finished: bool,
         handed_over: bool,
-        queue_is_empty: impl FnOnce() -> bool,
+        queue_length: impl FnOnce() -> u32,
     ) -> bool {
         self.any_finished |= finished;
         self.activations += 1;
         self.activations >= PERIOD
             && (!handed_over || self.activations >= PERIOD + CHAIN_GRACE)
-            && self.end_period(queue_is_empty())
+            && self.end_period(queue_length())
     }
 
     pub(super) fn queue_emptied(&mut self) {
@@ -58,21 +61,24 @@ impl Fairness {
         Lane::BY_RANK[self.turn]
     }
 
-    fn end_period(&mut self, queue_is_empty: bool) -> bool {
+    fn end_period(&mut self, queue_length: u32) -> bool {
         self.activations = 0;
         if !std::mem::take(&mut self.any_finished) {
             return true;
         }
-        if queue_is_empty {
+        if queue_length == 0 {
             // Only tasks from outside can be waiting.
             self.queue_emptied();
             return true;
         }
         self.periods += 1;
+        self.has_varied |= std::mem::replace(&mut self.queue_length, queue_length) != queue_length;
         let due = self.periods >= 1 << (FIRST_SHIFT + self.interruptions);
         if due {
             self.periods = 0;
-            self.interruptions = (self.interruptions + 1).min(LAST_SHIFT - FIRST_SHIFT);
+            // A queue that stands still under finishing tasks is a loop's, and no recursion's.
+            let rarer = (self.interruptions + 1).min(LAST_SHIFT - FIRST_SHIFT);
+            self.interruptions = if std::mem::take(&mut self.has_varied) { rarer } else { 0 };
         }
         due
     }

@@ -53,8 +53,8 @@ impl Arena<'_> {
             let Some((is_due, is_turn)) = seat.with_permit(|permit| {
                 self.count_activation(permit, finished, next.is_some());
                 let queues = &permit.queues;
-                let is_empty = || Lane::BY_RANK.iter().all(|&lane| queues[lane].is_empty());
-                let is_due = permit.fairness.is_due(finished, handed_over, is_empty);
+                let length = || Lane::BY_RANK.iter().map(|&lane| queues[lane].len()).sum();
+                let is_due = permit.fairness.is_due(finished, handed_over, length);
                 (
                     is_due,
                     permit.fairness.is_next_lanes_turn() && !self.group.is_strained() || is_due,

@@ -117,7 +117,7 @@ impl Arena<'_> {
                 self.count_activation(permit, finished, next.is_some());
                 let queue = &mut permit.queues[Normal];
                 next = next.take().or_else(|| queue.pop());
-                permit.fairness.is_due(finished, handed_over, || queue.is_empty())
+                permit.fairness.is_due(finished, handed_over, || queue.len())
             }) else {
                 return next.into_iter().for_each(|task| self.put_back(seat, task, true));
             };

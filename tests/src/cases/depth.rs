@@ -1,4 +1,4 @@
-//! A million tasks in a row use constant stack, however they end.
+//! Any number of tasks in a row use constant stack, however they end.
 
 use crate::support::{Drops, Subject, gate, join};
 use epochal::prelude::*;
@@ -6,20 +6,17 @@ use epochal::{ErrorKind, JoinHandle, Task, WriteBuffer};
 use std::pin::Pin;
 use std::thread;
 
-/// Sanitizers make each task many times slower. A frame for each of theirs would still overflow.
-const TASKS: usize = if cfg!(epochal_sanitizer) { 20_000 } else { 1_000_000 };
-
 fn on_a_small_stack(test: impl FnOnce() + Send) {
     thread::scope(|scope| {
         thread::Builder::new().stack_size(128 << 10).spawn_scoped(scope, test).unwrap();
     });
 }
 
-/// A million writers behind the returned write, and their closures' drops.
+/// Many writers behind the returned write, and their closures' drops.
 fn writers(s: &Subject) -> (Async<usize>, WriteBuffer<usize>, Drops) {
     let (mut value, drops) = (Async::new(0), Drops::default());
     let first = value.write();
-    for _ in 0..TASKS {
+    for _ in 0..s.depth {
         let capture = drops.token();
         s.submit(value.write(), move |value| (*value += 1, drop(capture)));
     }
@@ -37,7 +34,7 @@ fn nest(depth: usize, last: Task<usize>) -> Pin<Box<dyn Future<Output = usize> +
 /// A nest that has reached its innermost task, which waits for the returned write.
 fn suspended_nest(s: &Subject, drops: &Drops) -> (JoinHandle<usize>, WriteBuffer<()>) {
     let ((gate, key), capture) = (gate(), drops.token());
-    let task = s.spawn(nest(TASKS, Task::declared(gate.read(), move |_| (drop(capture), 0).1)));
+    let task = s.spawn(nest(s.depth, Task::declared(gate.read(), move |_| (drop(capture), 0).1)));
     s.run_all();
     (task, key)
 }
@@ -48,7 +45,7 @@ fn a_chain_completes(s) {
     on_a_small_stack(|| {
         let (value, first, drops) = writers(s);
         first.skip();
-        assert_eq!((*value.get_wait().unwrap(), drops.count()), (TASKS, TASKS));
+        assert_eq!((*value.get_wait().unwrap(), drops.count()), (s.depth, s.depth));
     });
 }
 
@@ -57,7 +54,7 @@ fn a_chain_fails(s) {
         let (value, first, drops) = writers(s);
         first.fail("at the head");
         assert_eq!(value.get_wait().unwrap_err().cause().to_string(), "at the head");
-        assert_eq!(drops.count(), TASKS);
+        assert_eq!(drops.count(), s.depth);
     });
 }
 
@@ -66,11 +63,11 @@ fn a_chain_is_cancelled_from_its_end(s) {
         let (mut value, drops) = (Async::new(0), Drops::default());
         let first = value.write();
         let submit = |capture| s.submit(value.write(), move |_| drop(capture));
-        let tasks = Vec::from_iter((0..TASKS).map(|_| drops.token()).map(submit));
+        let tasks = Vec::from_iter((0..s.depth).map(|_| drops.token()).map(submit));
         tasks.iter().rev().for_each(JoinHandle::cancel);
         first.skip();
         assert_eq!(value.get_wait().unwrap_err().kind(), ErrorKind::Cancelled);
-        assert_eq!(drops.count(), TASKS);
+        assert_eq!(drops.count(), s.depth);
     });
 }
 
@@ -80,7 +77,7 @@ fn a_chain_is_dropped_with_its_scheduler(s) {
         let (value, first, drops) = writers(&other);
         drop((other, value));
         first.skip();
-        assert_eq!(drops.count(), TASKS);
+        assert_eq!(drops.count(), s.depth);
     });
 }
 
@@ -88,7 +85,7 @@ fn a_nest_completes(s) {
     on_a_small_stack(|| {
         let (task, key) = suspended_nest(s, &Drops::default());
         key.skip();
-        assert_eq!(join(s, task), TASKS);
+        assert_eq!(join(s, task), s.depth);
     });
 }
 

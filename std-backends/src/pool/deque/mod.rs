@@ -96,8 +96,8 @@ impl<T> Owner<T> {
     }
 
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        length(self.deque.word.load(Relaxed)) == 0
+    pub(super) fn len(&self) -> u32 {
+        length(self.deque.word.load(Relaxed))
     }
 
     #[inline]
@@ -196,7 +196,7 @@ impl<T> Owner<T> {
 
     /// Gives back the memory that a burst took, if the queue is empty.
     pub(super) fn trim(&mut self) {
-        if self.cells > SMALLEST_RING && self.is_empty() {
+        if self.cells > SMALLEST_RING && self.len() == 0 {
             self.resize(SMALLEST_RING);
         }
     }
