@@ -41,9 +41,10 @@ fn a_reader_sees_only_whole_entries_in_order() {
         let entries = [Entry::Joined { task: 1, at: 2, address: 3 }, Entry::Declared(4)];
         let chunk = std::sync::Arc::new(Chunk::new());
         let own = chunk.clone();
-        let writer = loom::thread::spawn(move || assert!(entries.iter().all(|it| own.push(*it))));
-        assert!(entries.starts_with(&Vec::from_iter(chunk.entries())));
-        writer.join().unwrap();
+        let read = move || assert!(entries.starts_with(&Vec::from_iter(own.entries())));
+        let reader = loom::thread::spawn(read);
+        assert!(entries.iter().all(|entry| chunk.push(*entry)));
+        reader.join().unwrap();
         assert!(chunk.entries().eq(entries));
     });
 }
