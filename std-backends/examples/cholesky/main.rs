@@ -99,7 +99,7 @@ fn run(arguments: &Arguments) -> Result<Report, String> {
         (Kind::Pool, Some(threads)) => PoolScheduler::new(threads).and_then(on_pool),
         #[cfg(feature = "numa")]
         (Kind::Numa, threads) => numa::run(threads, &matrix, record),
-        #[cfg(not(feature = "numa"))]
+        #[allow(unreachable_patterns, reason = "with the feature")]
         (Kind::Numa, _) => return Err("--scheduler numa needs a build with --features numa".into()),
     };
     let report = report.map_err(|error| error.cause().to_string())?;

@@ -73,10 +73,11 @@ fn the_pictures_show_each_task_and_the_textbook_critical_path() {
     assert!(refusal.contains("folder.svg"), "{refusal}");
 }
 
-#[cfg(not(feature = "numa"))]
 #[test]
-fn the_numa_scheduler_names_the_feature_that_it_needs() {
-    assert!(run_with("--size 4 --scheduler numa").unwrap_err().contains("--features numa"));
+fn the_numa_scheduler_names_the_feature_if_that_is_off() {
+    let names_it =
+        run_with("--size 4 --scheduler numa").is_err_and(|why| why.contains("--features numa"));
+    assert_eq!(names_it, !cfg!(feature = "numa"));
 }
 
 #[cfg(feature = "numa")]
