@@ -30,6 +30,10 @@ class Run:
         """The run that gives the right checksum."""
         if self.program in ("Cholesky", "OpenBLAS"):
             return Run("Cholesky", "loop", 1, self.size, 256)
+        if self.program == "grids":
+            return replace(self, workload=self.workload.removesuffix("-rayon"), threads=1)
+        if self.workload.startswith("add-"):
+            return replace(self, workload="add-write", threads=1)
         return replace(self, program="serial", threads=1)
 
 
@@ -128,6 +132,17 @@ def tables(threads: int) -> dict[str, Table]:
         for row, workload in [("an iterator", "when-all"), ("a Vec", "when-all-vec")]
         for group in [1000, 1_000_000]
     }
+    grids = {
+        (row, f"{name}, {side} by {band}"): Run("grids", name + suffix, threads, side, band)
+        for row, suffix in [("Epochal", ""), ("rayon", "-rayon")]
+        for name, sizes in [("heat", [(512, 16), (2048, 16)]), ("cg", [(512, 32), (1024, 32)])]
+        for side, band in sizes
+    }
+    accesses = {
+        (f"{count} thread{'s' * (count > 1)}", name): Run("Epochal", f"add-{name}", count, 500_000)
+        for count in [1, threads]
+        for name in ["write", "commute", "reduce", "in-order", "part"]
+    }
     options = ["Epochal", "Epochal, high priority", "Epochal, under a token"]
     observed = ["baseline", "Epochal", "Epochal, recorded", "Epochal, registry on"]
     loads = {
@@ -156,6 +171,8 @@ def tables(threads: int) -> dict[str, Table]:
         "tasks": Table(f"Nanoseconds per operation on {threads} threads", "ns", merged(tasks)),
         "channels": Table(f"Nanoseconds per message on {threads} threads", "ns", merged(channels)),
         "joins": Table("Nanoseconds to spawn a task and join it with when_all", "ns", joins),
+        "grids": Table(f"Milliseconds on {threads} threads, by side and band", "ms", grids),
+        "accesses": Table("Nanoseconds per task that adds to one value", "ns", accesses),
         "options": Table(
             "Nanoseconds per task, with a priority or a stop token",
             "ns",

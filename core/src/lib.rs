@@ -55,7 +55,7 @@ pub use {
     task::{JoinHandle, Nested, Task, async_body::AsyncBody},
     tools::{Member, Members, WhenAll, WhenAny, when_all, when_any},
     tools::{Permit, Pipeline, Semaphore, StopToken, Stopped, channel},
-    value::Async,
+    value::{Async, CommuteBuffer, ReduceBuffer, Reduction, Sum, partition},
 };
 #[cfg(feature = "std")]
 pub use {

@@ -1,13 +1,13 @@
-//! The lock of the task tools: a mutex, or without `std` a critical section.
+//! The lock of the task tools and of shared writes: a mutex, or without `std` a critical section.
 //!
 //! Waking a task or dropping its waker can run its destructors, which may come back to the same
 //! lock. So both are left until after `with` has returned.
 #![forbid(unsafe_code)]
 
-#[cfg(feature = "std")]
+#[cfg(all(feature = "std", not(loom)))]
 pub(crate) struct Lock<T>(std::sync::Mutex<T>);
 
-#[cfg(feature = "std")]
+#[cfg(all(feature = "std", not(loom)))]
 impl<T> Lock<T> {
     pub(crate) fn new(value: T) -> Self {
         Self(std::sync::Mutex::new(value))
@@ -30,6 +30,20 @@ impl<T> Lock<T> {
         // Only a waker's `clone` can panic under it, and that comes before any change.
         let wait = || self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         (0..TRIES).find_map(try_again).unwrap_or_else(wait)
+    }
+}
+
+#[cfg(loom)]
+pub(crate) struct Lock<T>(loom::sync::Mutex<T>);
+
+#[cfg(loom)]
+impl<T> Lock<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    pub(crate) fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
+        f(&mut self.0.lock().expect("the model has failed"))
     }
 }
 

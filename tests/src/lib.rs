@@ -1,4 +1,4 @@
-//! The tests that every Epochal scheduler must pass: values and epochs, failures, scopes, routes,
+//! The tests that every Epochal scheduler must pass: values and epochs, access patterns, failures, scopes, routes,
 //! batches, blocking waits and the task tools. [`suite!`] runs them all on one scheduler.
 
 #[cfg(not(loom))]
@@ -8,6 +8,8 @@ pub mod cases;
 pub mod child;
 #[doc(hidden)]
 pub mod heap;
+#[cfg(not(loom))]
+mod mixed_program;
 #[doc(hidden)]
 pub mod program;
 #[doc(hidden)]
@@ -39,6 +41,9 @@ macro_rules! suite {
             }
 
             $crate::values_cases!(values);
+            $crate::commutative_cases!(commutative);
+            $crate::reductions_cases!(reductions);
+            $crate::partitions_cases!(partitions);
             $crate::failures_cases!(failures);
             $crate::scopes_cases!(scopes);
             $crate::depth_cases!(depth);
@@ -60,6 +65,7 @@ macro_rules! suite {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/tasks.md")]
+#[doc = include_str!("../../docs/data.md")]
 #[doc = include_str!("../../docs/schedulers.md")]
 #[doc = include_str!("../../docs/debugging.md")]
 #[doc = include_str!("../../docs/embedding.md")]

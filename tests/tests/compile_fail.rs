@@ -1,7 +1,9 @@
 //! What must not build. `TRYBUILD=overwrite` refreshes the expected messages.
 #![cfg(not(any(loom, epochal_sanitizer)))]
 
-use epochal::{Async, ReadBuffer, ReadGuard, ScopedScheduler, WriteBuffer, WriteGuard};
+use epochal::{
+    Async, CommuteBuffer, ReadBuffer, ReadGuard, ScopedScheduler, WriteBuffer, WriteGuard,
+};
 use static_assertions::{assert_impl_all, assert_not_impl_any};
 use std::cell::Cell;
 use std::sync::MutexGuard;
@@ -18,7 +20,14 @@ macro_rules! cross_threads_only_with_send_and_sync {
         assert_not_impl_any!($holder<MutexGuard<'static, u8>>: Send, Sync);
     )*};
 }
-cross_threads_only_with_send_and_sync!(Async, ReadBuffer, WriteBuffer, ReadGuard, WriteGuard);
+cross_threads_only_with_send_and_sync!(
+    Async,
+    CommuteBuffer,
+    ReadBuffer,
+    WriteBuffer,
+    ReadGuard,
+    WriteGuard
+);
 
 #[test]
 fn misuse_does_not_compile() {

@@ -3,7 +3,7 @@
 
 use epochal::diagnostics::Recording;
 use epochal::prelude::*;
-use epochal::{Priority, StopToken, channel, when_all};
+use epochal::{Priority, StopToken, Sum, channel, when_all};
 use epochal_benches::declared::{new_cells, submit_graph};
 use epochal_benches::executor::{self, Channel, Executor};
 use epochal_benches::*;
@@ -73,6 +73,22 @@ fn submit_wide_tasks(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
     cells
 }
 
+/// Each task adds its number to one value.
+fn submit_additions(s: &impl Scheduler, run: Run) -> Async<u64> {
+    let (mut sum, mut parts) = (Async::new(0), Async::new([0; 2]).partition(2, 1));
+    for term in 0..run.size as u64 {
+        match run.workload {
+            "add-write" => s.submit(sum.write(), move |sum| *sum += term),
+            "add-commute" => s.submit(sum.commute(), move |sum| *sum += term),
+            "add-reduce" => s.submit(sum.reduce(Sum), move |sum| *sum += term),
+            "add-in-order" => s.submit(sum.reduce_in_order(Sum), move |sum| *sum += term),
+            _ => s.submit(parts.write(0), move |part| part[0] += term),
+        };
+    }
+    s.submit((parts.read(0), sum.write()), |(part, sum)| *sum += part[0]);
+    sum
+}
+
 /// Returns the cells to check.
 fn submit(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
     match run.workload {
@@ -80,6 +96,9 @@ fn submit(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
         "idle" => every_millisecond(run.size, || drop(s.submit((), |()| tally()))),
         "batch" => {
             (0..run.size).for_each(|_| s.execute_batch(BATCH_ITEMS, |i| batch_item(i, run.grain)))
+        }
+        "add-write" | "add-commute" | "add-reduce" | "add-in-order" | "add-part" => {
+            return vec![submit_additions(s, run)];
         }
         "inputs" => return submit_wide_tasks(s, run),
         "round-trip" => {
@@ -122,7 +141,7 @@ fn work(pool: &PoolScheduler, run: Run, submitter: &str) -> u64 {
     match run.workload {
         "spawn" | "idle" => take_tallies(),
         "batch" => take_batch_digest(),
-        "round-trip" => values.next().unwrap(),
+        name if name == "round-trip" || name.starts_with("add-") => values.next().unwrap(),
         _ => graphs::checksum(values),
     }
 }

@@ -104,6 +104,13 @@ impl EpochPtr {
         unsafe { self.get().taken_at }
     }
 
+    /// The writer, the readers and the `Async`, a moment ago.
+    #[cfg(feature = "alloc")]
+    pub(crate) unsafe fn holders(self) -> usize {
+        // SAFETY: passed on from the caller. Acquire pairs with `drop_holder`.
+        unsafe { self.get() }.holders.load(Acquire)
+    }
+
     /// Appends an epoch, held by its writer and the `Async`. The caller is the `Async`, with
     /// exclusive access, and gives up its hold on this one, unless there is no room.
     #[inline]

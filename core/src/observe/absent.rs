@@ -77,6 +77,7 @@ pub(crate) mod pending {
     pub(crate) fn room(_: Site, _: Stamp, _: Site) {}
     pub(crate) fn message(_: Site, _: Stamp, _: Option<Site>) {}
     pub(crate) fn permit(_: Site, _: Site) {}
+    pub(crate) fn commute(_: Site, _: Site) {}
 }
 
 pub(crate) mod abandoned {

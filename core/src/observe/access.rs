@@ -18,6 +18,8 @@ pub struct Access {
     pub epoch: u32,
     /// Whether it is that epoch's write, and not one of its reads.
     pub writes: bool,
+    /// Whether others share that write: it is commutative, a reduction's, or a partition's.
+    pub is_shared: bool,
     /// Where that write was taken.
     pub write_taken_at: Site,
     /// For a write, where the one before it was taken.
@@ -51,12 +53,13 @@ impl Origin {
         // SAFETY: the claim keeps the epoch and the value. A name is set before any stamp says so.
         unsafe {
             let value = claim.epoch.value();
-            let name = || value.as_ref().ledger.name.with(Clone::clone);
+            let name = || value.as_ref().ledger.name();
             Some(Access {
                 value: value.addr().get() as u64 >> 4 ^ self.stamp.serial() << 40,
                 name: self.stamp.is_named().then(name).flatten(),
                 epoch: self.stamp.epoch(),
                 writes: claim.writes,
+                is_shared: false,
                 write_taken_at: claim.epoch.taken_at(),
                 previous_write: self.previous_write,
                 mark: self.stamp.mark(),
@@ -86,6 +89,13 @@ impl Ledger {
     #[inline(always)]
     pub(super) fn writes_ended(&self) -> u32 {
         self.writes_ended.load(Relaxed)
+    }
+
+    /// # Safety
+    /// The name is not being set.
+    pub(crate) unsafe fn name(&self) -> Option<Arc<String>> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.name.with(Clone::clone) }
     }
 
     /// # Safety

@@ -130,6 +130,8 @@ pub enum Awaited {
     Message(Site, Mark),
     /// A permit of the semaphore that was made there.
     Permit(Site),
+    /// The end of another of the commutative writes that began there.
+    Commute(Site),
 }
 
 #[inline(always)]
@@ -214,6 +216,10 @@ pub(crate) mod pending {
 
     pub(crate) fn permit(made_at: Site, at: Site) {
         note(|| Event::Awaits(Awaited::Permit(made_at), Some(at)));
+    }
+
+    pub(crate) fn commute(first_taken_at: Site, at: Site) {
+        note(|| Event::Awaits(Awaited::Commute(first_taken_at), Some(at)));
     }
 }
 

@@ -113,7 +113,7 @@ impl fmt::Debug for TaskStack {
 }
 
 /// Tasks that a release made ready. Collecting them first lets one be handed straight over.
-pub(crate) struct Released(TaskList);
+pub struct Released(TaskList);
 
 impl Released {
     #[inline]

@@ -64,7 +64,7 @@ impl<T> ValueCell<T> {
 }
 
 #[cold]
-fn empty(location: &'static Location<'static>) -> Error {
+pub(super) fn empty(location: &'static Location<'static>) -> Error {
     let advice = "fill it with overwrite() first, or expect this with optional()";
     Error::new(ErrorKind::Empty, location, advice).unseen(context::current())
 }

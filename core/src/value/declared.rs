@@ -1,23 +1,20 @@
-//! Buffers that are declared to a task: how they are stored in it, and become its views.
+//! Buffers that are declared to a task: how they become its inputs, and then its views.
 
 use super::acquire::Buffer;
 use super::cell::ValueCell;
+use super::input::{Input, Role, Slot};
 use super::mode::Mode;
 use super::{ReadBuffer, WriteBuffer};
 use crate::Error;
-use crate::epoch::{Claim, EpochPtr, Waiter};
-use crate::observe::Origin;
-use crate::task::{RawTask, Released};
+use crate::task::Released;
 #[cfg(feature = "alloc")]
 use alloc::vec::Vec;
-use core::cell::UnsafeCell;
 use core::mem::ManuallyDrop;
 use core::panic::Location;
-use core::ptr::NonNull;
 use core::task::{Context, Poll, ready};
 
-type Site = &'static Location<'static>;
-type Readiness = Poll<Result<(), Error>>;
+pub(super) type Site = &'static Location<'static>;
+pub(super) type Readiness = Poll<Result<(), Error>>;
 
 /// What a task can declare: a buffer, or a tuple (of up to 12), array or `Vec` of them, nested at
 /// will. Its closure gets a [`View`] of the same shape.
@@ -35,32 +32,11 @@ pub type View<'a, B> = <B as Lend<'a>>::View;
 
 pub(crate) type Inputs<B> = <B as Declare>::Inputs;
 
-/// A buffer inside a task: its hold, and its place in the gate. It has no destructor.
-#[repr(C)]
-pub struct Slot {
-    room: UnsafeCell<Room>,
-    epoch: EpochPtr,
-}
-
-/// The origin is needed only until the task is admitted, and the waiter only from then on.
-#[repr(C)]
-union Room {
-    origin: Origin,
-    waiter: ManuallyDrop<Waiter>,
-}
-
-/// A slot, and whether it writes, which the types know.
-#[derive(Clone, Copy)]
-pub struct Input<'a> {
-    slot: &'a Slot,
-    writes: bool,
-}
-
 /// Users cannot name this trait.
 pub trait Declare: Send + Sized {
     type Inputs;
 
-    /// Whether `poll_ready` can be pending.
+    /// Whether the task can have to wait for more than its turn.
     const SUSPENDS: bool = false;
 
     /// The home of the first value that it writes and that has one.
@@ -69,12 +45,12 @@ pub trait Declare: Send + Sized {
 
     fn into_inputs(self) -> Self::Inputs;
 
-    fn each(inputs: &Self::Inputs, f: &mut impl FnMut(Input<'_>));
+    fn each<'a>(inputs: &'a Self::Inputs, f: &mut impl FnMut(Input<'a>));
 
     /// The first reason, if any, why the task cannot run.
     ///
     /// # Safety
-    /// Every input is still held, and its turn has come.
+    /// Every input is still held, its turn has come, and the task has its seats.
     unsafe fn check(inputs: &Self::Inputs, location: Site) -> Result<(), Error>;
 
     /// Readies whatever needs more than its turn.
@@ -122,60 +98,13 @@ pub(crate) unsafe fn poll_views<'a, B: Buffers + 'a>(
 ) -> Poll<Result<View<'a, B>, Error>> {
     // SAFETY: passed on from the caller.
     unsafe {
+        #[cfg(feature = "alloc")]
+        if B::SUSPENDS {
+            ready!(super::shared::poll_seats::<B>(inputs, location, cx))?;
+        }
         B::check(inputs, location)?;
         ready!(B::poll_ready(inputs, location, cx))?;
         Poll::Ready(Ok(<B as Lend<'a>>::lend(inputs)))
-    }
-}
-
-/// Ready once both are, or one has failed. Polling them all lets their transfers overlap.
-#[inline(always)]
-fn both(first: Readiness, second: impl FnOnce() -> Readiness) -> Readiness {
-    let first = first?;
-    ready!(second())?;
-    first.map(Ok)
-}
-
-/// # Safety
-/// The input is still held.
-impl Input<'_> {
-    #[inline]
-    pub(crate) fn claim(self) -> Claim {
-        Claim { epoch: self.slot.epoch, writes: self.writes }
-    }
-
-    /// `wait_for_turn` has not been called.
-    #[cfg(feature = "std")]
-    #[inline]
-    pub(crate) unsafe fn describe(self) -> Option<crate::observe::Access> {
-        // SAFETY: passed on from the caller, so the room still holds the origin.
-        unsafe { (*self.slot.room.get()).origin.describe(self.claim()) }
-    }
-
-    /// Returns false if the turn has come. Otherwise the gate will count an input of `task` as
-    /// ready, and the slot must stay where it is until then. Call it once.
-    #[inline]
-    pub(crate) unsafe fn wait_for_turn(self, task: RawTask) -> bool {
-        // SAFETY: the room is in no gate yet, and the waiter lies at its start.
-        unsafe {
-            let waiter = NonNull::new_unchecked(self.slot.room.get()).cast::<Waiter>();
-            waiter.write(Waiter::new(Some(task)));
-            self.claim().enqueue(waiter)
-        }
-    }
-
-    /// Gives up the hold. `had_turn` may be false if the caller does not know.
-    #[inline(always)]
-    pub(crate) unsafe fn release(self, had_turn: bool, failure: Option<&Error>, to: &mut Released) {
-        let epoch = self.slot.epoch;
-        // SAFETY: passed on from the caller.
-        unsafe {
-            match (self.writes, had_turn) {
-                (false, _) => epoch.release(to),
-                (true, true) => epoch.end_write(failure.cloned(), to),
-                (true, false) => epoch.leave_write(failure.cloned(), to),
-            }
-        }
     }
 }
 
@@ -196,8 +125,8 @@ pub(crate) fn declare<B: Buffers>(buffers: B, location: Site) -> Inputs<B> {
 #[cold]
 #[track_caller]
 fn refuse<B: Buffers>(inputs: Inputs<B>, location: Site) -> ! {
-    let why = "it names one value twice, so it would wait for itself; \
-               only reads with no write taken between them may repeat";
+    let why = "it names one value twice, or a whole and its part, so it would wait for itself; \
+               only reads with no write taken between them may overlap";
     let error = Error::new(crate::ErrorKind::Refused, location, why);
     // SAFETY: nothing was lent, and there is no task.
     unsafe { B::finish(&inputs) };
@@ -211,23 +140,22 @@ fn refuse<B: Buffers>(inputs: Inputs<B>, location: Site) -> ! {
 #[inline(always)]
 fn waits_for_itself<B: Buffers>(inputs: &Inputs<B>) -> bool {
     // SAFETY: the inputs are held.
-    let value = |claim: Claim| unsafe { claim.epoch.value() };
-    let clash =
-        |a: Claim, b: Claim| value(a) == value(b) && (a.writes || b.writes || a.epoch != b.epoch);
+    let clash = |a: Input<'_>, b: Input<'_>| unsafe { a.clashes_with(b) };
     // Up to 16, comparing every pair beats sorting. For a tuple it compiles to straight code.
     #[cfg(feature = "alloc")]
     if let count @ 17.. = B::count(inputs) {
         assert!(u32::try_from(count).is_ok(), "a task can declare at most 2^32 - 1 buffers");
-        let mut claims = Vec::with_capacity(count);
-        B::each(inputs, &mut |input| claims.push((value(input.claim()), input.claim())));
-        claims.sort_unstable_by_key(|(value, _)| *value);
-        return claims.windows(2).any(|pair| pair[0].0 == pair[1].0 && clash(pair[0].1, pair[1].1));
+        let mut all = Vec::with_capacity(count);
+        // SAFETY: as above.
+        B::each(inputs, &mut |input| all.push((unsafe { input.slot.epoch.value() }, input)));
+        all.sort_unstable_by_key(|(value, _)| *value);
+        return all.windows(2).any(|pair| pair[0].0 == pair[1].0 && clash(pair[0].1, pair[1].1));
     }
     let mut found = false;
     B::each(inputs, &mut |a| {
         let mut passed = false;
         B::each(inputs, &mut |b| {
-            found |= passed && clash(a.claim(), b.claim());
+            found |= passed && clash(a, b);
             passed |= core::ptr::eq(a.slot, b.slot);
         });
     });
@@ -235,7 +163,7 @@ fn waits_for_itself<B: Buffers>(inputs: &Inputs<B>) -> bool {
 }
 
 macro_rules! single {
-    ($buffer:ident, $writes:literal, $home:expr) => {
+    ($buffer:ident, $role:ident, $home:expr) => {
         impl<T: Send + Sync, M: Mode> Declare for $buffer<T, M> {
             type Inputs = Slot;
 
@@ -247,13 +175,13 @@ macro_rules! single {
 
             #[inline(always)]
             fn into_inputs(self) -> Slot {
-                let room = UnsafeCell::new(Room { origin: self.origin() });
-                Slot { room, epoch: ManuallyDrop::new(self).claim().epoch }
+                let buffer = ManuallyDrop::new(self);
+                Slot::new(buffer.claim().epoch, buffer.origin())
             }
 
             #[inline(always)]
-            fn each(slot: &Slot, f: &mut impl FnMut(Input<'_>)) {
-                f(Input { slot, writes: $writes });
+            fn each<'a>(slot: &'a Slot, f: &mut impl FnMut(Input<'a>)) {
+                f(Input::new(slot, Role::$role));
             }
 
             #[inline(always)]
@@ -264,8 +192,8 @@ macro_rules! single {
         }
     };
 }
-single!(ReadBuffer, false, |_| None);
-single!(WriteBuffer, true, |buffer: &Self| buffer.home.node());
+single!(ReadBuffer, Read, |_| None);
+single!(WriteBuffer, Write, |buffer: &Self| buffer.home.node());
 
 impl<'a, T: Send + Sync, M: Mode> Lend<'a> for ReadBuffer<T, M> {
     type View = &'a M::Content<T>;
@@ -289,147 +217,3 @@ impl<'a, T: Send + Sync, M: Mode> Lend<'a> for WriteBuffer<T, M> {
         }
     }
 }
-
-macro_rules! sequence {
-    ([$($length:tt)*] $sequence:ty, $inputs:ty, $view:ty, $map:ident) => {
-        impl<B: Declare, $($length)*> Declare for $sequence {
-            type Inputs = $inputs;
-            const SUSPENDS: bool = B::SUSPENDS;
-
-            #[cfg(feature = "alloc")]
-            #[inline(always)]
-            fn home(&self) -> Option<usize> {
-                self.iter().find_map(B::home)
-            }
-
-            #[inline(always)]
-            fn into_inputs(self) -> Self::Inputs {
-                $map!(self, B::into_inputs)
-            }
-
-            #[inline(always)]
-            fn each(inputs: &Self::Inputs, f: &mut impl FnMut(Input<'_>)) {
-                for inputs in inputs {
-                    B::each(inputs, f);
-                }
-            }
-
-            #[inline(always)]
-            unsafe fn check(inputs: &Self::Inputs, location: Site) -> Result<(), Error> {
-                // SAFETY: passed on from the caller.
-                inputs.iter().try_for_each(|inputs| unsafe { B::check(inputs, location) })
-            }
-
-            #[inline(always)]
-            unsafe fn poll_ready(inputs: &Self::Inputs, at: Site, cx: &mut Context<'_>) -> Readiness {
-                inputs.iter().fold(Poll::Ready(Ok(())), |all, inputs| {
-                    // SAFETY: passed on from the caller.
-                    both(all, || unsafe { B::poll_ready(inputs, at, cx) })
-                })
-            }
-
-            #[inline(always)]
-            unsafe fn finish(inputs: &Self::Inputs) {
-                // SAFETY: passed on from the caller.
-                inputs.iter().for_each(|inputs| unsafe { B::finish(inputs) });
-            }
-        }
-
-        impl<'a, B: Lend<'a>, $($length)*> Lend<'a> for $sequence {
-            type View = $view;
-
-            #[inline(always)]
-            unsafe fn lend(inputs: &Self::Inputs) -> Self::View {
-                // SAFETY: passed on from the caller.
-                $map!(&inputs, |inputs| unsafe { B::lend(inputs) })
-            }
-        }
-    };
-}
-
-macro_rules! map_array {
-    (&$array:expr, $f:expr) => {
-        $array.each_ref().map($f)
-    };
-    ($array:expr, $f:expr) => {
-        $array.map($f)
-    };
-}
-sequence!([const N: usize] [B; N], [B::Inputs; N], [B::View; N], map_array);
-
-#[cfg(feature = "alloc")]
-macro_rules! map_vec {
-    ($(&)? $vec:ident, $f:expr) => {
-        $vec.into_iter().map($f).collect()
-    };
-}
-#[cfg(feature = "alloc")]
-sequence!([] Vec<B>, Vec<B::Inputs>, Vec<B::View>, map_vec);
-
-macro_rules! tuples {
-    ($($first:ident $($rest:ident)*)?) => {
-        tuple!($($first $($rest)*)?);
-        $(tuples!($($rest)*);)?
-    };
-}
-
-macro_rules! tuple {
-    ($($B:ident)*) => {
-        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "any length")]
-        impl<$($B: Declare),*> Declare for ($($B,)*) {
-            type Inputs = ($($B::Inputs,)*);
-            const SUSPENDS: bool = false $(|| $B::SUSPENDS)*;
-
-            #[cfg(feature = "alloc")]
-            #[inline(always)]
-            fn home(&self) -> Option<usize> {
-                let ($($B,)*) = self;
-                None$(.or($B.home()))*
-            }
-
-            #[inline(always)]
-            fn into_inputs(self) -> Self::Inputs {
-                let ($($B,)*) = self;
-                ($($B.into_inputs(),)*)
-            }
-
-            #[inline(always)]
-            fn each(($($B,)*): &Self::Inputs, f: &mut impl FnMut(Input<'_>)) {
-                $($B::each($B, f);)*
-            }
-
-            #[inline(always)]
-            unsafe fn check(($($B,)*): &Self::Inputs, location: Site) -> Result<(), Error> {
-                // SAFETY: passed on from the caller.
-                $(unsafe { $B::check($B, location) }?;)*
-                Ok(())
-            }
-
-            #[inline(always)]
-            unsafe fn poll_ready(($($B,)*): &Self::Inputs, at: Site, cx: &mut Context<'_>) -> Readiness {
-                let all = Poll::Ready(Ok(()));
-                // SAFETY: passed on from the caller.
-                $(let all = both(all, || unsafe { $B::poll_ready($B, at, cx) });)*
-                all
-            }
-
-            #[inline(always)]
-            unsafe fn finish(($($B,)*): &Self::Inputs) {
-                // SAFETY: passed on from the caller.
-                $(unsafe { $B::finish($B) };)*
-            }
-        }
-
-        #[allow(non_snake_case, clippy::unused_unit, reason = "any length")]
-        impl<'a, $($B: Lend<'a>),*> Lend<'a> for ($($B,)*) {
-            type View = ($($B::View,)*);
-
-            #[inline(always)]
-            unsafe fn lend(($($B,)*): &Self::Inputs) -> Self::View {
-                // SAFETY: passed on from the caller.
-                ($(unsafe { $B::lend($B) },)*)
-            }
-        }
-    };
-}
-tuples!(A B C D E F G H I J K L);

@@ -3,6 +3,7 @@
 use super::cell::ValueCell;
 use super::home::Home;
 use super::mode::Overwrite;
+use super::shared::Joinable;
 use super::{Invariant, ReadBuffer, WriteBuffer};
 use crate::epoch::{EpochPtr, Storage, ValueHeader, WakerNode};
 use crate::observe::{Origin, Stamp};
@@ -33,8 +34,9 @@ use core::{fmt, mem};
 /// ```
 pub struct Async<T> {
     pub(super) last: EpochPtr,
-    home: Home,
+    pub(super) home: Home,
     stamp: Stamp,
+    pub(super) joinable: Joinable,
     marker: Invariant<T>,
 }
 
@@ -64,7 +66,7 @@ impl<T> Async<T> {
         Self::stored(Some(value), const { &Self::storage(!mem::needs_drop::<T>()) })
     }
 
-    const fn storage(may_outlive_buffers: bool) -> Storage {
+    pub(super) const fn storage(may_outlive_buffers: bool) -> Storage {
         Storage {
             new_waker_node: |_| Some(block::boxed(WakerNode::new(block::destroy::<WakerNode>))),
             // SAFETY: each epoch is a block of its own, with nothing left in it to drop.
@@ -82,12 +84,12 @@ impl<T> Async<T> {
         }
     }
 
-    fn stored(content: Option<T>, storage: &'static Storage) -> Self {
+    pub(super) fn stored(content: Option<T>, storage: &'static Storage) -> Self {
         let header = ValueHeader::new(storage);
         let cell = block::boxed(ValueCell { header, content: UnsafeCell::new(content) });
         // SAFETY: both blocks are new, and `storage` frees them.
         let last = unsafe { EpochPtr::first(block::allocate(), cell.cast()) };
-        Self { last, home: Home::NONE, stamp: Stamp::new(), marker: PhantomData }
+        Self { last, home: Home::NONE, stamp: Stamp::new(), joinable: None, marker: PhantomData }
     }
 
     /// Gives the value a name, for reports and traces.
@@ -104,6 +106,12 @@ impl<T> Async<T> {
         unsafe { self.last.value().as_ref().ledger.set_name(name.into()) };
         self.stamp = self.stamp.named();
         self
+    }
+
+    #[cfg(feature = "std")]
+    pub(super) fn name(&self) -> Option<alloc::sync::Arc<alloc::string::String>> {
+        // SAFETY: we hold the last epoch, and only we can set the name.
+        unsafe { self.last.value().as_ref().ledger.name() }
     }
 
     /// A place to read the value, after every write taken so far.

@@ -1,6 +1,7 @@
 //! Declaring data that must be moved before its task can use it, such as an array on a device.
 
-use super::declared::{Declare, Input, Inputs, Lend};
+use super::declared::{Declare, Inputs, Lend};
+use super::input::Input;
 use super::{Buffers, View};
 use crate::Error;
 use core::cell::UnsafeCell;
@@ -75,7 +76,7 @@ impl<P: Prepare> Declare for P {
     }
 
     #[inline]
-    fn each(inputs: &Prepared<P>, f: &mut impl FnMut(Input<'_>)) {
+    fn each<'a>(inputs: &'a Prepared<P>, f: &mut impl FnMut(Input<'a>)) {
         P::Buffers::each(&inputs.inner, f);
     }
 

@@ -8,7 +8,8 @@ use super::cell::ValueCell;
 use super::mode::Required;
 use super::{Acquire, Async};
 use crate::Error;
-use crate::observe::Lease;
+use crate::epoch::{Claim, EpochPtr};
+use crate::observe::{Lease, Origin};
 use crate::scheduler::context;
 use crate::scheduler::wait::{self, Terms};
 use core::panic::Location;
@@ -104,4 +105,31 @@ impl<T> Async<T> {
         unsafe { ValueCell::<T>::check::<Required>(self.last, Location::caller()) }
             .map_err(context::deliver)
     }
+}
+
+/// Blocks until the turn of a shared write has come.
+///
+/// # Safety
+/// The write has members throughout, and `origin` is its own.
+#[track_caller]
+pub(super) unsafe fn for_shared_write(epoch: EpochPtr, origin: Origin) -> Result<(), Error> {
+    struct Borrowed(EpochPtr, Origin);
+
+    impl Buffer for Borrowed {
+        type Guard = ();
+
+        fn claim(&self) -> Claim {
+            Claim { epoch: self.0, writes: true }
+        }
+
+        fn origin(&self) -> Origin {
+            self.1
+        }
+
+        unsafe fn enter(self, _: &'static Location<'static>) -> Result<(), Error> {
+            Ok(())
+        }
+    }
+
+    wait::unless_deadlocked(Acquire::new(Borrowed(epoch, origin)).wait_for_turn(Terms::user(None)))
 }

@@ -53,6 +53,13 @@ impl<T, M: Mode> WriteBuffer<T, M> {
         Self { epoch, home, origin, marker: PhantomData }
     }
 
+    /// Passes the writer's hold to the caller.
+    #[cfg(feature = "alloc")]
+    pub(super) fn into_hold(self) -> (EpochPtr, Origin) {
+        let buffer = ManuallyDrop::new(self);
+        (buffer.epoch, buffer.origin)
+    }
+
     /// Whether its turn has come, so that awaiting it would not wait.
     #[inline]
     pub fn is_ready(&self) -> bool {

@@ -99,4 +99,17 @@ fn a_nest_is_cancelled(s) {
     });
 }
 
+
+    fn passing_through_partitions_and_commutative_writes_that_have_left(s) {
+        on_a_small_stack(|| {
+            let mut value = Async::new([0]);
+            let first = value.write();
+            for _ in 0..s.depth / 10 {
+                value = value.partition(1, 1).into_whole();
+                s.submit(value.commute(), |_| ()).cancel();
+            }
+            first.skip();
+            assert_eq!(value.get_wait().unwrap_err().kind(), ErrorKind::Cancelled);
+        });
+    }
 }

@@ -24,12 +24,15 @@ macro_rules! cases {
 
 pub mod batches;
 pub mod channels;
+pub mod commutative;
 pub mod depth;
 pub mod failures;
 pub mod joins;
 pub mod local;
+pub mod partitions;
 pub mod pipelines;
 pub mod priorities;
+pub mod reductions;
 pub mod routes;
 pub mod scopes;
 pub mod stopping;

@@ -351,3 +351,26 @@ fn a_buffer_or_guard_that_was_passed_to_a_task_is_that_tasks() {
         assert!(report.contains("the write of \"gate\"") && !report.contains("cycle"), "{report}");
     });
 }
+
+#[test]
+fn a_commutative_write_that_waits_for_another() {
+    passes(|| {
+        let (s, mut sum) = (impatient(), Async::new(0));
+        let taken = below(1);
+        let (outer, inner) = (sum.commute(), sum.commute());
+        s.submit_async(outer, async |_| Ok(epochal::submit(inner, |_| ()).await?));
+        let report = panic_text(|| sum.get_wait());
+        assert_says(&report, &["commutative writes that began at", &taken, "hint"]);
+    });
+}
+
+#[test]
+fn a_part_goes_by_the_name_of_its_whole() {
+    passes(|| {
+        let (s, mut parts) = (impatient(), Async::new([0; 4]).named("grid").partition(4, 2));
+        let taken = below(1);
+        let _forgotten = parts.write(1);
+        let report = panic_text(|| s.block_on(s.submit(parts.read(..), |_| ())));
+        assert_says(&report, &["the write of \"grid, part 1\"", &taken, "is still held"]);
+    });
+}

@@ -331,3 +331,23 @@ fn a_program_with_its_own_observer_is_told_why_it_cannot_record() {
         );
     });
 }
+
+#[test]
+fn accesses_that_share_a_write_depend_on_their_neighbours_and_not_on_each_other() {
+    on_each_scheduler(|s| {
+        let trace = record(&s, |s| {
+            let (mut sum, mut grid) = (Async::new(0), Async::new([0; 2]));
+            s.named("fill").submit(grid.write(), |_| ());
+            let mut parts = grid.partition(2, 1);
+            for (index, name) in ["left", "right"].into_iter().enumerate() {
+                s.named(name).submit((parts.write(index), sum.reduce(epochal::Sum)), |_| ());
+            }
+            s.named("total").submit(sum.read(), |_| ());
+            s.named("show").submit(parts.into_whole().read(), |_| ());
+        });
+        assert_eq!(
+            arrows(&trace),
+            ["fill>left", "fill>right", "left>show", "left>total", "right>show", "right>total"]
+        );
+    });
+}

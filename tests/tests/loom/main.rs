@@ -9,6 +9,7 @@ mod fixed;
 #[cfg(feature = "numa")]
 mod numa;
 mod pool;
+mod shared;
 mod tasks;
 
 use loom::cell::UnsafeCell;

@@ -186,9 +186,12 @@ fn likeness<'a>(graph: &Graph, root: &Root<'a>) -> Likeness<'a> {
         Root::Unclaimed(step) => match step.wait.want {
             Want::Buffer(_, it) if it.key.2 => (None, vec![it.write_taken_at, it.orphaned_at]),
             Want::Buffer(_, it) => (None, vec![None, it.write_taken_at, it.orphaned_at]),
-            Want::Other(Awaited::Task(_, at) | Awaited::Room(at, _) | Awaited::Permit(at)) => {
-                (None, vec![Some(at)])
-            }
+            Want::Other(
+                Awaited::Task(_, at)
+                | Awaited::Room(at, _)
+                | Awaited::Permit(at)
+                | Awaited::Commute(at),
+            ) => (None, vec![Some(at)]),
             Want::Other(Awaited::Message(at, _)) => (None, vec![None, Some(at)]),
             Want::Other(_) => (None, vec![step.wait.at]),
         },

@@ -161,6 +161,7 @@ pub(super) fn want(graph: &Graph, step: &Step<'_>) -> String {
         Want::Other(Awaited::Message(made_at, _)) => {
             format!("for a message in the channel from {made_at}")
         }
+        Want::Other(Awaited::Commute(_)) => "for its turn among commutative writes".into(),
         Want::Other(_) => "for a permit".into(),
     }
 }
@@ -261,6 +262,10 @@ pub(super) fn unclaimed(graph: &Graph, step: &Step<'_>) -> (String, &'static str
         Want::Other(Awaited::Permit(at)) => (
             format!("the semaphore from {at} has no free permit"),
             "look for a permit that is held across a wait",
+        ),
+        Want::Other(Awaited::Commute(at)) => (
+            format!("another of the commutative writes that began at {at} has the value"),
+            "look for one that waits for another of them",
         ),
         Want::Other(Awaited::Task(_, at)) => (
             format!("the task from {at} is not registered"),

@@ -1,8 +1,9 @@
 //! What a log holds, and its packing into words. Times are in the clock's ticks.
 
 use crate::backend::Domain;
+use crate::observe::Access;
 
-/// An access is a value's number shifted left, and 1 if it writes.
+/// An access is a value's number shifted left, and its `Use`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Entry {
     /// The label is an index into the log's. The next three kinds add to the last of these.
@@ -53,12 +54,25 @@ pub(super) const MOST_WORDS: usize = 4;
 const KIND_BITS: u32 = 4;
 
 /// The value's number loses its top bits, to fit beside a kind.
-pub(super) fn access(value: u64, writes: bool) -> u64 {
-    (value << 1 | u64::from(writes)) & u64::MAX >> KIND_BITS
+pub(super) fn access(access: &Access) -> u64 {
+    let kind = u64::from(access.writes) + u64::from(access.is_shared);
+    (access.value << 2 | kind) & u64::MAX >> KIND_BITS
 }
 
-pub(super) fn value_and_writes(access: u64) -> (u64, bool) {
-    (access >> 1, access & 1 != 0)
+pub(super) fn value_and_use(access: u64) -> (u64, Use) {
+    let kind = match access & 3 {
+        0 => Use::Read,
+        1 => Use::Write,
+        _ => Use::SharedWrite,
+    };
+    (access >> 2, kind)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Use {
+    Read,
+    Write,
+    SharedWrite,
 }
 
 impl Entry {

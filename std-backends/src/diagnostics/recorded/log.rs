@@ -206,9 +206,9 @@ impl Pen {
     /// What stands for it in an entry.
     #[inline]
     pub(super) fn access(&mut self, access: &Access) -> u64 {
-        let word = entry::access(access.value, access.writes);
+        let word = entry::access(access);
         if let Some(name) = &access.name {
-            self.keep_name(entry::value_and_writes(word).0, name);
+            self.keep_name(entry::value_and_use(word).0, name);
         }
         word
     }

@@ -1,6 +1,7 @@
 //! The run in Chrome's trace event format.
 
 use super::Trace;
+use super::entry::Use;
 use super::replay::Reason;
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -21,7 +22,8 @@ pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
     for slice in &trace.slices {
         let task = &trace.tasks[slice.task];
         let names = |writes| {
-            let values = task.declared.iter().filter(move |access| access.1 == writes);
+            let values =
+                task.declared.iter().filter(move |access| (access.1 != Use::Read) == writes);
             Vec::from_iter(
                 values.filter_map(|(value, _)| trace.value_names.get(value).map(|it| it.as_str())),
             )

@@ -1,8 +1,10 @@
 //! Going through a run in the order of time, to find its dependencies and its critical path.
 //!
 //! Epochs have put the accesses to each value in order, so a read depends on the last write that was
-//! released before it, and a write on the reads since then too.
+//! released before it, and a write on the reads since then too. Those that share a write do not
+//! depend on each other.
 
+use super::entry::Use;
 use super::trace::{Slice, Task};
 use std::collections::HashMap;
 
@@ -12,15 +14,15 @@ pub(super) struct Moment {
     pub(super) what: Happening,
 }
 
-/// At one time, they happen in this order. A `bool` says whether the value is written.
+/// At one time, they happen in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Happening {
     Spawns(usize),
-    Releases(u64, bool),
+    Releases(u64, Use),
     EndsSlice(usize),
     IsCancelled,
     BeginsSlice(usize),
-    Acquires(u64, bool),
+    Acquires(u64, Use),
     Joins(usize),
 }
 
@@ -59,8 +61,10 @@ struct Link {
 
 #[derive(Default)]
 struct Accesses {
-    write: Option<Point>,
+    writes: Vec<Point>,
     reads: Vec<Point>,
+    /// They take the place of the others at the next access of another kind.
+    shared: Vec<Point>,
 }
 
 struct Replay<'a> {
@@ -132,7 +136,7 @@ impl Replay<'_> {
                     record
                         .declared
                         .iter()
-                        .for_each(|&(value, writes)| self.acquire(task, value, writes));
+                        .for_each(|&(value, kind)| self.acquire(task, value, kind));
                 }
             },
             Happening::EndsSlice(slice) => {
@@ -141,7 +145,7 @@ impl Replay<'_> {
                     record
                         .declared
                         .iter()
-                        .for_each(|&(value, writes)| self.release(point, value, writes));
+                        .for_each(|&(value, kind)| self.release(point, value, kind));
                     self.ended.insert(record.address, vec![point]);
                     record
                         .scope
@@ -157,13 +161,13 @@ impl Replay<'_> {
                 let point = self.advance(task, at)?;
                 self.parents.insert(child, point);
             }
-            Happening::Acquires(value, writes) => {
+            Happening::Acquires(value, kind) => {
                 self.advance(task, at)?;
-                self.acquire(task, value, writes);
+                self.acquire(task, value, kind);
             }
-            Happening::Releases(value, writes) => {
+            Happening::Releases(value, kind) => {
                 let point = self.advance(task, at)?;
-                self.release(point, value, writes);
+                self.release(point, value, kind);
             }
             Happening::Joins(address) => {
                 self.advance(task, at)?;
@@ -184,17 +188,28 @@ impl Replay<'_> {
         Some(*point)
     }
 
-    fn acquire(&mut self, task: usize, value: u64, writes: bool) {
-        let accesses = self.values.entry(value).or_default();
-        let (write, reads) =
-            (accesses.write, if writes { std::mem::take(&mut accesses.reads) } else { Vec::new() });
-        write.into_iter().for_each(|write| self.depend(task, write, Reason::Wrote(value)));
-        reads.into_iter().for_each(|read| self.depend(task, read, Reason::Read(value)));
+    fn acquire(&mut self, task: usize, value: u64, kind: Use) {
+        let mut accesses = self.values.remove(&value).unwrap_or_default();
+        if kind != Use::SharedWrite && !accesses.shared.is_empty() {
+            accesses = Accesses { writes: accesses.shared, ..Accesses::default() };
+        }
+        accesses.writes.iter().for_each(|&write| self.depend(task, write, Reason::Wrote(value)));
+        if kind != Use::Read {
+            accesses.reads.iter().for_each(|&read| self.depend(task, read, Reason::Read(value)));
+        }
+        if kind == Use::Write {
+            accesses.reads.clear();
+        }
+        self.values.insert(value, accesses);
     }
 
-    fn release(&mut self, point: Point, value: u64, writes: bool) {
+    fn release(&mut self, point: Point, value: u64, kind: Use) {
         let accesses = self.values.entry(value).or_default();
-        if writes { accesses.write = Some(point) } else { accesses.reads.push(point) }
+        match kind {
+            Use::Read => accesses.reads.push(point),
+            Use::Write => accesses.writes = vec![point],
+            Use::SharedWrite => accesses.shared.push(point),
+        }
     }
 
     fn depend(&mut self, task: usize, on: Point, reason: Reason) {

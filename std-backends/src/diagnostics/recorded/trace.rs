@@ -1,6 +1,6 @@
 //! A finished recording, with the threads' logs joined.
 
-use super::entry::{Entry, value_and_writes};
+use super::entry::{Entry, Use, value_and_use};
 use super::log::{Dropped, Log};
 use super::replay::{self, Edge, Happening, Moment};
 use super::{Summary, dot, perfetto, svg};
@@ -34,7 +34,7 @@ pub(super) struct Task {
     pub(super) address: usize,
     pub(super) scope: Option<usize>,
     /// Each value, and whether it is written.
-    pub(super) declared: Vec<(u64, bool)>,
+    pub(super) declared: Vec<(u64, Use)>,
     pub(super) work: u64,
     pub(super) is_critical: bool,
 }
@@ -87,19 +87,19 @@ impl Reader {
                     self.tasks.push(Task { name, location, address, ..Task::default() });
                 }
                 (Entry::Declared(access), Some(task)) => {
-                    self.tasks[task].declared.push(value_and_writes(access))
+                    self.tasks[task].declared.push(value_and_use(access))
                 }
                 (Entry::InScope(scope), Some(task)) => self.tasks[task].scope = Some(scope),
                 (Entry::Spawned { parent, at }, Some(task)) => {
                     self.moments.push((parent, at, Happening::Spawns(task)))
                 }
                 (Entry::Acquired { task, at, access }, _) => {
-                    let (value, writes) = value_and_writes(access);
-                    self.moments.push((task, at, Happening::Acquires(value, writes)));
+                    let (value, kind) = value_and_use(access);
+                    self.moments.push((task, at, Happening::Acquires(value, kind)));
                 }
                 (Entry::Released { task, at, access }, _) => {
-                    let (value, writes) = value_and_writes(access);
-                    self.moments.push((task, at, Happening::Releases(value, writes)));
+                    let (value, kind) = value_and_use(access);
+                    self.moments.push((task, at, Happening::Releases(value, kind)));
                 }
                 (Entry::Joined { task, at, address }, _) => {
                     self.moments.push((task, at, Happening::Joins(address)))

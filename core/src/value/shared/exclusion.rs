@@ -1,0 +1,143 @@
+//! Letting the members of a commutative write run one at a time.
+//!
+//! A task takes all of its *seats* or none, so it cannot deadlock, and keeps no value from others while
+//! it waits. It tries them in the order of their addresses, so one of any set of rivals gets through.
+//!
+//! No wake is lost, since whoever stops holding or wanting a value that is free wakes its next waiter.
+
+use super::{Member, Pattern, Share};
+use crate::task::Released;
+use crate::value::declared::{Declare, Site};
+use crate::{Error, observe};
+use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
+use core::cell::{Cell, UnsafeCell};
+use core::task::{Context, Poll, Waker};
+
+#[derive(PartialEq)]
+pub struct Commutative;
+
+impl Pattern for Commutative {
+    type State = Exclusion;
+}
+
+#[derive(Default)]
+pub struct Exclusion {
+    is_taken: bool,
+    /// By ticket, so that a cancelled waiter is quick to find.
+    waiters: BTreeMap<u64, Waker>,
+}
+
+impl Exclusion {
+    /// Returns the member's own waker, and the one to wake.
+    fn withdraw(&mut self, ticket: u64, stand: Stand) -> (Option<Waker>, Option<Waker>) {
+        self.is_taken &= stand != Stand::Holding;
+        let own = self.waiters.remove(&ticket);
+        let next = if self.is_taken { None } else { self.waiters.pop_first() };
+        (own, next.map(|(_, waker)| waker))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stand {
+    Aside,
+    /// It is among the waiters, or has been woken and has yet to try again.
+    Waiting,
+    Holding,
+}
+
+/// Like the body, it belongs to whoever is running or ending the task.
+pub struct Seat {
+    share: UnsafeCell<Option<Share<Commutative>>>,
+    stand: Cell<Stand>,
+}
+
+impl Seat {
+    pub(super) fn new(share: Share<Commutative>) -> Self {
+        Self { share: UnsafeCell::new(Some(share)), stand: Cell::new(Stand::Aside) }
+    }
+
+    fn share(&self) -> &Share<Commutative> {
+        // SAFETY: only `leave` changes it, and nothing uses the seat meanwhile.
+        unsafe { &*self.share.get() }.as_ref().expect("the task has not ended")
+    }
+
+    /// Takes the value, or waits for it. After a member's failure it may be half written.
+    fn poll_take(&self, cx: &Context<'_>) -> Poll<Result<(), Error>> {
+        if self.stand.get() == Stand::Holding {
+            return Poll::Ready(Ok(()));
+        }
+        let Share { write, ticket } = self.share();
+        let (outcome, _old_waker) = write.roll.with(|roll| {
+            let exclusion = &mut roll.state;
+            if let Some((_, failure)) = &roll.failure {
+                (Poll::Ready(Err(failure.clone())), None)
+            } else if exclusion.is_taken {
+                self.stand.set(Stand::Waiting);
+                (Poll::Pending, exclusion.waiters.insert(*ticket, cx.waker().clone()))
+            } else {
+                exclusion.is_taken = true;
+                self.stand.set(Stand::Holding);
+                (Poll::Ready(Ok(())), exclusion.waiters.remove(ticket))
+            }
+        });
+        outcome
+    }
+
+    fn step_aside(&self) {
+        let (stand, Share { write, ticket }) = (self.stand.replace(Stand::Aside), self.share());
+        if stand != Stand::Aside {
+            let (_own, next) = write.roll.with(|roll| roll.state.withdraw(*ticket, stand));
+            next.into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+impl Member for Seat {
+    unsafe fn leave(&self, failure: Option<&Error>, released: &mut Released) {
+        // SAFETY: the task is the caller's to end.
+        let share = unsafe { &mut *self.share.get() }.take().expect("a task ends once");
+        let (ticket, stand) = (share.ticket, self.stand.get());
+        let (_own, next) = share.leave(failure.cloned(), released, |it| it.withdraw(ticket, stand));
+        released.wake(next);
+    }
+
+    fn seat(&self) -> Option<&Seat> {
+        Some(self)
+    }
+}
+
+/// Ready once the task holds every value that it writes commutatively.
+///
+/// # Safety
+/// The turn of every input has come, and the caller is running their task.
+#[inline]
+pub(in crate::value) unsafe fn poll_seats<B: Declare>(
+    inputs: &B::Inputs,
+    location: Site,
+    cx: &Context<'_>,
+) -> Poll<Result<(), Error>> {
+    let (mut first, mut several) = (None, Vec::new());
+    B::each(inputs, &mut |input| match (first, input.seat()) {
+        (None, seat) => first = seat,
+        (Some(_), seat) => several.extend(seat),
+    });
+    let Some(first) = first else { return Poll::Ready(Ok(())) };
+    if several.is_empty() {
+        return poll_all(&mut [first], location, cx);
+    }
+    several.push(first);
+    poll_all(&mut several, location, cx)
+}
+
+fn poll_all(seats: &mut [&Seat], location: Site, cx: &Context<'_>) -> Poll<Result<(), Error>> {
+    seats.sort_unstable_by_key(|seat| Arc::as_ptr(&seat.share().write));
+    for (index, seat) in seats.iter().enumerate() {
+        if seat.poll_take(cx)?.is_pending() {
+            seats[..index].iter().chain(&seats[index + 1..]).for_each(|seat| seat.step_aside());
+            // SAFETY: a member holds the epoch.
+            observe::pending::commute(unsafe { seat.share().write.epoch.taken_at() }, location);
+            return Poll::Pending;
+        }
+    }
+    Poll::Ready(Ok(()))
+}

@@ -1,0 +1,79 @@
+//! Partitions of faer's and ndarray's matrices.
+#![cfg(not(loom))]
+
+use epochal::prelude::*;
+use epochal_contract::support::{join, panic_text};
+use epochal_contract::tests;
+use faer::Mat;
+use ndarray::{Array2, s};
+
+/// The number of the tile of 2 × 3 that an element lies in.
+fn tile_of(row: usize, column: usize) -> usize {
+    10 * (row / 2) + column / 3
+}
+
+/// Every tile of 5 × 7.
+fn tiles() -> impl Iterator<Item = (usize, usize)> {
+    (0..3).flat_map(|i| (0..3).map(move |j| (i, j)))
+}
+
+tests! {
+    fn tiles_of_a_faer_matrix_are_views_of_it() {
+        let pool = PoolScheduler::new(3).unwrap();
+        let mut parts = Async::new(Mat::from_fn(5, 7, |_, _| 0)).partition((5, 7), (2, 3));
+        assert_eq!(parts.counts(), (3, 3));
+        for (i, j) in tiles() {
+            pool.submit(parts.write((i, j)), move |mut tile| tile.fill(10 * i + j));
+        }
+        let corner = pool.submit(parts.read((1.., 2)), |it| (it.shape(), it[(0, 0)], it[(2, 0)]));
+        assert_eq!(join(&pool, corner), ((3, 1), 12, 22));
+        assert_eq!(parts.get_wait(..).unwrap(), Mat::from_fn(5, 7, tile_of));
+
+        let text = panic_text(|| pool.submit((parts.read((0, ..)), parts.write((.., 1))), |_| ()));
+        assert!(text.contains("a whole and its part"), "{text}");
+        assert!(panic_text(|| parts.read((0, 3))).contains("(0, 3) is empty or out of range"));
+        assert!(parts.into_whole().get_wait().is_err());
+    }
+
+    fn tiles_of_an_array_are_views_of_it() {
+        let pool = PoolScheduler::new(3).unwrap();
+        let mut parts = Async::new(Array2::zeros((5, 7))).partition((5, 7), (2, 3));
+        for (i, j) in tiles() {
+            pool.submit(parts.commute((i, j)), move |mut tile| tile += 10 * i + j);
+        }
+        let expected = Array2::from_shape_fn((5, 7), |(row, column)| tile_of(row, column));
+        assert_eq!(parts.get_wait((1, 1..)).unwrap(), expected.slice(s![2..4, 3..]));
+        assert_eq!(parts.into_whole().take_wait().unwrap(), expected);
+    }
+
+    fn borrowed_matrices_may_have_any_strides() {
+        let pool = PoolScheduler::new(3).unwrap();
+        let (mut mat, mut array) = (Mat::from_fn(7, 5, |_, _| 0), Array2::from_elem((10, 7), 0));
+        pool.scope(|scope| {
+            let turned = mat.as_mut().transpose_mut().reverse_rows_mut();
+            let mut of_mat = Async::scoped(turned).partition((5, 7), (2, 3));
+            let mut of_array = Async::scoped(array.slice_mut(s![..;-2, ..])).partition((5, 7), (2, 3));
+            for (i, j) in tiles() {
+                scope.submit((of_mat.write((i, j)), of_array.write((i, j))), move |(mut a, mut b)| {
+                    a.fill(10 * i + j);
+                    b.fill(10 * i + j);
+                });
+            }
+        })
+        .unwrap();
+        assert_eq!(mat, Mat::from_fn(7, 5, |row, column| tile_of(4 - column, row)));
+        let expected = |(row, column): (usize, usize)| row % 2 * tile_of((9 - row) / 2, column);
+        assert_eq!(array, Array2::from_shape_fn((10, 7), expected));
+    }
+
+    fn a_matrix_with_no_rows_or_of_another_shape_is_handled() {
+        let parts = Async::new(Mat::from_fn(0, 4, |_, _| 0)).partition((0, 4), (2, 2));
+        assert_eq!(parts.get_wait((0, 1)).unwrap().shape(), (0, 2));
+        let parts = Async::new(Array2::from_elem((0, 4), 0)).partition((0, 4), (2, 2));
+        assert_eq!(parts.get_wait((0, 1)).unwrap().dim(), (0, 2));
+
+        let parts = Async::new(Array2::from_elem((2, 3), 0)).partition((3, 2), (1, 1));
+        let error = parts.get_wait(..).unwrap_err().to_string();
+        assert!(error.contains("size (2, 3) was partitioned as one of (3, 2)"), "{error}");
+    }
+}
