@@ -11,7 +11,7 @@ fn write_while_reading(mut parts: Partition<Vec<u8>>) {
     drop(part);
 }
 
-fn outlive_the_borrow(mut local: [u8; 2]) {
+fn outlive_the_borrow(local: &mut [u8]) {
     let parts = Async::scoped(&mut local[..]).partition(2, 1);
     local[0] = 1;
     drop(parts);

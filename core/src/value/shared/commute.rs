@@ -29,7 +29,10 @@ impl<T> Async<T> {
     /// ```
     #[track_caller]
     pub fn commute(&mut self) -> CommuteBuffer<T> {
-        let share = Some(self.share(Commutative));
+        let share = match self.join_last(|_| true) {
+            None => Some(self.share(Commutative::new())),
+            joined => joined,
+        };
         CommuteBuffer { share, home: self.home, taken_at: Location::caller(), marker: PhantomData }
     }
 }

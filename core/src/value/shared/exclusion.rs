@@ -1,7 +1,7 @@
 //! Letting the members of a commutative write run one at a time.
 //!
 //! A task takes all of its *seats* or none, so it cannot deadlock, and keeps no value from others while
-//! it waits. It tries them in the order of their addresses, so one of any set of rivals gets through.
+//! it waits. All try them in one order, so one of any set of rivals gets through.
 //!
 //! No wake is lost, since whoever stops holding or wanting a value that is free wakes its next waiter.
 
@@ -9,12 +9,23 @@ use super::{Member, Pattern, Share};
 use crate::task::Released;
 use crate::value::declared::{Declare, Site};
 use crate::{Error, observe};
-use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
+use alloc::{collections::BTreeMap, vec::Vec};
 use core::cell::{Cell, UnsafeCell};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::task::{Context, Poll, Waker};
 
-#[derive(PartialEq)]
-pub struct Commutative;
+pub struct Commutative {
+    /// Its place in that order. An address would differ from run to run, and so would the trace.
+    rank: usize,
+}
+
+impl Commutative {
+    pub(super) fn new() -> Self {
+        // Relaxed, since it guards nothing.
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        Self { rank: MADE.fetch_add(1, Relaxed) }
+    }
+}
 
 impl Pattern for Commutative {
     type State = Exclusion;
@@ -130,7 +141,7 @@ pub(in crate::value) unsafe fn poll_seats<B: Declare>(
 }
 
 fn poll_all(seats: &mut [&Seat], location: Site, cx: &Context<'_>) -> Poll<Result<(), Error>> {
-    seats.sort_unstable_by_key(|seat| Arc::as_ptr(&seat.share().write));
+    seats.sort_unstable_by_key(|seat| seat.share().write.pattern.rank);
     for (index, seat) in seats.iter().enumerate() {
         if seat.poll_take(cx)?.is_pending() {
             seats[..index].iter().chain(&seats[index + 1..]).for_each(|seat| seat.step_aside());

@@ -139,20 +139,21 @@ impl<P: Pattern> SharedWrite<P> {
 }
 
 impl<T> Async<T> {
-    /// Joins the last write if it is still shared in the same way, and otherwise takes a new one.
+    /// Joins the last write, if it is still shared in a like way and no read has been taken since.
+    fn join_last<P: Pattern + 'static>(
+        &mut self,
+        is_alike: impl FnOnce(&P) -> bool,
+    ) -> Option<Share<P>> {
+        let write = self.joinable.clone()?.downcast::<SharedWrite<P>>().ok()?;
+        // SAFETY: we hold the last epoch. If the write still has members when we join, its epoch has
+        // not been reused, and the holders were they, we and any readers.
+        let is_last = write.epoch == self.last && unsafe { self.last.holders() } == 2;
+        (is_last && is_alike(&write.pattern)).then(|| Share::join(write))?
+    }
+
+    /// Takes a write that the next accesses can join.
     #[track_caller]
-    fn share<P: Pattern + PartialEq + 'static>(&mut self, pattern: P) -> Share<P> {
-        let last = self.joinable.clone().and_then(|it| it.downcast::<SharedWrite<P>>().ok());
-        // While it has members its epoch cannot be reused, and its holders are they, we and any readers.
-        let is_last = |write: &Arc<SharedWrite<P>>| {
-            // SAFETY: we hold the last epoch.
-            write.epoch == self.last
-                && write.pattern == pattern
-                && unsafe { self.last.holders() } == 2
-        };
-        if let Some(share) = last.filter(is_last).and_then(Share::join) {
-            return share;
-        }
+    fn share<P: Pattern + 'static>(&mut self, pattern: P) -> Share<P> {
         let share = Share::first(self.write(), pattern);
         let joinable = share.write.clone();
         let previous = self.joinable.replace(joinable);

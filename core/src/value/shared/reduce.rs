@@ -97,7 +97,15 @@ impl<T: Send + Sync + 'static> Async<T> {
 
     #[track_caller]
     fn reduce_as<R: Reduction<T>>(&mut self, operation: R, in_order: bool) -> ReduceBuffer<T, R> {
-        let share = Some(self.share(Reducing { operation, in_order, marker: PhantomData }));
+        let is_alike =
+            |last: &Reducing<T, R>| last.in_order == in_order && last.operation == operation;
+        let share = match self.join_last(is_alike) {
+            None => Some(self.share(Reducing { operation, in_order, marker: PhantomData })),
+            joined => {
+                unwind::contain(|| drop(operation));
+                joined
+            }
+        };
         ReduceBuffer { share, home: self.home, taken_at: Location::caller() }
     }
 }
@@ -132,12 +140,6 @@ pub struct Reducing<T, R> {
     operation: R,
     in_order: bool,
     marker: PhantomData<fn(T) -> T>,
-}
-
-impl<T, R: PartialEq> PartialEq for Reducing<T, R> {
-    fn eq(&self, other: &Self) -> bool {
-        self.in_order == other.in_order && self.operation == other.operation
-    }
 }
 
 pub struct Accumulators<T> {
