@@ -68,6 +68,19 @@ cases! { commutative_cases:
         assert_eq!(values.map(|mut it| it.take_wait().unwrap()), [vec![2, 1], vec![1], vec![2, 1]]);
     }
 
+    fn a_woken_task_that_still_cannot_run_lets_the_next_one(s) {
+        let (mut a, mut b, now) = (Async::new(Vec::new()), Async::new(Vec::new()), Async::new(()));
+        let (_, key_of_a) = occupy(s, &mut a);
+        let (_, key_of_b) = occupy(s, &mut b);
+        s.submit((a.commute(), b.commute()), |(a, _)| a.push(1));
+        let next = add(s, &now, &mut a, 2);
+        s.run_all();
+        key_of_a.skip();
+        join(s, next);
+        key_of_b.skip();
+        assert_eq!(*a.get_wait().unwrap(), [2, 1]);
+    }
+
     fn after_a_failure_the_rest_are_skipped_and_overwriting_heals(s) {
         let (mut list, (late, key)) = (Async::new(Vec::new()), gate());
         let skipped = add(s, &late, &mut list, 1);

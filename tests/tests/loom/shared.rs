@@ -41,6 +41,29 @@ fn tasks_that_hold_two_values_commutatively_run_alone_and_none_is_stranded() {
 }
 
 #[test]
+fn a_task_that_steps_aside_wakes_one_that_it_kept_waiting() {
+    model(2, || {
+        let (first, second, mut gate) = (plain(), plain(), Async::new(()));
+        let [mut free, mut taken] = [(); 2].map(|()| Async::new(Checked::new()));
+        let (key, both) = (gate.write(), (free.commute(), taken.commute()));
+        first.submit_async(taken.commute(), async move |_| Ok(drop(gate.read().await?)));
+        first.run_all();
+
+        first.submit(both, |(free, _)| free.add(1));
+        let single = second.submit(free.commute(), |free| free.add(1));
+        let other = run_elsewhere(&first);
+        second.run_all();
+        other.join().unwrap();
+        second.run_all();
+        assert!(single.is_finished());
+
+        key.skip();
+        first.run_all();
+        assert_eq!(read(&free), 2);
+    });
+}
+
+#[test]
 fn a_commutative_write_joins_a_write_that_is_ending_or_follows_it() {
     model(3, || {
         let (first, second, mut value) = (plain(), plain(), Async::new(Checked::new()));
