@@ -44,6 +44,9 @@ mod value;
 mod waker_slot;
 
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "alloc")]
+#[doc(no_inline)]
+pub use partition::Partition;
 pub use scheduler::Route;
 pub use task::yield_now;
 pub use value::{Acquire, Buffers, ReadBuffer, ReadGuard, View, WriteBuffer, WriteGuard, mode};

@@ -19,6 +19,7 @@
 //! |---|---|
 //! | hold data that tasks share | [`Async`] |
 //! | start tasks, run batches and wait | [`Scheduler`], or the free functions such as [`submit`] |
+//! | accumulate, or work on parts of an array | [`Async::commute`], [`Async::reduce`], [`Partition`] |
 //! | borrow from the stack | [`Scheduler::scope`] |
 //! | wait for several tasks, or give up | [`when_all`], [`when_any`], [`StopToken`], [`timeout`] |
 //! | stream with back-pressure | [`channel`], [`Semaphore`], [`Pipeline`] |
@@ -26,6 +27,7 @@
 //! | run in parallel | [`PoolScheduler`] |
 //! | run beside the memory of each NUMA node | `numa`, with the feature of that name |
 //! | run on GPUs | the crate `epochal-cuda` |
+//! | run on a cluster | the crate `epochal-mpi` |
 //! | find out why it hangs or is slow | [`diagnostics`] |
 //! | write a scheduler | [`backend`] |
 

@@ -161,6 +161,11 @@ impl Route {
         Some(kept.backend)
     }
 
+    #[cfg(feature = "alloc")]
+    pub(crate) fn address(self) -> usize {
+        self.0.addr().get()
+    }
+
     /// Its scheduler's hook, for a backend that runs tasks on that one's behalf.
     #[cfg(feature = "alloc")]
     pub fn failure_hook(self) -> Option<crate::FailureHook> {

@@ -20,8 +20,8 @@ pub(super) type Readiness = Poll<Result<(), Error>>;
 /// will. Its closure gets a [`View`] of the same shape.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be declared to a task",
-    note = "declare `value.read()` or `value.write()`, or a tuple, array or `Vec` of those",
-    note = "the value's type must be `Send + Sync`"
+    note = "declare a buffer such as `value.read()` or `value.write()`, or a tuple, array or `Vec` of them",
+    note = "if it is a buffer, its value's type must be `Send + Sync`"
 )]
 pub trait Buffers: Declare + for<'a> Lend<'a> {}
 

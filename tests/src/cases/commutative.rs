@@ -81,6 +81,20 @@ cases! { commutative_cases:
         assert_eq!(*a.get_wait().unwrap(), [2, 1]);
     }
 
+    fn a_waiter_whose_scheduler_is_paused_holds_up_no_other(s) {
+        let (mut list, now, other) = (Async::new(Vec::new()), Async::new(()), PoolScheduler::new(1).unwrap());
+        let (_, key) = occupy(s, &mut list);
+        add(&other, &now, &mut list, 1);
+        other.run_all();
+        other.pause();
+        let next = add(s, &now, &mut list, 2);
+        s.run_all();
+        key.skip();
+        join(s, next);
+        other.resume();
+        assert_eq!(*list.get_wait().unwrap(), [2, 1]);
+    }
+
     fn after_a_failure_the_rest_are_skipped_and_overwriting_heals(s) {
         let (mut list, (late, key)) = (Async::new(Vec::new()), gate());
         let skipped = add(s, &late, &mut list, 1);

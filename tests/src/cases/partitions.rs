@@ -84,6 +84,11 @@ cases! { partitions_cases:
         assert!(panic_text(|| parts.read(..=usize::MAX)).contains("out of range"));
         assert_eq!(*parts.into_whole().get_wait().unwrap(), [0; 5]);
 
+        let mut parts = Async::new(vec![0; 5]).partition(6, 2);
+        (0..3).for_each(|index| drop(s.submit(parts.write(index), |_| ())));
+        assert_eq!(parts.into_whole().get_wait().unwrap_err().kind(), ErrorKind::Refused);
+        assert!(s.unhandled().is_empty(), "every part carries the one error");
+
         let split = |length, part| Async::new(vec![0; 0]).partition(length, part);
         assert!(panic_text(|| split(0, 0)).contains("parts of size 0"));
         assert!(panic_text(|| split(usize::MAX, 1)).contains("more than 2^24"));

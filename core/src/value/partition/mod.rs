@@ -10,7 +10,7 @@ mod select;
 mod split;
 
 pub use buffers::{PartCommuteBuffer, PartReadBuffer, PartWriteBuffer};
-pub use select::{Select, Span};
+pub use select::Select;
 pub use split::Split;
 
 use super::cell::ValueCell;
@@ -59,17 +59,22 @@ pub struct Partition<T: Split> {
 
 type Part<T> = Share<Parted<T>>;
 
-impl<T: Split> Async<T> {
+impl<T> Async<T> {
     /// Splits the value, whose size is `shape`, into parts of size `part`. The last ones are smaller if
     /// that does not divide it. A size is a length, or for a matrix `(rows, columns)`.
     ///
     /// Nothing is copied or waited for: the parts' accesses come after every access taken so far. They
     /// fail with [`Refused`](ErrorKind::Refused) if the value then has another size.
     ///
+    /// To split a value that you only borrow, take it out with `mem::replace` and put the whole back.
+    ///
     /// # Panics
     /// If `part` has a side of zero, or there would be more than 2²⁴ parts.
     #[track_caller]
-    pub fn partition(mut self, shape: T::Shape, part: T::Shape) -> Partition<T> {
+    pub fn partition(mut self, shape: T::Shape, part: T::Shape) -> Partition<T>
+    where
+        T: Split,
+    {
         const MOST_PARTS: usize = 1 << 24;
         assert!(!part.sides().contains(&0), "a value cannot be split into parts of size {part:?}");
         let counts = array::from_fn(|axis| shape.sides()[axis].div_ceil(part.sides()[axis]).max(1));
@@ -192,7 +197,8 @@ impl<T: Split> fmt::Debug for Partition<T> {
 /// Where the whole's elements are. That is asked once, since asking needs `&mut T`.
 pub struct Parted<T: Split> {
     shape: T::Shape,
-    asking: Lock<()>,
+    /// Keeps the error, if the whole cannot be viewed, so that all parts carry the same one.
+    asking: Lock<Option<Error>>,
     /// Not zero once `found` is set. The store releases that to the loads.
     is_known: AtomicUsize,
     /// `None` if the value is empty.
@@ -213,7 +219,7 @@ impl<T: Split> Parted<T> {
         Storage { destroy: Self::destroy_part, ..Async::<Part<T>>::storage(false) };
 
     fn new(shape: T::Shape) -> Self {
-        let (asking, is_known) = (Lock::new(()), AtomicUsize::new(0));
+        let (asking, is_known) = (Lock::new(None), AtomicUsize::new(0));
         Self { shape, asking, is_known, found: Guarded::new(None) }
     }
 
@@ -244,7 +250,7 @@ impl<T: Split> SharedWrite<Parted<T>> {
         let found = unsafe {
             ValueCell::<T>::check::<Optional>(self.epoch, location)?;
             if is_known.load(Acquire) == 0 {
-                asking.with(|()| {
+                asking.with(|_| {
                     if is_known.load(Acquire) == 0 {
                         let content = &mut *ValueCell::<T>::content::<Optional>(self.epoch, true);
                         found.replace(content.as_mut().map(T::raw));
@@ -254,14 +260,23 @@ impl<T: Split> SharedWrite<Parted<T>> {
             }
             found.get()
         };
-        match found {
-            Some((_, actual)) if actual == *shape => Ok(()),
+        let error = match found {
+            Some((_, actual)) if actual == *shape => return Ok(()),
             Some((_, actual)) => {
-                let why = format!("a value of size {actual:?} was partitioned as one of {shape:?}");
-                Err(Error::new(ErrorKind::Refused, location, why).unseen(context::current()))
+                // SAFETY: the write is held.
+                let at = unsafe { self.epoch.taken_at() };
+                let why = format!(
+                    "a value of size {actual:?} was partitioned as one of {shape:?} at {at}"
+                );
+                Error::new(ErrorKind::Refused, location, why).unseen(context::current())
             }
-            None => Err(cell::empty(location)),
+            None => cell::empty(location),
+        };
+        let first = asking.with(|first| first.get_or_insert_with(|| error.clone()).clone());
+        if first.identity() != error.identity() {
+            error.seen();
         }
+        Err(first)
     }
 
     /// # Safety

@@ -34,29 +34,24 @@ impl Shape for (usize, usize) {
     }
 }
 
-mod sealed {
-    pub trait Span: super::Debug {
-        fn ends(&self, count: usize) -> Option<super::Range<usize>>;
+/// An index, or a range of them. Users cannot name this trait.
+pub trait Span: Debug {
+    fn ends(&self, count: usize) -> Option<Range<usize>>;
 
-        /// `None` if that is empty or out of range.
-        fn along(&self, count: usize) -> Option<super::Range<usize>> {
-            self.ends(count).filter(|span| span.start < span.end && span.end <= count)
-        }
-    }
-
-    pub trait Select<S>: super::Debug {
-        fn among(&self, counts: [usize; 2]) -> Option<super::Region>;
+    /// `None` if that is empty or out of range.
+    fn along(&self, count: usize) -> Option<Range<usize>> {
+        self.ends(count).filter(|span| span.start < span.end && span.end <= count)
     }
 }
 
-/// An index, or a range of them. It cannot be implemented elsewhere.
-pub trait Span: sealed::Span {}
+/// Users cannot name this trait.
+pub trait Spans<S>: Debug {
+    fn among(&self, counts: [usize; 2]) -> Option<Region>;
+}
 
 macro_rules! spans {
     ($($type:ty: |$span:pat_param, $count:pat_param| $ends:expr;)*) => {$(
-        impl Span for $type {}
-
-        impl sealed::Span for $type {
+        impl Span for $type {
             #[inline]
             fn ends(&self, $count: usize) -> Option<Range<usize>> {
                 let $span = self;
@@ -76,30 +71,30 @@ spans! {
     RangeFull: |_, count| 0..count;
 }
 
-/// Names some parts of a [`Partition`](super::Partition): a [`Span`] of chunks, a pair of spans of
-/// tiles, or `..` for the whole. It cannot be implemented elsewhere.
+/// Names some parts of a [`Partition`](super::Partition): an index or a range of chunks, a pair of
+/// those for tiles, or `..` for the whole. It cannot be implemented elsewhere.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not name parts of a value whose size is a `{Shape}`",
     note = "name chunks as `i` or `i..j`, tiles as `(i, j)` or `(i, ..)`, and the whole as `..`"
 )]
-pub trait Select<Shape>: sealed::Select<Shape> {}
+pub trait Select<Shape>: Spans<Shape> {}
 
 #[diagnostic::do_not_recommend]
-impl<Shape, S: sealed::Select<Shape>> Select<Shape> for S {}
+impl<Shape, S: Spans<Shape>> Select<Shape> for S {}
 
-impl<S: Span> sealed::Select<usize> for S {
+impl<S: Span> Spans<usize> for S {
     fn among(&self, counts: [usize; 2]) -> Option<Region> {
         Some([self.along(counts[0])?, 0..1])
     }
 }
 
-impl<R: Span, C: Span> sealed::Select<(usize, usize)> for (R, C) {
+impl<R: Span, C: Span> Spans<(usize, usize)> for (R, C) {
     fn among(&self, counts: [usize; 2]) -> Option<Region> {
         Some([self.0.along(counts[0])?, self.1.along(counts[1])?])
     }
 }
 
-impl sealed::Select<(usize, usize)> for RangeFull {
+impl Spans<(usize, usize)> for RangeFull {
     fn among(&self, counts: [usize; 2]) -> Option<Region> {
         Some(counts.map(|count| 0..count))
     }

@@ -9,7 +9,7 @@ use core::slice;
 ///
 /// | Value | Size | A read sees | A write sees | Feature |
 /// |---|---|---|---|---|
-/// | `Vec<E>`, `Box<[E]>`, `[E; N]`, `&mut [E]` | length | `&[E]` | `&mut [E]` | |
+/// | `Vec<E>`, `Box<[E]>`, `[E; N]`, `&mut [E]`, `&mut Vec<E>` | length | `&[E]` | `&mut [E]` | |
 /// | `Mat<E>`, `MatMut<E>` | `(rows, columns)` | `MatRef<E>` | `MatMut<E>` | `faer` |
 /// | `Array2<E>`, `ArrayViewMut2<E>` | `(rows, columns)` | `ArrayView2<E>` | `ArrayViewMut2<E>` | `ndarray` |
 #[diagnostic::on_unimplemented(
@@ -75,4 +75,4 @@ macro_rules! slices {
         }
     )*};
 }
-slices!([] Vec<E>, [] Box<[E]>, [const N: usize] [E; N], [] &mut [E]);
+slices!([] Vec<E>, [] Box<[E]>, [const N: usize] [E; N], [] &mut [E], [] &mut Vec<E>);

@@ -3,9 +3,11 @@
 //! A task takes all of its *seats* or none, so it cannot deadlock, and keeps no value from others while
 //! it waits. All try them in one order, so one of any set of rivals gets through.
 //!
-//! No wake is lost, since whoever stops holding or wanting a value that is free wakes its next waiter.
+//! No wake is lost, since whoever stops holding or wanting a value that is free wakes the next waiter.
+//! It wakes one for each route, since some may be paused or busy.
 
 use super::{Member, Pattern, Share};
+use crate::scheduler::{Route, context};
 use crate::task::Released;
 use crate::value::declared::{Declare, Site};
 use crate::{Error, observe};
@@ -31,20 +33,32 @@ impl Pattern for Commutative {
     type State = Exclusion;
 }
 
+/// A waiter's route and ticket.
+type Place = (usize, u64);
+
 #[derive(Default)]
 pub struct Exclusion {
     is_taken: bool,
-    /// By ticket, so that a cancelled waiter is quick to find.
-    waiters: BTreeMap<u64, Waker>,
+    waiters: BTreeMap<Place, Waker>,
 }
 
 impl Exclusion {
-    /// Returns the member's own waker, and the one to wake.
-    fn withdraw(&mut self, ticket: u64, stand: Stand) -> (Option<Waker>, Option<Waker>) {
+    /// Returns the member's own waker, and those to wake with their tickets.
+    fn withdraw(&mut self, stand: Stand) -> (Option<Waker>, Vec<(u64, Waker)>) {
         self.is_taken &= stand != Stand::Holding;
-        let own = self.waiters.remove(&ticket);
-        let next = if self.is_taken { None } else { self.waiters.pop_first() };
-        (own, next.map(|(_, waker)| waker))
+        let (own, mut next, mut from) = (self.forget(stand), Vec::new(), 0);
+        while let Some((&place, _)) =
+            self.waiters.range((from, 0)..).next().filter(|_| !self.is_taken)
+        {
+            next.extend(self.waiters.remove(&place).map(|waker| (place.1, waker)));
+            from = place.0 + 1;
+        }
+        next.sort_unstable_by_key(|(ticket, _)| *ticket);
+        (own, next)
+    }
+
+    fn forget(&mut self, stand: Stand) -> Option<Waker> {
+        if let Stand::Waiting(place) = stand { self.waiters.remove(&place) } else { None }
     }
 }
 
@@ -52,7 +66,7 @@ impl Exclusion {
 enum Stand {
     Aside,
     /// It is among the waiters, or has been woken and has yet to try again.
-    Waiting,
+    Waiting(Place),
     Holding,
 }
 
@@ -78,27 +92,29 @@ impl Seat {
             return Poll::Ready(Ok(()));
         }
         let Share { write, ticket } = self.share();
+        let place = (context::current().map_or(0, Route::address), *ticket);
         let (outcome, _old_waker) = write.roll.with(|roll| {
-            let exclusion = &mut roll.state;
             if let Some((_, failure)) = &roll.failure {
-                (Poll::Ready(Err(failure.clone())), None)
-            } else if exclusion.is_taken {
-                self.stand.set(Stand::Waiting);
-                (Poll::Pending, exclusion.waiters.insert(*ticket, cx.waker().clone()))
-            } else {
-                exclusion.is_taken = true;
-                self.stand.set(Stand::Holding);
-                (Poll::Ready(Ok(())), exclusion.waiters.remove(ticket))
+                return (Poll::Ready(Err(failure.clone())), None);
             }
+            let old_waker = roll.state.forget(self.stand.get());
+            if roll.state.is_taken {
+                self.stand.set(Stand::Waiting(place));
+                roll.state.waiters.insert(place, cx.waker().clone());
+                return (Poll::Pending, old_waker);
+            }
+            roll.state.is_taken = true;
+            self.stand.set(Stand::Holding);
+            (Poll::Ready(Ok(())), old_waker)
         });
         outcome
     }
 
     fn step_aside(&self) {
-        let (stand, Share { write, ticket }) = (self.stand.replace(Stand::Aside), self.share());
+        let stand = self.stand.replace(Stand::Aside);
         if stand != Stand::Aside {
-            let (_own, next) = write.roll.with(|roll| roll.state.withdraw(*ticket, stand));
-            next.into_iter().for_each(Waker::wake);
+            let (_own, next) = self.share().write.roll.with(|roll| roll.state.withdraw(stand));
+            next.into_iter().for_each(|(_, waker)| waker.wake());
         }
     }
 }
@@ -107,9 +123,9 @@ impl Member for Seat {
     unsafe fn leave(&self, failure: Option<&Error>, released: &mut Released) {
         // SAFETY: the task is the caller's to end.
         let share = unsafe { &mut *self.share.get() }.take().expect("a task ends once");
-        let (ticket, stand) = (share.ticket, self.stand.get());
-        let (_own, next) = share.leave(failure.cloned(), released, |it| it.withdraw(ticket, stand));
-        released.wake(next);
+        let (_own, next) =
+            share.leave(failure.cloned(), released, |it| it.withdraw(self.stand.get()));
+        next.into_iter().for_each(|(_, waker)| released.wake(Some(waker)));
     }
 
     fn seat(&self) -> Option<&Seat> {

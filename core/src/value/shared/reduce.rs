@@ -23,6 +23,7 @@ use core::task::{Context, Poll};
 
 /// How the accumulators of [`Async::reduce`] start, and how they are merged.
 ///
+/// For [`Async::reduce`] merging must be associative and commutative, since its order varies.
 /// Neighbouring reductions of a value run at once if their operations are equal.
 ///
 /// ```
@@ -47,7 +48,7 @@ pub trait Reduction<T>: PartialEq + Send + Sync + 'static {
     /// A new accumulator, which would change nothing if it were merged.
     fn identity(&self) -> T;
 
-    /// Adds an accumulator to the value. A panic fails the value.
+    /// Adds an accumulator to the value. A panic fails the value, but no task or scope.
     fn merge(&self, into: &mut T, from: T);
 }
 
@@ -89,7 +90,7 @@ impl<T: Send + Sync + 'static> Async<T> {
     /// Like [`reduce`](Self::reduce), but each task has a new accumulator, and they are merged in the
     /// order of these calls. So floating-point results are the same on any number of threads.
     ///
-    /// An accumulator is kept until those before it have been merged.
+    /// An accumulator is kept until those before it have been merged, so there can be one for each task.
     #[track_caller]
     pub fn reduce_in_order<R: Reduction<T>>(&mut self, operation: R) -> ReduceBuffer<T, R> {
         self.reduce_as(operation, true)

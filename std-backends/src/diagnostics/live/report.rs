@@ -232,7 +232,8 @@ pub(super) fn unclaimed(graph: &Graph, step: &Step<'_>) -> (String, &'static str
                         "the write of {value}{}",
                         at.map(|at| format!(" taken at {at}")).unwrap_or_default()
                     ),
-                    "if the application has it, declare it to a task, commit() it or skip() it",
+                    "if the application has it, declare it to a task, commit() it or skip() it; \
+                     a partition holds its write until its parts' buffers are gone",
                 ),
                 (false, at) => (
                     format!(
