@@ -1,0 +1,58 @@
+//! Epochal across MPI ranks. Every rank runs the same sequential program, each value has an owner, and
+//! a task runs on the owner of what it writes. What it reads is sent there by itself.
+//!
+//! ```
+//! use epochal_mpi::prelude::*;
+//!
+//! let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Multiple).unwrap();
+//! let pool = PoolScheduler::new(2)?;
+//! let cluster = Cluster::new(&universe.world(), &pool)?;
+//!
+//! let a = cluster.value(0, || 20);
+//! let mut b = cluster.value(cluster.size() - 1, || 22);
+//! cluster.submit((a.read(), b.write()), |(a, b)| *b += a); // On the last rank.
+//!
+//! assert_eq!(cluster.get_wait(&b)?, 42); // On every rank.
+//! cluster.finish()?;
+//! # Ok::<(), epochal::Error>(())
+//! ```
+//!
+//! Ranks that run different programs use [`Cluster::send`] and [`Cluster::receive`], which are tasks
+//! on ordinary [`Async`](epochal::Async) values.
+
+mod builder;
+mod cluster;
+mod codec;
+mod counters;
+mod program;
+mod remote;
+mod transport;
+
+pub use builder::ClusterBuilder;
+pub use cluster::Cluster;
+pub use codec::Portable;
+pub use counters::Counters;
+pub use mpi;
+pub use program::{
+    Distributed, DistributedBuffers, DistributedRead, DistributedView, DistributedWrite, Submitter,
+};
+pub use remote::RemoteError;
+
+/// What most programs need, with the `mpi` crate and Epochal's own prelude.
+pub mod prelude {
+    pub use crate::{Cluster, Distributed, mpi};
+    pub use epochal::prelude::*;
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/cluster.md")]
+struct Manual;
+
+type Site = &'static std::panic::Location<'static>;
+
+/// No code of the user's runs under a lock here, so none is poisoned halfway through a change.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+static_assertions::assert_impl_all!(Cluster: Send);
