@@ -30,6 +30,7 @@ mod lock;
 #[path = "observe/absent.rs"]
 mod observe;
 #[cfg(feature = "std")]
+#[doc(hidden)]
 pub mod observe;
 mod scheduler;
 #[cfg(feature = "alloc")]

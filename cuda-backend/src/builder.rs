@@ -120,7 +120,7 @@ impl<H> CudaBuilder<H> {
 impl CudaBuilder<PoolBuilder> {
     /// How many threads enqueue each device's work at once, whatever its number of streams. The
     /// default is 1.
-    pub fn workers_per_device(self, workers: usize) -> Self {
+    pub fn participants_per_device(self, workers: usize) -> Self {
         Self { workers, ..self }
     }
 

@@ -54,7 +54,7 @@ pub(crate) struct Hooks {
     pub(crate) waits_in_place: bool,
 }
 
-impl epochal::Device for Hooks {
+impl epochal::backend::Device for Hooks {
     fn accepts(&self, domain: Domain) -> bool {
         match (domain, &self.device) {
             (Domain::Host, None) => true,

@@ -2,8 +2,9 @@
 #![forbid(unsafe_code)]
 
 use crate::backend::set_global_route;
+use crate::sync::lock_std;
 use crate::{DebugScheduler, Route, Scheduler};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 static OWNED: Mutex<Option<Box<dyn Send>>> = Mutex::new(None);
 
@@ -35,7 +36,7 @@ pub fn global_scheduler() -> Route {
 }
 
 fn replace(route: Option<Route>, scheduler: Option<Box<dyn Send>>) {
-    let mut owned = OWNED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut owned = lock_std(&OWNED);
     set_global_route(route);
     let previous = std::mem::replace(&mut *owned, scheduler);
     // Dropping a scheduler runs the destructors of its tasks.

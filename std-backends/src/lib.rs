@@ -50,8 +50,15 @@ pub use current::{
     try_submit,
 };
 pub use debug::{DebugBuilder, DebugScheduler, Order};
-pub use device::Device;
-pub use epochal_core::*;
+#[doc(no_inline)]
+pub use epochal_core::partition::Partition;
+pub use epochal_core::{
+    Acquire, Async, AsyncBody, BoxError, Buffers, CommuteBuffer, Error, ErrorKind, FailureHook,
+    JoinHandle, Member, Members, Nested, OutsideWake, Permit, Pipeline, Priority, ReadBuffer,
+    ReadGuard, ReduceBuffer, Reduction, Route, Scheduler, Scope, ScopedJoinHandle, ScopedScheduler,
+    Semaphore, StopToken, Stopped, Sum, Task, View, WhenAll, WhenAny, WriteBuffer, WriteGuard,
+    blocking, channel, fixed, migrate, mode, partition, when_all, when_any, yield_now,
+};
 pub use global::{global_scheduler, reset_global_scheduler, set_global_scheduler};
 pub use local::spawn_local;
 #[cfg(feature = "numa")]
@@ -59,7 +66,17 @@ pub use local::spawn_local;
 pub use numa::NumaScheduler;
 pub use pool::{Counters, Leftovers, PoolBuilder, PoolScheduler, Shutdown, participant_index};
 pub use time::{Sleep, now, sleep, sleep_until, timeout};
-pub use watcher::Watcher;
+
+use epochal_core::observe;
+
+/// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a
+/// [`Port`](backend::Port).
+pub mod backend {
+    pub use crate::device::Device;
+    pub use crate::diagnostics::interest::keep_registry;
+    pub use crate::watcher::Watcher;
+    pub use epochal_core::backend::*;
+}
 
 /// What most programs need.
 pub mod prelude {

@@ -5,8 +5,9 @@
 //! touched there.
 #![forbid(unsafe_code)]
 
+use crate::backend::Device;
 use crate::backend::Domain;
-use crate::{DebugScheduler, Device, JoinHandle, Route, Scheduler, ScopedScheduler};
+use crate::{DebugScheduler, JoinHandle, Route, Scheduler, ScopedScheduler};
 use crate::{Error, ErrorKind, FailureHook, Task};
 use std::any::Any;
 use std::cell::{Cell, RefCell};

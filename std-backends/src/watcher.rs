@@ -3,10 +3,11 @@
 
 use crate::backend::{Backend, Blocking, Port, Runnable};
 use crate::pool::Origin;
+use crate::sync::lock_std;
 use crate::{Error, Scheduler};
 use std::fmt;
 use std::panic;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -35,7 +36,7 @@ impl Watcher {
     }
 
     fn thread(&self) -> MutexGuard<'_, Option<(Thread, Origin)>> {
-        self.thread.lock().unwrap_or_else(PoisonError::into_inner)
+        lock_std(&self.thread)
     }
 
     fn is_this_thread(&self) -> bool {

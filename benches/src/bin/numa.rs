@@ -57,7 +57,7 @@ fn bandwidth(pool: &PoolScheduler, numa: &NumaScheduler) {
         }
     }
 
-    let parts = Vec::from_iter(numa.partition(CHUNKS).into_iter().map(|(node, chunks)| {
+    let parts = Vec::from_iter(numa.batch_ranges(CHUNKS).into_iter().map(|(node, chunks)| {
         (ones(Placement::Node(node), chunks.len() * (WORDS / CHUNKS)), chunks)
     }));
     print_bandwidth("partitioned, each node reading its own", || {

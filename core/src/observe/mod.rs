@@ -1,5 +1,5 @@
 //! What tasks and threads tell an [`Observer`]. `epochal::diagnostics` is built on this, and is
-//! what applications and backends use.
+//! what applications and backends use. This module is for that crate alone, and can change in any release.
 //!
 //! A task is observed from admission to its end if the scheduler that admits it has an
 //! [`Interest`]. Threads outside tasks are observed once there is an observer.
@@ -39,9 +39,6 @@ pub trait Observer: Sync {
 }
 
 /// Sets the process's one observer. Returns false if it has one already.
-///
-/// `epochal` sets its own for the first debug scheduler, registry or recording. Another observer
-/// leaves it without reports and traces.
 pub fn set_observer(observer: &'static dyn Observer) -> bool {
     OBSERVER.set(observer).is_ok()
 }

@@ -30,6 +30,8 @@ impl Audience {
     }
 }
 
+/// For the diagnostics of `epochal` alone, like `observe`.
+#[doc(hidden)]
 impl Route {
     /// The main route of the scheduler that this one leads into.
     #[inline(always)]

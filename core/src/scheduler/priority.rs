@@ -4,6 +4,7 @@
 /// Orders tasks that are ready at the same time. It never keeps one from running, and a backend
 /// may ignore it. See [`Scheduler::with_priority`](crate::Scheduler::with_priority).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Priority {
     /// After the others.
     Low,

@@ -6,7 +6,8 @@
 use super::Fence;
 use crate::lock;
 use cudarc::driver::result;
-use epochal::{OutsideWake, Watcher};
+use epochal::OutsideWake;
+use epochal::backend::Watcher;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Mutex;

@@ -6,7 +6,7 @@
 
 use super::endpoint::{Activity, Endpoint};
 use crate::lock;
-use epochal::Watcher;
+use epochal::backend::Watcher;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{mem, thread};

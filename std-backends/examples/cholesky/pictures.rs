@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Pictures {
-    /// Writes a timeline, and says where the time went: FILE.svg for a browser, or else JSON for Perfetto
+    /// Writes a timeline, and says where the time went: FILE.svg for a browser, or with the feature `perfetto` FILE.json
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// Writes the task graph, for Graphviz
@@ -20,6 +20,7 @@ pub struct Pictures {
 impl Pictures {
     /// Whether any is asked for. A file that cannot be written is better found before a long run.
     pub fn are_wanted(&self) -> Result<bool, String> {
+        self.trace.as_deref().map(timeline_writer).transpose()?;
         for path in self.trace.iter().chain(&self.graph) {
             File::options().append(true).create(true).open(path).map_err(explain(path))?;
         }
@@ -28,14 +29,27 @@ impl Pictures {
 
     pub fn write(&self, trace: &Trace) -> Result<(), String> {
         if let Some(path) = &self.trace {
-            let is_svg = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("svg"));
-            let write = |file| if is_svg { trace.write_svg(file) } else { trace.write_json(file) };
-            File::create(path).and_then(write).map_err(explain(path))?;
+            let write = timeline_writer(path)?;
+            File::create(path).and_then(|file| write(trace, file)).map_err(explain(path))?;
         }
         if let Some(path) = &self.graph {
             File::create(path).and_then(|file| trace.write_dot(file)).map_err(explain(path))?;
         }
         Ok(())
+    }
+}
+
+type Writer = fn(&Trace, File) -> io::Result<()>;
+
+fn timeline_writer(path: &Path) -> Result<Writer, String> {
+    match path.extension().map(|it| it.to_ascii_lowercase()) {
+        Some(extension) if extension == "svg" => Ok(Trace::write_svg),
+        #[cfg(feature = "perfetto")]
+        Some(extension) if extension == "json" => Ok(Trace::write_json),
+        _ => Err(format!(
+            "{}: a trace is FILE.svg, or FILE.json with --features perfetto",
+            path.display()
+        )),
     }
 }
 

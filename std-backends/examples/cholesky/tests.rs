@@ -57,7 +57,8 @@ fn the_pictures_show_each_task_and_the_textbook_critical_path() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name| folder.path().join(name).display().to_string();
     let read = |name| std::fs::read_to_string(path(name)).unwrap();
-    for (name, start) in [("run.svg", "<svg"), ("run.json", "{")] {
+    let json = cfg!(feature = "perfetto").then_some(("run.json", "{"));
+    for (name, start) in [("run.svg", "<svg")].into_iter().chain(json) {
         let words =
             format!("--size 48 --tile 16 --trace {} --graph {}", path(name), path("run.dot"));
         let summary = run_with(&words).unwrap().trace.unwrap().summary();

@@ -8,9 +8,10 @@ mod rounds;
 
 pub use order::Order;
 
+use crate::backend::Device;
 use crate::backend::{Link, Port};
 use crate::sync::thread::{self, ThreadId};
-use crate::{Device, Error, FailureHook, Scheduler};
+use crate::{Error, FailureHook, Scheduler};
 use rounds::Rounds;
 use std::fmt;
 use std::sync::Arc;
@@ -52,7 +53,7 @@ impl DebugScheduler {
         DebugBuilder {
             order: Order::default(),
             grace: Duration::from_millis(250),
-            max_nested_waits: 128,
+            max_blocked_waits: 128,
             abort_on_deadlock: false,
             failure_hook: None,
             devices: Vec::new(),
@@ -105,7 +106,7 @@ impl fmt::Debug for DebugScheduler {
 pub struct DebugBuilder {
     order: Order,
     grace: Duration,
-    max_nested_waits: usize,
+    max_blocked_waits: usize,
     abort_on_deadlock: bool,
     failure_hook: Option<FailureHook>,
     devices: Vec<Arc<dyn Device>>,
@@ -128,8 +129,8 @@ impl DebugBuilder {
 
     /// How many waits may nest on one thread's stack. One more fails with
     /// [`WaitLimit`](crate::ErrorKind::WaitLimit). The default is 128.
-    pub fn max_nested_waits(self, max_nested_waits: usize) -> Self {
-        Self { max_nested_waits, ..self }
+    pub fn max_blocked_waits(self, max_blocked_waits: usize) -> Self {
+        Self { max_blocked_waits, ..self }
     }
 
     /// Makes timers use the real clock, for a program that times out on work elsewhere.
@@ -163,7 +164,7 @@ impl DebugBuilder {
         let is_local = self.only_for.is_some();
         let scheduler = DebugScheduler(Port::new(|route| Rounds::new(route, self)));
         if !is_local {
-            crate::diagnostics::keep_registry(&scheduler);
+            crate::backend::keep_registry(&scheduler);
         }
         scheduler
     }

@@ -259,7 +259,7 @@ impl Backend for Rounds {
         if self.options.only_for.is_some_and(|owner| owner != thread::current().id()) {
             return Ok(Help::Idle);
         }
-        let limit = self.options.max_nested_waits;
+        let limit = self.options.max_blocked_waits;
         let mut state = lock(&self.state);
         if state.queue.has_tasks() {
             // A wait that cannot be refused gets a reserve, in which its cancelled tasks can end.
@@ -270,7 +270,7 @@ impl Backend for Rounds {
             }
             let why = format!(
                 "a debug scheduler nests at most {limit} waits on one stack; await instead of \
-                 blocking, use a pool, or raise max_nested_waits"
+                 blocking, use a pool, or raise max_blocked_waits"
             );
             return Err(Error::new(ErrorKind::WaitLimit, wait.location(), why));
         }

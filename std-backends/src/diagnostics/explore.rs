@@ -55,13 +55,14 @@ fn run(seed: u64, test: impl FnOnce(&DebugScheduler)) -> Result<(), String> {
         test(&scheduler);
         scheduler.run_all();
     }));
-    let left = Snapshot::of(&scheduler);
-    let stuck = (!left.tasks().is_empty()).then(|| format!("it left tasks behind; {left}"));
-    let failure = unseen.get().cloned().or(stuck);
-    drop(scheduler);
     outcome.map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked").to_owned()
     })?;
-    failure.or(unseen.get().cloned()).map_or(Ok(()), Err)
+    let left = Snapshot::of(&scheduler);
+    match unseen.get() {
+        Some(failure) => Err(failure.clone()),
+        None if left.tasks().is_empty() => Ok(()),
+        None => Err(format!("it left tasks behind; {left}")),
+    }
 }

@@ -12,7 +12,7 @@ use tracing::span::{EnteredSpan, Span};
 /// and `location`. Its parent is the span that is current at the submission. This turns the
 /// scheduler's registry on too.
 pub fn emit_spans(scheduler: &impl Scheduler) {
-    super::take_interest(scheduler.route(), |it| (it.registry, it.spans) = (true, true));
+    super::interest::take_interest(scheduler.route(), |it| (it.registry, it.spans) = (true, true));
 }
 
 thread_local!(static ENTERED: RefCell<Vec<(u64, EnteredSpan)>> = const { RefCell::new(Vec::new()) });

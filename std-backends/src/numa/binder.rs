@@ -4,10 +4,11 @@
 use super::pages::{Pages, Policy};
 use super::{Node, Placement, Topology};
 use crate::backend::TaskMemory;
+use crate::sync::lock_std;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Mutex, Once, OnceLock};
 
 /// Room for the tasks in the default window of about two hundred workers.
 const TASK_MEMORY_PER_NODE: usize = 16 << 20;
@@ -144,7 +145,7 @@ impl Binder {
 /// Every scheduler of the process shares it, since it is never given back.
 fn task_memory(node: usize) -> std::io::Result<TaskMemory> {
     static MADE: Mutex<BTreeMap<usize, TaskMemory>> = Mutex::new(BTreeMap::new());
-    let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut made = lock_std(&MADE);
     if let Some(&memory) = made.get(&node) {
         return Ok(memory);
     }

@@ -98,7 +98,7 @@ impl NumaScheduler {
 
     /// The indices that each node gets in a [partitioned batch](Self::execute_partitioned) of
     /// `count` items: consecutive ranges, in proportion to the nodes' participants.
-    pub fn partition(&self, count: usize) -> Vec<(usize, Range<usize>)> {
+    pub fn batch_ranges(&self, count: usize) -> Vec<(usize, Range<usize>)> {
         let index =
             |slots: usize| (count as u128 * slots as u128 / self.participants() as u128) as usize;
         let ranges = self.participants.iter().scan(0, |before, here| {
@@ -109,7 +109,7 @@ impl NumaScheduler {
     }
 
     /// Like [`execute_batch`](Scheduler::execute_batch), but on all nodes at once. For one `count`,
-    /// each node gets the same [range](Self::partition) every time, and so finds in its own memory
+    /// each node gets the same [range](Self::batch_ranges) every time, and so finds in its own memory
     /// what it wrote first. Items are never stolen by another node. But if a node's workers are all
     /// busy, and finish nothing within the [patience](NumaBuilder::patience), the caller runs that
     /// node's range on its own thread.
@@ -117,7 +117,7 @@ impl NumaScheduler {
     /// # Panics
     /// If an item panics, once the running ones have ended. Those not yet started may be skipped.
     pub fn execute_partitioned(&self, count: usize, f: impl Fn(usize) + Sync) {
-        let parts = self.partition(count).into_iter().map(|(_, indices)| indices).enumerate();
+        let parts = self.batch_ranges(count).into_iter().map(|(_, indices)| indices).enumerate();
         let parts = Vec::from_iter(parts.filter(|(_, indices)| !indices.is_empty()));
         Batch::execute(self.route(), count, f, |batch| {
             self.owner.group.run_batch_parts(batch, &parts)

@@ -3,7 +3,8 @@
 
 use super::options::MOST_PARTICIPANTS;
 use super::{Options, Owner, Plan, PoolScheduler, available_cpus, option_methods};
-use crate::{Device, Error, ErrorKind};
+use crate::backend::Device;
+use crate::{Error, ErrorKind};
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;

@@ -23,8 +23,8 @@ impl From<Priority> for Lane {
     fn from(priority: Priority) -> Self {
         match priority {
             Priority::Low => Self::Low,
-            Priority::Normal => Self::Normal,
             Priority::High => Self::High,
+            _ => Self::Normal,
         }
     }
 }

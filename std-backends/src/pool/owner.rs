@@ -19,7 +19,7 @@ pub(crate) struct Owner {
 impl Owner {
     /// Makes an arena for each plan, and starts a thread for each participant.
     pub(crate) fn start(options: Options, plans: Vec<Plan>) -> Result<Self, String> {
-        let registry = diagnostics::follow_environment()? || options.registry;
+        let registry = diagnostics::interest::follow_environment()? || options.registry;
         let mut slots = 0;
         let make = |(index, plan): (usize, Plan)| {
             slots += plan.participants;
@@ -28,7 +28,7 @@ impl Owner {
         let (arenas, permits): (Vec<_>, Vec<_>) = plans.into_iter().enumerate().map(make).unzip();
         let group = Port::new(|route| Group::new(route, options, arenas.into()));
         if registry {
-            diagnostics::keep_registry(&group);
+            diagnostics::interest::keep_registry(&group);
         }
         let mut entrances = Vec::new();
         for reason in

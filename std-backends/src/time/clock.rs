@@ -1,9 +1,11 @@
 //! Clocks and their timers: the real one, and a virtual one for each debug scheduler.
 
-use crate::{OutsideWake, Route, Watcher};
+use crate::backend::Watcher;
+use crate::sync::lock_std;
+use crate::{OutsideWake, Route};
 use std::collections::{BTreeMap, HashMap};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -37,24 +39,20 @@ impl State {
 static REAL: LazyLock<Arc<Clock>> = LazyLock::new(Arc::default);
 static VIRTUAL: LazyLock<Mutex<HashMap<Route, Arc<Clock>>>> = LazyLock::new(Mutex::default);
 
-/// Only a waker's `clone` can panic under these locks, and that comes before any change.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Clock {
     pub(super) fn current() -> Arc<Self> {
-        let virtual_clock = Route::current().and_then(|route| lock(&VIRTUAL).get(&route).cloned());
+        let virtual_clock =
+            Route::current().and_then(|route| lock_std(&VIRTUAL).get(&route).cloned());
         virtual_clock.unwrap_or_else(|| REAL.clone())
     }
 
     pub(super) fn now(&self) -> Instant {
-        lock(&self.state).now()
+        lock_std(&self.state).now()
     }
 
     /// Sees to it that `waker` is woken at the deadline. Returns false if that has come.
     pub(super) fn set(&self, deadline: Instant, key: &mut Option<Key>, waker: &Waker) -> bool {
-        let mut state = lock(&self.state);
+        let mut state = lock_std(&self.state);
         if state.now() >= deadline {
             return false;
         }
@@ -71,13 +69,13 @@ impl Clock {
     }
 
     pub(super) fn unset(&self, key: Key) {
-        let _timer = lock(&self.state).timers.remove(&key);
+        let _timer = lock_std(&self.state).timers.remove(&key);
     }
 
     /// Wakes the timers that are due, outside the lock, since a wake can run destructors.
     fn fire(&self) {
         let due = || {
-            let mut state = lock(&self.state);
+            let mut state = lock_std(&self.state);
             let now = state.now();
             state.timers.first_entry().filter(|timer| timer.key().0 <= now).map(|it| it.remove())
         };
@@ -90,7 +88,7 @@ impl Clock {
 
 static TIMER_THREAD: Watcher = Watcher::new("epochal-timers", || {
     REAL.fire();
-    let next = lock(&REAL.state).next_deadline()?;
+    let next = lock_std(&REAL.state).next_deadline()?;
     Some(next.saturating_duration_since(Instant::now()))
 });
 
@@ -103,8 +101,8 @@ pub(crate) struct VirtualClock {
 impl VirtualClock {
     pub(crate) fn new(route: Route) -> Self {
         let clock = Arc::<Clock>::default();
-        lock(&clock.state).virtual_now = Some(Instant::now());
-        lock(&VIRTUAL).insert(route, clock.clone());
+        lock_std(&clock.state).virtual_now = Some(Instant::now());
+        lock_std(&VIRTUAL).insert(route, clock.clone());
         Self { route, clock }
     }
 
@@ -118,7 +116,7 @@ impl VirtualClock {
     }
 
     fn move_to(&self, time: impl FnOnce(&State) -> Option<Instant>) -> bool {
-        let mut state = lock(&self.clock.state);
+        let mut state = lock_std(&self.clock.state);
         let Some(time) = time(&state) else { return false };
         state.virtual_now = state.virtual_now.max(Some(time));
         drop(state);
@@ -130,7 +128,7 @@ impl VirtualClock {
 impl Drop for VirtualClock {
     /// A timer that has been passed to another scheduler's task goes off, instead of never.
     fn drop(&mut self) {
-        lock(&VIRTUAL).remove(&self.route);
+        lock_std(&VIRTUAL).remove(&self.route);
         while self.skip_to_next_timer() {}
     }
 }

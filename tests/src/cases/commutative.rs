@@ -19,7 +19,7 @@ fn occupy(s: &impl Scheduler, value: &mut Async<Vec<u32>>) -> (JoinHandle<()>, W
     let ((gate, key), (started, mut start)) = (gate(), channel::bounded::<()>(1));
     let holder = s.submit_async(value.commute(), async move |_| {
         drop(started);
-        Ok(drop(gate.read().await?))
+        Ok(gate.read().await.map(drop)?)
     });
     assert!(s.block_on(start.recv()).is_none());
     (holder, key)

@@ -49,7 +49,7 @@ fn each_task_has_its_name_place_state_route_and_buffers() {
         pool.named("waiting").submit((a.read(), b.read()), |_| ());
 
         let tasks = Snapshot::of(&pool).tasks();
-        let names = |list: &[epochal::observe::Access]| {
+        let names = |list: &[epochal::diagnostics::BufferInfo]| {
             String::from_iter(list.iter().map(|it| it.name.as_deref().map_or("?", |name| name)))
         };
         let rows = tasks

@@ -247,7 +247,7 @@ fn a_scheduler_has_one_recording_at_a_time_and_each_has_only_its_own_tasks() {
 fn a_device_has_its_own_track() {
     use epochal::backend::Domain;
     struct Second;
-    impl epochal::Device for Second {
+    impl epochal::backend::Device for Second {
         fn accepts(&self, domain: Domain) -> bool {
             domain == Domain::Cuda(Some(1))
         }
@@ -311,25 +311,6 @@ fn a_cancelled_task_is_not_taken_for_an_earlier_one_at_its_address() {
         s.named("joiner").spawn(async { cancelled.await.is_err() });
     });
     assert_eq!(arrows(&trace), [""; 0]);
-}
-
-#[test]
-fn a_program_with_its_own_observer_is_told_why_it_cannot_record() {
-    use epochal::observe::{Admission, Event, Observed, Observer, set_observer};
-    struct Deaf;
-    impl Observer for Deaf {
-        fn admitted(&self, _: &Admission<'_>, _: Option<Observed>) -> u64 {
-            0
-        }
-        fn note(&self, _: Option<Observed>, _: Event<'_>) {}
-    }
-    epochal_contract::child::passes(|| {
-        assert!(set_observer(&Deaf) && !set_observer(&Deaf));
-        assert_says(
-            &Recording::start(&DebugScheduler::new()).unwrap_err().to_string(),
-            &["its own observer"],
-        );
-    });
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn a_task_that_steps_aside_wakes_one_that_it_kept_waiting() {
         let (first, second, mut gate) = (plain(), plain(), Async::new(()));
         let [mut free, mut taken] = [(); 2].map(|()| Async::new(Checked::new()));
         let (key, both) = (gate.write(), (free.commute(), taken.commute()));
-        first.submit_async(taken.commute(), async move |_| Ok(drop(gate.read().await?)));
+        first.submit_async(taken.commute(), async move |_| Ok(gate.read().await.map(drop)?));
         first.run_all();
 
         first.submit(both, |(free, _)| free.add(1));

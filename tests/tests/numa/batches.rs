@@ -39,10 +39,10 @@ fn a_batch_for_a_node_runs_on_its_workers_and_a_tasks_own_stays_with_it() {
 
 fn a_partitioned_batch_gives_each_node_the_same_range_every_time() {
     let numa = patient(synthetic("node:3 pu:2").participants(4).steal_across_nodes(true));
-    assert_eq!(numa.partition(100), [(0, 0..50), (1, 50..75), (2, 75..100)]);
-    assert_eq!(numa.partition(usize::MAX)[2].1.end, usize::MAX);
+    assert_eq!(numa.batch_ranges(100), [(0, 0..50), (1, 50..75), (2, 75..100)]);
+    assert_eq!(numa.batch_ranges(usize::MAX)[2].1.end, usize::MAX);
     for count in [0, 1, 2, 3, 7, 1001] {
-        let expected = numa.partition(count).into_iter().flat_map(|(node, range)| range.map(move |_| node));
+        let expected = numa.batch_ranges(count).into_iter().flat_map(|(node, range)| range.map(move |_| node));
         let expected = Vec::from_iter(expected);
         let run = || nodes_of(&numa, count, |f| numa.execute_partitioned(count, f));
         (0..20).for_each(|_| assert_eq!(run(), expected));

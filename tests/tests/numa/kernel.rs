@@ -113,7 +113,7 @@ fn a_partitioned_batch_runs_on_each_nodes_cpus_and_what_it_touches_first_lands_t
             let fresh = vec![1u8; 33 << 20];
             seen.push((index, cpu_and_node().1, nodes_under(&fresh[2 << 20..31 << 20])));
         });
-        let (partition, arenas) = (numa.partition(count), numa.status().arenas);
+        let (partition, arenas) = (numa.batch_ranges(count), numa.status().arenas);
         for (index, node, pages) in seen.take() {
             let arena = &arenas[partition.iter().position(|(_, it)| it.contains(&index)).unwrap()];
             assert_eq!((node, pages), (arena.node, vec![arena.memory_node]));

@@ -116,7 +116,7 @@ fn node_numbers_may_have_gaps() {
     }
     numa.run_all();
     assert_eq!([0, 1, 2, 8, 252].map(|node| numa.scheduled_count_for(node)), [1, 0, 0, 2, 3]);
-    assert_eq!(numa.partition(6), [(0, 0..2), (8, 2..4), (252, 4..6)]);
+    assert_eq!(numa.batch_ranges(6), [(0, 0..2), (8, 2..4), (252, 4..6)]);
     assert!(numa.buffer(Placement::Node(1), 1, drop).is_err());
 }
 

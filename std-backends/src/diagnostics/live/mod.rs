@@ -58,9 +58,27 @@ pub struct TaskInfo {
     /// Where it resumes.
     pub route: Route,
     /// Its guards, and its declared buffers whose turn has come.
-    pub holds: Vec<Access>,
+    pub holds: Vec<BufferInfo>,
     /// The buffers that it has declared or is awaiting, whose turn has not come.
-    pub awaits: Vec<Access>,
+    pub awaits: Vec<BufferInfo>,
+}
+
+/// A buffer of a [`TaskInfo`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BufferInfo {
+    /// What [`Async::named`](crate::Async::named) gave its value.
+    pub name: Option<String>,
+    /// Whether it changes the value.
+    pub writes: bool,
+    /// Where the write of its epoch was taken.
+    pub write_taken_at: Site,
+}
+
+impl BufferInfo {
+    fn new(&Access { ref name, writes, write_taken_at, .. }: &Access) -> Self {
+        Self { name: name.as_deref().cloned(), writes, write_taken_at }
+    }
 }
 
 impl Snapshot {
@@ -89,7 +107,7 @@ impl Snapshot {
             };
             let buffers = |has_turn| {
                 let claims = node.claims.iter().filter(|claim| claim.progress.has_turn == has_turn);
-                claims.map(|claim| claim.access.clone()).collect()
+                claims.map(|claim| BufferInfo::new(&claim.access)).collect()
             };
             let (name, location, blocked_at) = (task.name.clone(), task.location, node.blocked_at);
             let (holds, awaits) = (buffers(true), buffers(false));

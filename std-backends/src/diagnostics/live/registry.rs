@@ -6,8 +6,9 @@
 use crate::diagnostics::Site;
 use crate::diagnostics::observer::new_id;
 use crate::observe::{Access, Admission, Awaited, Event, Mark, Probe};
+use crate::sync::lock_std;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::{mem, thread};
 
 const SHARDS: usize = 16;
@@ -70,12 +71,8 @@ impl Claims {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn shard(id: u64) -> MutexGuard<'static, BTreeMap<u64, Entry>> {
-    lock(&ENTRIES[id as usize / 2 % SHARDS])
+    lock_std(&ENTRIES[id as usize / 2 % SHARDS])
 }
 
 fn insert(id: u64, who: Who, marks: Vec<Mark>) {
@@ -111,7 +108,9 @@ pub(in crate::diagnostics) fn admit(id: u64, task: &Admission<'_>, parent: Optio
 pub(in crate::diagnostics) fn remove(id: u64) {
     let entry = shard(id).remove(&id);
     let claims = entry.into_iter().flat_map(|entry| entry.claims.list);
-    claims.filter(|(_, probe, _)| !probe.is_spent()).for_each(|claim| lock(&ORPHANS).add(claim));
+    claims
+        .filter(|(_, probe, _)| !probe.is_spent())
+        .for_each(|claim| lock_std(&ORPHANS).add(claim));
 }
 
 #[cfg(feature = "tracing")]
@@ -126,16 +125,16 @@ pub(in crate::diagnostics) fn submission(id: u64) -> Option<Arc<Submission>> {
 pub(super) fn copy() -> (Vec<(u64, Entry)>, Claims) {
     let mut entries = Vec::new();
     for shard in &ENTRIES {
-        let (mut from, last) = (0, lock(shard).last_key_value().map_or(0, |(id, _)| *id));
+        let (mut from, last) = (0, lock_std(shard).last_key_value().map_or(0, |(id, _)| *id));
         while from <= last {
             let copy = |(id, entry): (&u64, &Entry)| (*id, entry.clone());
-            let page = Vec::from_iter(lock(shard).range(from..=last).take(PAGE).map(copy));
+            let page = Vec::from_iter(lock_std(shard).range(from..=last).take(PAGE).map(copy));
             from = page.last().map_or(last, |(id, _)| *id) + 1;
             entries.extend(page);
         }
     }
     entries.sort_by_key(|(id, _)| *id);
-    (entries, lock(&ORPHANS).clone())
+    (entries, lock_std(&ORPHANS).clone())
 }
 
 /// A thread's side of the registry.

@@ -32,10 +32,6 @@ pub(super) fn write_totals(f: &mut Formatter<'_>, graph: &Graph) -> Result {
 
 pub(super) fn write_causes(f: &mut Formatter<'_>, snapshot: &Snapshot) -> Result {
     let (graph, causes) = (&snapshot.graph, causes::find(snapshot));
-    if causes.is_empty() && !crate::diagnostics::is_observer() {
-        return f
-            .write_str("\n- nothing more is known, since the program has set its own observer");
-    }
     for cause in causes.iter().take(MOST_CAUSES) {
         write_cause(f, graph, cause)?;
     }

@@ -7,9 +7,10 @@ use super::clock::Clock;
 use super::entry::{self, Entry};
 use crate::diagnostics::Site;
 use crate::observe::Access;
+use crate::sync::lock_std;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::{mem, ptr};
 
@@ -64,10 +65,6 @@ pub(super) struct Pen {
     last_time: u64,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Shelf {
     pub(super) fn open(bytes: usize) -> Arc<Self> {
         static OPENED: AtomicU32 = AtomicU32::new(0);
@@ -80,20 +77,20 @@ impl Shelf {
             dropped: Default::default(),
             logs: Mutex::default(),
         });
-        lock(&OPEN).push(shelf.clone());
+        lock_std(&OPEN).push(shelf.clone());
         shelf
     }
 
     /// Takes the logs' contents. No chunk is added afterwards.
     pub(super) fn close(&self) -> Vec<Log> {
-        lock(&OPEN).retain(|shelf| shelf.number != self.number);
+        lock_std(&OPEN).retain(|shelf| shelf.number != self.number);
         self.is_full.store(true, Relaxed);
         let take = |log: Arc<Mutex<Log>>| {
-            let mut log = lock(&log);
+            let mut log = lock_std(&log);
             let empty = Log::new(log.thread.clone());
             mem::replace(&mut *log, empty)
         };
-        let logs = mem::take(&mut *lock(&self.logs));
+        let logs = mem::take(&mut *lock_std(&self.logs));
         logs.into_iter().map(take).collect()
     }
 
@@ -126,16 +123,16 @@ impl Pen {
     /// `None` if that recording is over. A thread has one pen at a time.
     #[cold]
     pub(super) fn for_this_thread(recording: u32) -> Option<Self> {
-        let shelf = lock(&OPEN).iter().find(|shelf| shelf.number == recording).cloned()?;
-        let (mut logs, thread) = (lock(&shelf.logs), thread::current());
-        let own = logs.iter().find(|log| lock(log).thread.id() == thread.id()).cloned();
+        let shelf = lock_std(&OPEN).iter().find(|shelf| shelf.number == recording).cloned()?;
+        let (mut logs, thread) = (lock_std(&shelf.logs), thread::current());
+        let own = logs.iter().find(|log| lock_std(log).thread.id() == thread.id()).cloned();
         let log = own.unwrap_or_else(|| {
             let log = Arc::new(Mutex::new(Log::new(thread)));
             logs.extend(shelf.spend(size_of::<Log>()).then(|| log.clone()));
             log
         });
         drop(logs);
-        let chunk = lock(&log).chunks.last().cloned();
+        let chunk = lock_std(&log).chunks.last().cloned();
         Some(Self { shelf, log, chunk, recent_labels: Vec::new(), last_time: 0 })
     }
 
@@ -159,7 +156,7 @@ impl Pen {
         if self.shelf.spend(chunk::WORDS * size_of::<u64>()) {
             let chunk = self.chunk.insert(Arc::new(Chunk::new()));
             chunk.push(entry);
-            lock(&self.log).chunks.push(chunk.clone());
+            lock_std(&self.log).chunks.push(chunk.clone());
         } else {
             self.drop_entry(entry);
         }
@@ -190,7 +187,7 @@ impl Pen {
 
     #[cold]
     fn older_label(&mut self, label: Label) -> Option<u32> {
-        let mut log = lock(&self.log);
+        let mut log = lock_std(&self.log);
         let index = log.label_indices.get(&label).copied().or_else(|| {
             self.shelf.spend(label.1.as_ref().map_or(0, |name| name.len())).then_some(())?;
             let index = log.labels.len() as u32;
@@ -214,7 +211,7 @@ impl Pen {
     }
 
     fn keep_name(&mut self, value: u64, name: &Arc<String>) {
-        let mut log = lock(&self.log);
+        let mut log = lock_std(&self.log);
         if !log.named_values.contains(&value) && self.shelf.spend(name.len()) {
             log.named_values.insert(value);
             log.value_names.push((value, name.clone()));

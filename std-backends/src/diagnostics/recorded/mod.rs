@@ -6,6 +6,7 @@ mod clock;
 mod dot;
 mod entry;
 mod log;
+#[cfg(feature = "perfetto")]
 mod perfetto;
 mod replay;
 mod scribe;
@@ -66,13 +67,9 @@ impl Recording {
     /// As for [`start`](Self::start).
     #[track_caller]
     pub fn start_within(scheduler: &impl Scheduler, bytes: usize) -> Result<Self, Error> {
-        if !super::is_observer() {
-            let why = "nothing can be recorded, since the program has set its own observer";
-            return Err(Error::new(ErrorKind::Refused, Location::caller(), why));
-        }
         let route = scheduler.route().whole();
         let recording = Self { route, slot_names: route.slot_names(), shelf: Shelf::open(bytes) };
-        let before = super::take_interest(route, |interest| {
+        let before = super::interest::take_interest(route, |interest| {
             if interest.recording == 0 {
                 interest.recording = recording.shelf.number;
             }

@@ -3,7 +3,7 @@
 use super::entry::{Entry, Use, value_and_use};
 use super::log::{Dropped, Log};
 use super::replay::{self, Edge, Happening, Moment};
-use super::{Summary, dot, perfetto, svg};
+use super::{Summary, dot, svg};
 use crate::backend::Domain;
 use crate::diagnostics::Site;
 use std::collections::HashMap;
@@ -207,12 +207,13 @@ impl Trace {
     }
 
     /// Writes the run in the JSON format that Perfetto and `chrome://tracing` open: a track for each
-    /// worker, and an arrow for each dependency.
+    /// worker, and an arrow for each dependency. It needs the feature `perfetto`.
     ///
     /// # Errors
     /// Those of `to`.
+    #[cfg(feature = "perfetto")]
     pub fn write_json(&self, to: impl Write) -> io::Result<()> {
-        perfetto::write(self, BufWriter::new(to))
+        super::perfetto::write(self, BufWriter::new(to))
     }
 
     /// Writes the run as a timeline that a browser shows. Tasks narrower than a pixel are drawn together.

@@ -105,7 +105,7 @@ epochal_contract::tests! {
     fn a_device_has_one_worker_or_as_many_as_asked() {
         for (workers, streams) in [(None, 8), (Some(3), 1)] {
             let builder = CudaScheduler::builder().streams_per_device(streams);
-            let cuda = workers.into_iter().fold(builder, |it, n| it.workers_per_device(n)).build().unwrap();
+            let cuda = workers.into_iter().fold(builder, |it, n| it.participants_per_device(n)).build().unwrap();
             let (workers, peak, met) = (workers.unwrap_or(1), Arc::new(Peak::default()), Count::default());
             for _ in 0..100 {
                 let (peak, met) = (peak.clone(), met.clone());

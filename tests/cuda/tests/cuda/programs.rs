@@ -68,7 +68,7 @@ epochal_contract::tests! {
     fn random_programs_equal_their_serial_run_on_the_pool() {
         for seed in 0..200 {
             let shape = Shape::new(seed);
-            let builder = CudaScheduler::builder().workers_per_device(1 + seed as usize % 3);
+            let builder = CudaScheduler::builder().participants_per_device(1 + seed as usize % 3);
             let cuda = builder.memory_budget(shape.budget).streams_per_device(shape.streams).build().unwrap();
             shape.check(&cuda, &cuda.devices(), seed);
             assert!(cuda.status().iter().all(|it| it.memory_peak <= it.memory_budget), "seed {seed}");

@@ -62,5 +62,9 @@ on_both! {
 
 #[test]
 fn a_device_needs_a_worker() {
-    assert_fails(CudaScheduler::builder().workers_per_device(0).build(), ErrorKind::Setup, "not 0");
+    assert_fails(
+        CudaScheduler::builder().participants_per_device(0).build(),
+        ErrorKind::Setup,
+        "not 0",
+    );
 }
