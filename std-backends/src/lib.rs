@@ -30,6 +30,15 @@
 //! | run on a cluster | the crate `epochal-mpi` |
 //! | find out why it hangs or is slow | [`diagnostics`] |
 //! | write a scheduler | [`backend`] |
+//!
+//! No feature is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `faer`, `ndarray` | partitions of that crate's matrices |
+//! | `numa` | `NumaScheduler`, on Linux; it links to hwloc and libnuma |
+//! | `perfetto` | `Trace::write_json` |
+//! | `tracing` | `diagnostics::emit_spans` |
 
 mod current;
 mod debug;
