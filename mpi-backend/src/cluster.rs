@@ -127,7 +127,7 @@ impl Cluster {
         let all_have_left =
             self.endpoint.start_finishing(self.position.fingerprint(), Location::caller());
         self.unfinished.get_mut_wait()?;
-        self.endpoint.leave_when_sent();
+        self.endpoint.leave_when_all_are_done();
         self.route.block_on(all_have_left)?;
         Ok(self.counters())
     }

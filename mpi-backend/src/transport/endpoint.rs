@@ -76,9 +76,9 @@ impl Endpoint {
         self.edit(|ledger| ledger.leave(Some(why)));
     }
 
-    /// Leaves in good order, once every send has replied.
-    pub(crate) fn leave_when_sent(&self) {
-        self.edit(Ledger::leave_when_sent);
+    /// Leaves in good order, once the other ranks have asked for all that they need.
+    pub(crate) fn leave_when_all_are_done(&self) {
+        self.edit(Ledger::leave_when_all_are_done);
     }
 
     pub(super) fn is_closed(&self) -> bool {

@@ -23,13 +23,17 @@ macro_rules! cases {
 
 static RUNNING: Mutex<String> = Mutex::new(String::new());
 
-/// Ends the process, and so the job, if it hangs or if anything panics unexpectedly.
+/// Ends the process, and so the job, if one case hangs or if anything panics unexpectedly.
 pub fn start_deadline(job: &str) {
     *RUNNING.lock().unwrap() = job.into();
     let seconds = env::var("EPOCHAL_TEST_SECONDS").map_or(300, |text| text.parse().unwrap());
     thread::spawn(move || {
-        thread::sleep(Duration::from_secs(seconds));
-        panic!("it is still running after {seconds} s");
+        loop {
+            let before = RUNNING.lock().unwrap().clone();
+            thread::sleep(Duration::from_secs(seconds));
+            let now = RUNNING.lock().unwrap().clone();
+            assert!(now != before, "it is still running after {seconds} s");
+        }
     });
     panic::set_hook(Box::new(|panic| {
         if !EXPECTS_PANIC.get() {

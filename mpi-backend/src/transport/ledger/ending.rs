@@ -29,10 +29,10 @@ impl Ledger {
         ticket
     }
 
-    /// Leaves once every send has replied.
-    pub(in crate::transport) fn leave_when_sent(&mut self) {
+    /// Leaves once no ask can come any more, so that each has had its own answer.
+    pub(in crate::transport) fn leave_when_all_are_done(&mut self) {
         self.is_ready_to_leave = true;
-        if self.sends.is_empty() {
+        if self.peers.iter().all(|peer| peer.done.is_some() || peer.barred.is_some()) {
             self.leave(None);
         }
     }

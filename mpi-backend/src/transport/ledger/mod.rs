@@ -49,7 +49,7 @@ pub(super) struct Ledger {
     /// The program's fingerprint, once this rank is finishing.
     finishing: Option<u64>,
     has_said_done: bool,
-    /// Its tasks have ended, but a cancelled send may still owe its failure.
+    /// Its tasks have ended, but other ranks may still ask for something.
     is_ready_to_leave: bool,
     has_left: bool,
     departures: usize,
@@ -151,7 +151,7 @@ impl Ledger {
             }
         }
         if self.is_ready_to_leave {
-            self.leave_when_sent();
+            self.leave_when_all_are_done();
         }
     }
 
