@@ -8,7 +8,7 @@
 //! | none | tasks and values in statics, and a small executor: see [`fixed`] |
 //! | `alloc` | `Async`, tasks, join handles, scopes, the `Scheduler` trait, stop tokens and channels |
 //! | `std` (default) | caught panics, pooled memory, the current scheduler, and waits that sleep |
-//! | `faer`, `ndarray` | partitions of that crate's matrices |
+//! | `faer-0_24`, `ndarray-0_17` | partitions of that crate's matrices |
 //!
 //! Without `std`, a panic in a task cannot be caught, and aborts if it would unwind.
 #![no_std]

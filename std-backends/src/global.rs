@@ -1,9 +1,9 @@
 //! The global scheduler: one that the program set, or else a debug scheduler for each thread.
 #![forbid(unsafe_code)]
 
-use crate::backend::set_global_route;
 use crate::sync::lock_std;
 use crate::{DebugScheduler, Route, Scheduler};
+use epochal_core::backend::set_global_route;
 use std::sync::Mutex;
 
 static OWNED: Mutex<Option<Box<dyn Send>>> = Mutex::new(None);

@@ -35,7 +35,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `faer`, `ndarray` | partitions of that crate's matrices |
+//! | `faer-0_24`, `ndarray-0_17` | partitions of that crate's matrices |
 //! | `numa` | `NumaScheduler`, on Linux; it links to hwloc and libnuma |
 //! | `perfetto` | `Trace::write_json` |
 //! | `tracing` | `diagnostics::emit_spans` |
@@ -84,7 +84,11 @@ pub mod backend {
     pub use crate::device::Device;
     pub use crate::diagnostics::interest::keep_registry;
     pub use crate::watcher::Watcher;
-    pub use epochal_core::backend::*;
+    pub use epochal_core::backend::{
+        Activation, Backend, Batch, Blocking, Domain, Help, InFlight, Link, Port, Prepare,
+        RawBackend, RawVTable, Runnable, StaticPort, TaskList, TaskMemory, TaskRef, TaskStack,
+        TaskState, Wait, current_domain, help_on_this_thread, set_domain, wait_until,
+    };
 }
 
 /// What most programs need.

@@ -26,7 +26,7 @@ mod pool;
 
 pub use crate::value::fixed::{FixedAsync, ValueStorage};
 pub use executor::Executor;
-pub use pool::{AsyncFunction, TaskPool, room_for};
+pub use pool::{TaskPool, room_for};
 
 use core::fmt;
 

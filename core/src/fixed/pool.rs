@@ -86,7 +86,7 @@ pub const fn room_for<Arguments, F: AsyncFunction<Arguments>>(_: &F) -> usize {
     size_of::<F::Future>()
 }
 
-/// An `async fn` of up to six arguments.
+/// An `async fn` of up to six arguments. Users cannot name this trait.
 pub trait AsyncFunction<Arguments> {
     /// What calling it returns.
     type Future;

@@ -16,7 +16,8 @@ use alloc::{boxed::Box, sync::Arc};
 /// panic if the scheduler cannot run tasks of that domain.
 pub trait Scheduler {
     /// The way to the backend. A type that wraps a scheduler or a
-    /// [`Port`](crate::backend::Port) forwards this, and gets every other method.
+    /// [`Port`](crate::backend::Port) forwards this, and gets every other method. Override none of
+    /// those: a route or a pointer to the scheduler would not call yours.
     fn link(&self) -> Link<'_>;
 
     /// The route that leads here.
@@ -71,6 +72,10 @@ pub trait Scheduler {
     /// If it panics, the values that it writes fail. If a value that it needs has failed, it is
     /// skipped and passes that failure on.
     ///
+    /// What `body` returns is only the handle's result: an `Err` fails nothing, and a future is never
+    /// polled. For those, use [`try_submit`](Self::try_submit) and [`submit_async`](Self::submit_async).
+    /// An async closure here can also give the error "one type is more general than the other".
+    ///
     /// # Panics
     /// If `buffers` names one value twice, other than as reads of the same epoch.
     #[inline]
@@ -98,6 +103,9 @@ pub trait Scheduler {
 
     /// Like [`try_submit`](Self::try_submit), for an `async |views| { .. }` closure. The buffers
     /// are held until its future ends.
+    ///
+    /// It must end with a `Result`, such as `Ok(())`. The form `|views| async move { .. }` cannot borrow the
+    /// views, and gives "type annotations needed" or "lifetime may not live long enough".
     #[track_caller]
     fn submit_async<B, F, R>(&self, buffers: B, body: F) -> JoinHandle<R>
     where

@@ -48,13 +48,14 @@ pub(super) fn outside_frames() -> Option<Route> {
 
 impl Route {
     /// The scheduler of the innermost running task, batch item, `block_on` or [`ScopedScheduler`]
-    /// on this thread, or else the [`global`](Self::global) one.
+    /// on this thread, or else the global one if that has been set.
     #[inline]
     pub fn current() -> Option<Self> {
         context::current()
     }
 
     /// The global scheduler, if one has been set.
+    #[doc(hidden)]
     pub fn global() -> Option<Self> {
         if cfg!(loom) { None } else { GLOBAL.load() }
     }

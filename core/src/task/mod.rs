@@ -21,6 +21,7 @@ mod observation;
 mod place;
 pub(crate) mod reaper;
 mod reference;
+mod released;
 mod runnable;
 mod state;
 mod steps;
@@ -33,12 +34,12 @@ pub(crate) use header::RawTask;
 pub use join::JoinHandle;
 #[cfg(feature = "alloc")]
 pub use lazy::{Nested, Task};
-pub(crate) use list::Released;
 pub use list::{TaskList, TaskStack};
 #[cfg(feature = "std")]
 pub use observation::Admission;
 pub(crate) use place::Place;
 pub use reference::{TaskRef, TaskState};
+pub(crate) use released::Released;
 pub use runnable::{Activation, Runnable};
 #[cfg(feature = "alloc")]
 pub(crate) use state::Reason;

@@ -19,16 +19,20 @@ pub fn when_all<M: Members<Shape>, Shape>(members: M) -> WhenAll<M::Group> {
 }
 
 /// What [`when_all`] takes: a tuple of up to 12 [`Member`]s, or a collection or iterator of them.
-/// `Shape` is inferred.
+/// `Shape` is inferred. It cannot be implemented elsewhere.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tuple or a collection of tasks",
     note = "wrap a future in `Task::new`, or combine plain futures with the `futures` crate"
 )]
-pub trait Members<Shape> {
-    #[doc(hidden)]
+pub trait Members<Shape>: IntoGroup<Shape> {}
+
+#[diagnostic::do_not_recommend]
+impl<Shape, M: IntoGroup<Shape>> Members<Shape> for M {}
+
+/// Users cannot name this trait.
+pub trait IntoGroup<Shape> {
     type Group: Group;
 
-    #[doc(hidden)]
     fn into_group(self) -> Self::Group;
 }
 
@@ -89,7 +93,7 @@ impl<M: Member> Queue<M> {
     }
 }
 
-impl<I: IntoIterator<Item: Member>> Members<Collection> for I {
+impl<I: IntoIterator<Item: Member>> IntoGroup<Collection> for I {
     type Group = Queue<I::Item>;
 
     fn into_group(self) -> Self::Group {
@@ -134,7 +138,7 @@ macro_rules! tuples {
 macro_rules! tuple {
     ($($M:ident)*) => {
         #[allow(non_snake_case, clippy::unused_unit, reason = "any length")]
-        impl<$($M: Member),*> Members<Tuple> for ($($M,)*) {
+        impl<$($M: Member),*> IntoGroup<Tuple> for ($($M,)*) {
             type Group = ($(Joining<$M>,)*);
 
             fn into_group(self) -> Self::Group {

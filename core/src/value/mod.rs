@@ -11,6 +11,8 @@ mod home;
 mod input;
 pub mod mode;
 #[cfg(feature = "alloc")]
+mod not_buffers;
+#[cfg(feature = "alloc")]
 pub mod partition;
 #[cfg(feature = "alloc")]
 mod prepared;

@@ -21,7 +21,7 @@ pub trait Prepare: Send + 'static {
     /// What the task's closure gets.
     type View<'a>;
 
-    /// Called once, as the task is made.
+    /// Called once, as the task is made. If it panics, the buffers declared before it are never released.
     fn split(self) -> (Self::Buffers, Self::State);
 
     /// Readies the data for the task submitted at `location`, which an error fails. It may be

@@ -3,7 +3,7 @@
 use super::select::Region;
 use super::split::{Elements, Split, Views};
 
-#[cfg(feature = "faer")]
+#[cfg(feature = "faer-0_24")]
 mod of_faer {
     use super::{Elements, Region, Split, Views};
     use faer::{Mat, MatMut, MatRef};
@@ -55,7 +55,7 @@ mod of_faer {
     matrices!(Mat<E>, MatMut<'_, E>);
 }
 
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "ndarray-0_17")]
 mod of_ndarray {
     use super::{Elements, Region, Split, Views};
     use ndarray::{Array2, ArrayView2, ArrayViewMut2, Ix2, RawArrayViewMut, s};

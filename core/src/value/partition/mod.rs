@@ -4,7 +4,7 @@
 // but its share. So that write ends when the last access to any part does.
 
 mod buffers;
-#[cfg(any(feature = "faer", feature = "ndarray"))]
+#[cfg(any(feature = "faer-0_24", feature = "ndarray-0_17"))]
 mod matrices;
 mod select;
 mod split;

@@ -10,12 +10,12 @@ use core::slice;
 /// | Value | Size | A read sees | A write sees | Feature |
 /// |---|---|---|---|---|
 /// | `Vec<E>`, `Box<[E]>`, `[E; N]`, `&mut [E]`, `&mut Vec<E>` | length | `&[E]` | `&mut [E]` | |
-/// | `Mat<E>`, `MatMut<E>` | `(rows, columns)` | `MatRef<E>` | `MatMut<E>` | `faer` |
-/// | `Array2<E>`, `ArrayViewMut2<E>` | `(rows, columns)` | `ArrayView2<E>` | `ArrayViewMut2<E>` | `ndarray` |
+/// | `Mat<E>`, `MatMut<E>` | `(rows, columns)` | `MatRef<E>` | `MatMut<E>` | `faer-0_24` |
+/// | `Array2<E>`, `ArrayViewMut2<E>` | `(rows, columns)` | `ArrayView2<E>` | `ArrayViewMut2<E>` | `ndarray-0_17` |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be partitioned",
     note = "a `Vec`, boxed slice, array or `&mut [E]` can, if its elements are `Send + Sync`",
-    note = "matrices need Epochal's `faer` or `ndarray` feature"
+    note = "matrices need Epochal's `faer-0_24` or `ndarray-0_17` feature"
 )]
 pub trait Split: Elements + for<'a> Views<'a> {}
 
