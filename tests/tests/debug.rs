@@ -1,10 +1,14 @@
 //! What the debug scheduler promises beyond the suite.
 #![cfg(not(loom))]
 
+use epochal::backend::{Backend, Domain, Port, Runnable};
 use epochal::prelude::*;
-use epochal::{ErrorKind, OutsideWake, Priority, now, sleep, timeout, when_all, yield_now};
-use epochal_contract::support::{Count, Log, gate, join, panic_text, within_deadline};
-use std::sync::Mutex;
+use epochal::{
+    ErrorKind, OutsideWake, Priority, StopToken, now, sleep, timeout, when_all, yield_now,
+};
+use epochal_contract::support::{Count, Log, gate, join, on_drop, panic_text, within_deadline};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -248,5 +252,85 @@ fn a_real_timer_or_a_blocking_call_is_no_deadlock() {
         assert!(start.elapsed() >= nap);
         let pool = PoolScheduler::new(1).unwrap();
         join(&debug, pool.submit((), move |()| epochal::blocking(|| thread::sleep(nap))));
+    });
+}
+
+#[test]
+fn a_deadlocked_scope_cancels_what_a_cancelled_tasks_destructor_starts() {
+    alone(|| {
+        let (debug, (gate, key), ran) = (impatient(), gate(), Count::default());
+        let stuck = || {
+            debug.scope(|scope| {
+                let restart = on_drop(|| drop(scope.submit(gate.read(), |_| ran.bump())));
+                scope.submit(gate.read(), |_| drop(restart));
+            })
+        };
+        assert!(panic_text(stuck).contains("deadlock"));
+        key.skip();
+        debug.run_all();
+        assert_eq!(ran.get(), 0);
+    });
+}
+
+#[test]
+fn a_pool_that_once_ran_over_budget_does_not_hide_a_deadlock() {
+    alone(|| {
+        let builder = PoolScheduler::builder().participants(1).patience(Duration::from_millis(2));
+        let (pool, steps, (gate, key)) = (builder.build().unwrap(), Count::default(), gate());
+        let task = steps.clone();
+        pool.submit((), move |()| (task.bump(), task.await_reaching(2)));
+        steps.await_reaching(1);
+        pool.execute_batch(1, |_| steps.bump());
+        assert_eq!(pool.counters().over_budget, 1);
+        assert!(panic_text(|| impatient().block_on(gate.read())).contains("deadlock"));
+        key.skip();
+    });
+}
+
+#[test]
+fn what_happened_just_before_a_deadline_still_counts() {
+    within_deadline(|| {
+        let mut polls = [Poll::Pending, Poll::Ready(7)].into_iter();
+        let not_yet_woken = std::future::poll_fn(|_| polls.next().unwrap());
+        assert_eq!(impatient().block_on_timeout(Duration::ZERO, not_yet_woken).unwrap(), 7);
+    });
+}
+
+#[test]
+fn a_task_cannot_be_rerouted_to_another_domain() {
+    struct DevicesOnly;
+    impl Backend for DevicesOnly {
+        fn queue(&self, _: Runnable) {
+            unreachable!("it was given a host task");
+        }
+        fn accepts(&self, domain: Domain) -> bool {
+            domain != Domain::Host
+        }
+    }
+    alone(|| {
+        let (debug, devices, (gate, key)) = (impatient(), Port::new(|_| DevicesOnly), gate());
+        let task = debug.submit(gate.read(), |_| epochal::current_scheduler());
+        let error = task.reroute(devices.route()).unwrap_err();
+        assert!(error.kind() == ErrorKind::Refused && error.to_string().contains("domain"));
+        key.skip();
+        assert_eq!(join(&debug, task), debug.route());
+    });
+}
+
+#[test]
+fn a_queued_task_does_not_start_while_its_token_is_being_stopped() {
+    struct RunsARound(DebugScheduler);
+    impl Wake for RunsARound {
+        fn wake(self: Arc<Self>) {
+            self.0.run();
+        }
+    }
+    alone(|| {
+        let (debug, token) = (Arc::new(RunsARound(impatient())), StopToken::new());
+        let (waker, mut stopped) = (Waker::from(debug.clone()), Box::pin(token.stopped()));
+        assert!(stopped.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        let task = debug.0.under(&token).spawn(async {});
+        token.stop();
+        assert_eq!(debug.0.block_on(task).unwrap_err().kind(), ErrorKind::Cancelled);
     });
 }

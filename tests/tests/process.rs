@@ -104,7 +104,8 @@ fn a_scope_that_can_neither_wait_nor_cancel_aborts() {
 #[cfg(target_os = "linux")]
 mod linux {
     use super::*;
-    use epochal_contract::support::panic_text;
+    use epochal_contract::support::{Count, panic_text, until};
+    use std::process::Command;
 
     /// Sanitizers need far more address space, and do not allow threads after a fork.
     fn skipped_under_a_sanitizer() -> bool {
@@ -175,5 +176,76 @@ mod linux {
             unsafe { libc::waitpid(child, &mut status, 0) };
             assert_eq!((status, join(&pool, pool.spawn(async { 1 }))), (0, 1));
         });
+    }
+
+    /// Whether every other thread is asleep, and so holds no lock.
+    fn others_sleep() -> bool {
+        let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        let states = threads.map(|it| std::fs::read_to_string(it.path().join("stat")));
+        states.filter(|stat| !stat.as_ref().is_ok_and(|it| it.contains(") S "))).count() == 1
+    }
+
+    #[test]
+    fn the_kernel_sees_an_idle_pools_threads_asleep() {
+        passes(|| {
+            let (pool, arrived) = (PoolScheduler::new(4).unwrap(), Count::default());
+            pool.execute_batch(4, |_| (arrived.bump(), arrived.await_reaching(4)).1);
+            until(others_sleep);
+            assert_eq!(join(&pool, pool.spawn(async { 1 })), 1);
+        });
+    }
+
+    #[test]
+    fn timers_work_in_the_child_of_a_fork() {
+        if skipped_under_a_sanitizer() {
+            return;
+        }
+        fn nap() {
+            let pool = PoolScheduler::new(1).unwrap();
+            join(&pool, pool.spawn(async { epochal::sleep(Duration::from_millis(20)).await }));
+        }
+        passes(|| {
+            nap();
+            until(others_sleep);
+            // SAFETY: the other threads are idle, and the child ends with `_exit`.
+            let child = unsafe { libc::fork() };
+            if child == 0 {
+                // SAFETY: neither call has a precondition. The first ends a child that hangs.
+                unsafe {
+                    libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+                    libc::_exit(std::panic::catch_unwind(nap).is_err().into())
+                }
+            }
+            let mut status = -1;
+            // SAFETY: the call only writes `status`.
+            unsafe { libc::waitpid(child, &mut status, 0) };
+            assert_eq!(status, 0);
+        });
+    }
+
+    /// The quota is made up: its files are in a mount namespace that only the child sees.
+    #[test]
+    fn the_default_pool_respects_a_containers_cpu_quota() {
+        const ONE_CPU: &str = r#"mount -t tmpfs none /sys/fs/cgroup && (
+            cd /sys/fs/cgroup &&
+            v1=cpu$(sed -n 's/^[0-9]*:\(.*,\)\?cpu\(,.*\)\?://p' /proc/self/cgroup) &&
+            v2=.$(sed -n 's/^0:://p' /proc/self/cgroup) &&
+            mkdir -p "$v1" "$v2" &&
+            echo 100000 | tee "$v1/cpu.cfs_quota_us" > "$v1/cpu.cfs_period_us" &&
+            echo cpu > "$v2/cgroup.controllers" && echo 100000 100000 > "$v2/cpu.max"
+        ) && exec "$@""#;
+        let launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", ONE_CPU, "sh"];
+        if std::env::var_os("EPOCHAL_TEST_CHILD").is_none() {
+            let trial = Command::new(launcher[0]).args(&launcher[1..]).arg("true").output();
+            if !trial.is_ok_and(|trial| trial.status.success()) {
+                return eprintln!("skipped: it needs `unshare` and a mount namespace of its own");
+            } else if thread::available_parallelism().unwrap().get() == 1 {
+                return eprintln!("skipped: it needs two CPUs");
+            }
+        }
+        let (passed, printed) = in_child(&launcher, || {
+            assert_eq!(PoolScheduler::builder().build().unwrap().participants(), 1);
+        });
+        assert!(passed, "{printed}");
     }
 }

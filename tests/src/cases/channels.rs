@@ -207,4 +207,26 @@ fn a_size_of_zero_is_refused(_s) {
     assert!(panic_text(|| Semaphore::new(0)).contains("at least one permit"));
 }
 
+fn room_in_a_channel_that_has_closed_gives_the_message_back(s) {
+    let (sender, receiver) = channel::bounded(1);
+    let room = s.block_on(sender.reserve()).unwrap();
+    drop(receiver);
+    assert_eq!(room.send(7).unwrap_err().0, 7);
+}
+
+fn a_stream_that_is_dropped_while_it_waits_loses_no_message(_s) {
+    let (sender, mut receiver) = channel::bounded(1);
+    assert!(receiver.clone().next().now_or_never().is_none());
+    sender.try_send(7).unwrap();
+    assert_eq!(receiver.try_recv(), Ok(7));
+}
+
+fn a_wait_that_moves_to_another_task_wakes_that_one(s) {
+    let (sender, mut receiver) = channel::bounded(1);
+    assert!(receiver.next().now_or_never().is_none());
+    let task = waiting(s, async move { receiver.next().await });
+    sender.try_send(7).unwrap();
+    assert_eq!(join(s, task), Some(7));
+}
+
 }

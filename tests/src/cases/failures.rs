@@ -196,4 +196,16 @@ fn a_panic_whose_payload_panics_when_dropped_costs_no_worker(s) {
     assert_eq!(runs.get(), 20);
 }
 
+fn awaiting_a_write_of_an_empty_value_fails_it(s) {
+    let mut value = Async::<u8>::empty();
+    assert_eq!(s.block_on(value.write()).unwrap_err().kind(), ErrorKind::Empty);
+    assert_eq!(s.block_on(value.read().optional()).unwrap_err().kind(), ErrorKind::Empty);
+}
+
+fn a_panic_in_dropping_a_finished_future_fails_its_task(s) {
+    let capture = on_drop(|| quiet_panic("in a future"));
+    let task = s.spawn(std::future::poll_fn(move |_| (_ = &capture, std::task::Poll::Ready(1)).1));
+    assert_eq!(s.block_on(task).unwrap_err().cause().to_string(), "in a future");
+}
+
 }

@@ -162,4 +162,11 @@ fn a_failure_can_win_and_a_losers_goes_to_the_hook(s) {
     assert_eq!(s.unhandled()[0].cause().to_string(), "second");
 }
 
+fn when_all_runs_the_tasks_of_a_tuple_at_once(s) {
+    let mut value = Async::new(0);
+    let writer = Task::declared(value.write(), |value| *value = 7);
+    let reader = Task::declared(value.read(), |value| *value);
+    assert_eq!(s.block_on(when_all((reader, writer))).unwrap(), (7, ()));
+}
+
 }

@@ -210,4 +210,13 @@ fn a_leaked_override_does_not_keep_its_scheduler_running(s) {
     assert_eq!(epochal::block_on(task).unwrap_err().kind(), ErrorKind::Cancelled);
 }
 
+fn a_gone_scheduler_cancels_a_task_that_would_wait_and_still_runs_a_batch(s) {
+    let (gone, (gate, key), items) = (s.another().route(), gate(), Count::default());
+    let task = gone.submit(gate.read(), |_| ());
+    assert_eq!(s.block_on(task).unwrap_err().kind(), ErrorKind::Cancelled);
+    gone.execute_batch(3, |_| items.bump());
+    assert_eq!(items.get(), 3);
+    key.skip();
+}
+
 }

@@ -124,4 +124,15 @@ fn a_task_can_open_a_scope(s) {
     assert_eq!(join(s, task).unwrap(), 42);
 }
 
+fn a_long_scope_destroys_the_results_of_leaked_handles_that_finished_early(s) {
+    let drops = Drops::default();
+    s.scope(|scope| {
+        keep_for_ever(scope.submit((), |()| drops.token()));
+        s.run_all();
+        (0..200).for_each(|_| drop(scope.submit((), |()| ())));
+    })
+    .unwrap();
+    assert_eq!(drops.count(), 1);
+}
+
 }

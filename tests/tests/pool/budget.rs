@@ -1,6 +1,6 @@
 //! At most N participants at once, and the cap on batch items.
 
-use crate::{patient, pool};
+use crate::{patient, pool, until};
 use epochal::participant_index;
 use epochal::prelude::*;
 use epochal_contract::support::{Count, Log, Peak, gate, join};
@@ -107,6 +107,28 @@ fn under_a_cap_indices_are_handed_out_one_by_one() {
     let (pool, others) = (patient(4).max_batch_items(2).build().unwrap(), Count::default());
     pool.execute_batch(1000, |i| if i == 0 { others.await_reaching(999) } else { others.bump() });
     assert_eq!(others.get(), 999);
+}
+
+fn a_batchs_helper_gives_its_slot_to_a_woken_waiter_between_items() {
+    const ITEMS: usize = 10_000;
+    let (pool, (gate, key)) = (patient(2).max_batch_items(2).build().unwrap(), gate());
+    let (helped, resumed) = (Count::default(), Count::default());
+    let (seen, count) = (helped.clone(), resumed.clone());
+    let waiter = pool.submit((), move |()| (gate.get_wait().is_ok(), seen.get(), count.bump()).1);
+    until(|| pool.counters().blocked_waits == 1);
+    let (caller, key) = (thread::current().id(), Mutex::new(Some(key)));
+    pool.execute_batch(ITEMS, |_| {
+        if thread::current().id() == caller {
+            return resumed.await_reaching(1);
+        }
+        key.lock().unwrap().take().into_iter().for_each(|key| key.skip());
+        if resumed.get() == 0 {
+            // No event says that the waiter has asked for a slot, so the items get ever longer.
+            helped.bump();
+            thread::sleep(Duration::from_micros(helped.get() as u64));
+        }
+    });
+    assert!(join(&pool, waiter) < ITEMS - 1, "it resumed only after the helper's last item");
 }
 
 }

@@ -128,4 +128,35 @@ fn admissions_and_wakes_that_race_with_shutdown_end_each_task_once() {
     }
 }
 
+fn a_task_that_would_wait_is_cancelled_at_once_after_shutdown() {
+    let (pool, (gate, key)) = (quiet(1), gate());
+    pool.shutdown(Shutdown::Cancel);
+    let task = pool.submit(gate.read(), |_| ());
+    assert_eq!(pool.block_on(task).unwrap_err().kind(), ErrorKind::Cancelled);
+    key.skip();
+}
+
+fn shutdown_cancels_a_chain_that_a_pause_stopped_midway() {
+    let (pool, mut value) = (Arc::new(quiet(1)), Async::new(0));
+    let (first, own) = (value.write(), pool.clone());
+    let pausing = pool.submit(value.write(), move |_| own.pause());
+    pool.submit(value.write(), |value| *value = 1);
+    first.skip();
+    join(&pool, pausing);
+    // It gets the only slot once the worker has put the next task back.
+    pool.execute_batch(1, |_| ());
+    assert_eq!(pool.shutdown(Shutdown::Cancel).cancelled, 1);
+    assert_eq!(value.get_wait().unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+fn a_first_cancellation_keeps_its_reason_through_shutdown() {
+    let pool = quiet(1);
+    pool.pause();
+    let task = pool.spawn(async {});
+    task.cancel();
+    drop(pool);
+    let error = epochal::block_on(task).unwrap_err();
+    assert!(error.to_string().contains("its owner cancelled"), "{error}");
+}
+
 }

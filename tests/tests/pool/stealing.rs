@@ -3,7 +3,7 @@
 use crate::{pool, until};
 use epochal::prelude::*;
 use epochal::yield_now;
-use epochal_contract::support::{Count, Log, join};
+use epochal_contract::support::{Count, Log, gate, join, on_drop};
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -167,6 +167,18 @@ fn bursts_around_the_queues_capacity_and_the_time_of_sleep_run_each_task_once() 
             (0..rng.u32(..200)).for_each(|_| thread::yield_now());
         }
     }
+}
+
+fn a_values_long_destructor_does_not_hold_up_what_its_last_task_released() {
+    let (pool, started, (gate, key)) = (pool(2), Count::default(), gate());
+    let (awaited, count, mut result) = (started.clone(), started.clone(), Async::new(()));
+    let input = Async::new(on_drop(move || awaited.await_reaching(1)));
+    pool.submit((gate.read(), result.write(), input.read()), |_| ());
+    pool.submit(result.read(), move |_| count.bump());
+    drop(input);
+    key.skip();
+    pool.run_all();
+    assert_eq!(started.get(), 1);
 }
 
 }

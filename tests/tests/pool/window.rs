@@ -105,4 +105,31 @@ fn by_default_it_grows_to_find_work_for_idle_workers() {
     chain.get_wait().unwrap();
 }
 
+fn tasks_that_move_to_another_scheduler_leave_it() {
+    let (pool, other) = (patient(2).window(Some(16)).build().unwrap(), crate::pool(1));
+    // While this runs, the window cannot give way.
+    let (release, away) = (Count::default(), other.route());
+    let busy = release.clone();
+    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
+    release.await_reaching(1);
+    let tasks = Vec::from_iter((0..200).map(|_| pool.spawn(async move { epochal::migrate(away).await.is_ok() })));
+    release.bump();
+    assert_eq!(pool.block_on(epochal::when_all(tasks)).unwrap(), [true; 200]);
+}
+
+fn the_tasks_that_it_holds_take_only_a_few_threads() {
+    let threads = Count::default();
+    let count = threads.clone();
+    let pool = patient(1).window(Some(16)).on_thread_start(move |_| count.bump()).build().unwrap();
+    let (gate, key) = gate();
+    pool.pause();
+    for read in vec![gate.read(); 40] {
+        pool.submit((), move |()| vec![read; 100].into_iter().for_each(|it| drop(epochal::submit(it, |_| ()))));
+    }
+    pool.run_all();
+    key.skip();
+    pool.run_all();
+    assert!(threads.get() <= 20, "{} threads", threads.get());
+}
+
 }
