@@ -28,7 +28,8 @@ pub struct Cluster {
 
 impl Cluster {
     /// Joins the ranks of `communicator`, all of which must call this. Tasks run on `scheduler`,
-    /// which the cluster does not keep running.
+    /// which the cluster does not keep running. To give them a priority or a stop token, use
+    /// [`on`](Self::on); those of `scheduler` are not kept.
     ///
     /// The cluster talks on a communicator of its own, so the application can go on using this one.
     ///
@@ -81,18 +82,19 @@ impl Cluster {
     #[track_caller]
     pub fn send<T: Portable>(&self, value: ReadBuffer<T>, to: Rank, tag: u64) -> JoinHandle<()> {
         self.check_rank(to);
-        let (site, unfinished) = (Location::caller(), self.unfinished.read());
-        let sending = Sending::open(&self.endpoint, to, (Key::Tag(tag), 0), site);
+        let site = Location::caller();
+        let sending = Sending::open(self, to, (Key::Tag(tag), 0), site);
         // Not declared, since a task that is skipped could not pass the failure on.
         let value = IntoFuture::into_future(value);
         self.courier().named("send").submit_async((), async move |()| {
-            let _unfinished = unfinished;
             let bytes = value.await.and_then(|value| codec::encode(&*value, site));
-            Ok(sending.send::<T>(bytes).await?)
+            let [value, delivery] = sending.send::<T>(bytes).await;
+            Ok(value.and(delivery)?)
         })
     }
 
-    /// Admits a task that receives a value from rank `from`. Nothing travels until its turn has come.
+    /// Admits a task that receives a value from rank `from`. Nothing travels until its turn has come,
+    /// and that of every earlier receive with the same rank and tag.
     ///
     /// It fails the value if the send failed or has another type, or if that rank leaves without
     /// sending. If it is cancelled, it still uses up its send.
@@ -120,8 +122,8 @@ impl Cluster {
     /// rank calls it. A send or receive that has no partner by then fails.
     ///
     /// # Errors
-    /// If a rank left without finishing, or the ranks' programs differed. The failures of tasks go
-    /// to their values and handles, or else to the failure hook, as ever.
+    /// If a rank left without finishing, the ranks' programs differed, or a failure came for a receive
+    /// that had been cancelled. Other failures go to values and handles, or else to the failure hook.
     #[track_caller]
     pub fn finish(mut self) -> Result<Counters, Error> {
         let all_have_left =

@@ -10,7 +10,8 @@ use std::panic::{self, AssertUnwindSafe};
 /// A type whose values can travel between ranks. Every type with these bounds has it.
 ///
 /// The bytes do not describe themselves, so serde's `untagged`, `flatten` and `skip_serializing_if`
-/// do not work.
+/// do not work, and the text of a custom serde error is lost. A reader on another rank sees only what
+/// was serialised, and what it changes through a lock stays there.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot travel between ranks",
     note = "derive `serde::Serialize` and `serde::Deserialize` for it",

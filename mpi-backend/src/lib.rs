@@ -42,6 +42,7 @@ pub use remote::RemoteError;
 pub mod prelude {
     pub use crate::{Cluster, Distributed, mpi};
     pub use epochal::prelude::*;
+    pub use mpi::Rank;
 }
 
 #[cfg(doctest)]

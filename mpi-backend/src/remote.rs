@@ -41,7 +41,7 @@ impl RemoteError {
     }
 
     /// The text of the first cause.
-    pub fn cause(&self) -> &str {
+    pub fn message(&self) -> &str {
         &self.0.cause
     }
 }
@@ -81,11 +81,20 @@ impl Failure {
         }
     }
 
+    /// Its kind and text, unless it is only a cancellation or a missing partner.
+    pub(crate) fn of_a_task(&self) -> Option<(ErrorKind, String)> {
+        let is_news = self.location.is_some() && self.kind() != ErrorKind::Cancelled;
+        is_news.then(|| (self.kind(), RemoteError(self.clone()).to_string()))
+    }
+
+    fn kind(&self) -> ErrorKind {
+        KINDS.get(self.kind).copied().unwrap_or(KINDS[0])
+    }
+
     /// The error names the task that failed first if this rank has passed it, and else `receive`.
     pub(crate) fn into_error(self, sites: &Sites, receive: Site) -> Error {
         let site = self.location.as_deref().and_then(|text| sites.find(text));
-        let kind = KINDS.get(self.kind).copied().unwrap_or(KINDS[0]);
-        Error::new(kind, site.unwrap_or(receive), RemoteError(self))
+        Error::new(self.kind(), site.unwrap_or(receive), RemoteError(self))
     }
 }
 

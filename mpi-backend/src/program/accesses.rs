@@ -29,6 +29,10 @@ pub struct Access<'a> {
 }
 
 /// Users cannot name this trait.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be declared to a cluster's task",
+    note = "declare `value.read()` or `value.write()` of a `Distributed`, or a tuple, array or `Vec` of those"
+)]
 pub trait Declare {
     type Local: Buffers + 'static;
 

@@ -88,14 +88,16 @@ impl<T: Portable> Whereabouts<T> {
     /// The value is held, and not serialised, until the receiver asks: no bytes pile up here either.
     #[track_caller]
     fn send(&self, cluster: &Cluster, sending: Sending, site: Site) {
-        let (value, unfinished) = (self.take(|it| it.read().optional()), cluster.unfinished.read());
-        cluster.courier().named("send").spawn(async move {
-            let _unfinished = unfinished;
+        let value = self.take(|it| it.read().optional());
+        cluster.courier().named("send").submit_async((), async move |()| {
             if sending.is_asked_for().await {
                 let bytes = value.await.and_then(|value| codec::encode(&*value, site));
-                // The receiver reports a failure, and `finish` a receiver that has left.
-                let _ = sending.send::<Option<T>>(bytes).await;
+                // The receiver reports a failure that reaches it, and `finish` a receiver that has left.
+                if let [Err(failure), Err(_)] = sending.send::<Option<T>>(bytes).await {
+                    return Err(failure.into());
+                }
             }
+            Ok(())
         });
     }
 
@@ -140,7 +142,7 @@ impl<T: Portable> Tracked for Whereabouts<T> {
         }
         let (endpoint, transfer) = (&self.endpoint, cluster.position.next_transfer());
         if endpoint.rank == self.owner {
-            self.send(cluster, Sending::open(endpoint, rank, transfer, site), site);
+            self.send(cluster, Sending::open(cluster, rank, transfer, site), site);
         } else if endpoint.rank == rank {
             self.receive(cluster, Receiving::open(endpoint, self.owner, transfer, site));
         }

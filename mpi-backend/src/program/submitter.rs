@@ -30,6 +30,11 @@ impl<'a> Submitter<'a> {
         Self { rank: Some(rank), ..self }
     }
 
+    /// Like [`Cluster::on`].
+    pub fn on(self, scheduler: &'a impl Scheduler) -> Self {
+        Self { link: scheduler.link(), ..self }
+    }
+
     /// Like [`Cluster::submit`].
     #[track_caller]
     pub fn submit<B, F, R>(&self, buffers: B, body: F) -> Option<JoinHandle<R>>

@@ -3,10 +3,10 @@
 
 use super::frame::Ticket;
 use super::{Endpoint, Key, Reply};
-use crate::Site;
 use crate::codec::{self, Portable};
 use crate::remote::Failure;
-use epochal::{Error, ErrorKind};
+use crate::{Cluster, Site};
+use epochal::{Error, ErrorKind, ReadBuffer};
 use mpi::Rank;
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -15,17 +15,20 @@ pub(crate) struct Sending {
     endpoint: Arc<Endpoint>,
     ticket: Ticket,
     site: Site,
+    /// Keeps `finish` waiting until the receiver has been told of a cancellation.
+    _unfinished: ReadBuffer<()>,
 }
 
 impl Sending {
     pub(crate) fn open(
-        endpoint: &Arc<Endpoint>,
+        cluster: &Cluster,
         to: Rank,
         (key, fingerprint): (Key, u64),
         site: Site,
     ) -> Self {
+        let endpoint = cluster.endpoint.clone();
         let ticket = endpoint.edit(|ledger| ledger.open_send(to, key, fingerprint));
-        Self { endpoint: endpoint.clone(), ticket, site }
+        Self { endpoint, ticket, site, _unfinished: cluster.unfinished.read() }
     }
 
     /// Waits for the receiver to ask. It is false if it never will.
@@ -38,15 +41,15 @@ impl Sending {
     }
 
     /// Sends the bytes of a `T`, or the reason why there are none, and waits until MPI is done with
-    /// them. That reason is also the result.
-    pub(crate) async fn send<T>(self, bytes: Result<Vec<u8>, Error>) -> Result<(), Error> {
+    /// them. Returns that reason, and whether the reply has gone.
+    pub(crate) async fn send<T>(self, bytes: Result<Vec<u8>, Error>) -> [Result<(), Error>; 2] {
         let (reply, result): (Reply, _) = match bytes {
             Ok(bytes) => (Ok((codec::name_of::<T>().into(), bytes)), Ok(())),
             Err(error) => (Err(Failure::of(&error, self.endpoint.rank)), Err(error)),
         };
         self.endpoint.edit(|ledger| ledger.supply(self.ticket, || reply));
         let outcome = self.endpoint.outcome(self.ticket).await;
-        result.and(outcome.map(drop).map_err(|(kind, why)| Error::new(kind, self.site, why)))
+        [result, outcome.map(drop).map_err(|(kind, why)| Error::new(kind, self.site, why))]
     }
 }
 
@@ -96,7 +99,9 @@ impl Drop for Receiving {
     fn drop(&mut self) {
         self.endpoint.edit(|ledger| {
             ledger.ask(self.ticket, self.from, self.key, false);
-            ledger.waits.close(self.ticket);
+            if let Some(Ok(Some(Err(failure)))) = ledger.waits.close(self.ticket) {
+                ledger.note_unreceived(&failure);
+            }
         });
     }
 }

@@ -38,8 +38,15 @@ impl Waits {
         self.next
     }
 
-    pub(super) fn close(&mut self, ticket: Ticket) {
-        self.stale.extend(self.open.remove(&ticket).and_then(|wait| wait.waiter));
+    /// Returns an outcome that nobody has taken.
+    pub(super) fn close(&mut self, ticket: Ticket) -> Option<Outcome> {
+        let wait = self.open.remove(&ticket)?;
+        self.stale.extend(wait.waiter);
+        wait.outcome
+    }
+
+    pub(super) fn is_open(&self, ticket: Ticket) -> bool {
+        self.open.contains_key(&ticket)
     }
 
     pub(super) fn note_ask(&mut self, ticket: Ticket) {

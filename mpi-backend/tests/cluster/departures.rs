@@ -9,6 +9,7 @@ use mpi::traits::*;
 crate::cases![
     a_rank_that_leaves_fails_only_its_dependants,
     a_dropped_scheduler_fails_its_ranks_values,
+    a_failure_whose_receiver_has_gone_is_still_reported,
     ranks_that_wait_for_each_other_by_mistake_get_errors,
     a_task_that_one_rank_leaves_out_is_noticed,
     finishing_notices_a_difference_that_sent_nothing,
@@ -43,6 +44,49 @@ fn a_dropped_scheduler_fails_its_ranks_values(r: &Rig) {
     drop(doomed);
     assert_fails(cluster.get_wait(&cluster.value(0, || 1)), Cancelled, "");
     cluster.finish().unwrap();
+}
+
+fn a_failure_whose_receiver_has_gone_is_still_reported(r: &Rig) {
+    for drops_cluster in [false, true] {
+        let doomed = PoolScheduler::builder().participants(1).failure_hook(|_| ()).build().unwrap();
+        let own = if r.rank == 1 { doomed.route() } else { r.s };
+        let cluster = Cluster::new(&r.world, &own).unwrap();
+        let (mut gate, log) = (Async::new(()), r.unhandled.clone());
+        let hook = move |error: &epochal::Error| log.lock().unwrap().push(error.to_string());
+        let writer = PoolScheduler::builder().participants(1).failure_hook(hook).build().unwrap();
+        let (key, mut value) = (gate.write(), cluster.value(0, || 0));
+        let fail = move |_: &mut i32| gate.get_wait().map(|()| Err::<(), _>("no input".into()))?;
+        cluster.on(&writer).try_submit(value.write(), fail);
+        cluster.at(1).submit(value.read(), |_| ());
+        own.run_all();
+        // Frames keep their order, so once this has come rank 1's ask has too.
+        cluster.get_wait(&cluster.value(1, || ())).unwrap();
+        own.run_all();
+        r.world.barrier();
+
+        if r.rank == 1 && drops_cluster {
+            drop(cluster);
+            key.skip();
+            continue;
+        }
+        if r.rank == 1 {
+            // It is cancelled by the reply's wake.
+            doomed.shutdown(epochal::Shutdown::Cancel);
+        }
+        if drops_cluster {
+            let left = cluster.receive(Async::<()>::empty().overwrite(), 1, 0);
+            assert_fails(r.s.block_on(left), Cancelled, "left the cluster");
+        } else {
+            r.world.barrier();
+        }
+        key.skip();
+        let finished = cluster.finish().err().map(|error| error.to_string());
+        r.s.run_all();
+        writer.run_all();
+        drop(value);
+        let reports = r.unhandled.lock().unwrap().drain(..).chain(finished).collect::<String>();
+        assert_eq!(reports.contains("no input"), r.rank == i32::from(!drops_cluster), "{reports}");
+    }
 }
 
 fn ranks_that_wait_for_each_other_by_mistake_get_errors(r: &Rig) {

@@ -151,7 +151,7 @@ fn a_failed_or_empty_value_arrives_as_its_error(r: &Rig) {
     let place = format!("no input (on rank {}, at {}:{line}:", r.previous, file!());
     let error = assert_fails(receive::<i32>(r, &cluster, 0).get_wait(), Panicked, &place);
     let remote = error.cause().downcast_ref::<RemoteError>().unwrap();
-    assert_eq!((remote.rank(), remote.cause()), (r.previous, "no input"));
+    assert_eq!((remote.rank(), remote.message()), (r.previous, "no input"));
     assert_fails(receive::<i32>(r, &cluster, 1).get_wait(), Empty, file!());
     assert_fails(r.s.block_on(send), Panicked, "no input");
     cluster.finish().unwrap();

@@ -189,7 +189,7 @@ fn check(r: &Rig, seed: u64) -> usize {
 
 fn content(outcome: Result<u64, Error>, here: Rank) -> Content {
     outcome.map_err(|error| match error.cause().downcast_ref::<RemoteError>() {
-        Some(remote) => (error.kind(), remote.cause().into(), remote.rank()),
+        Some(remote) => (error.kind(), remote.message().into(), remote.rank()),
         None => (error.kind(), error.cause().to_string(), here),
     })
 }

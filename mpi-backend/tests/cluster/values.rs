@@ -144,7 +144,7 @@ fn a_failure_keeps_its_origin_across_ranks(r: &Rig) {
     };
     let error = assert_fails(pass_on(&mut chain), Panicked, "no input");
     assert_eq!((error.location().file(), error.location().line()), (file!(), line));
-    let origin = error.cause().downcast_ref::<RemoteError>().map(|it| (it.rank(), it.cause()));
+    let origin = error.cause().downcast_ref::<RemoteError>().map(|it| (it.rank(), it.message()));
     assert_eq!(origin, (r.size > 1).then_some((r.last(), "no input")));
 
     cluster.submit(chain[0].overwrite(), |x| *x = Some(9));

@@ -10,6 +10,7 @@ use super::frame::{Ask, Frame, Key, Reply, Ticket};
 use super::waits::{Stop, Waits};
 use super::wire::Outgoing;
 use crate::Counters;
+use crate::remote::Failure;
 use epochal::ErrorKind::{Cancelled, Refused};
 use mpi::Rank;
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -145,6 +146,9 @@ impl Ledger {
             },
             Frame::Reply(ticket, head) => {
                 self.receives.remove(&ticket);
+                if let (Err(failure), false) = (&head, self.waits.is_open(ticket)) {
+                    self.note_unreceived(failure);
+                }
                 self.counters.values_received += u64::from(head.is_ok());
                 self.counters.bytes_received += payload.len() as u64;
                 self.waits.settle(ticket, Ok(Some(head.map(|type_name| (type_name, payload)))));
@@ -153,6 +157,11 @@ impl Ledger {
         if self.is_ready_to_leave {
             self.leave_when_all_are_done();
         }
+    }
+
+    /// A failure came for a receive that was cancelled. Its sender has passed it on, so `finish` reports it.
+    pub(super) fn note_unreceived(&mut self, failure: &Failure) {
+        self.trouble = self.trouble.take().or_else(|| failure.of_a_task());
     }
 
     fn stops_at_once(&mut self, peer: Rank, ticket: Ticket) -> bool {
@@ -205,7 +214,7 @@ impl Ledger {
     fn refuse_ask(&mut self, ask: Ask, key: Key, from: Rank) {
         let Key::Tag(tag) = key else { return self.diverge(from) };
         let why = format!("the rank finished with no send for this receive of tag {tag}");
-        let failure = crate::remote::Failure::new(Refused, self.rank, None, why);
+        let failure = Failure::new(Refused, self.rank, None, why);
         self.say(from, &Frame::Reply(ask.ticket, Err(failure)));
     }
 
