@@ -31,7 +31,7 @@ class Run:
         if self.program in ("Cholesky", "OpenBLAS"):
             return Run("Cholesky", "loop", 1, self.size, 256)
         if self.program == "grids":
-            return replace(self, workload=self.workload.removesuffix("-rayon"), threads=1)
+            return replace(self, workload=self.workload.removesuffix("-rayon"), threads=1, grain=8)
         if self.workload.startswith("add-"):
             return replace(self, workload="add-write", threads=1)
         return replace(self, program="serial", threads=1)
@@ -135,8 +135,9 @@ def tables(threads: int) -> dict[str, Table]:
     grids = {
         (row, f"{name}, {side} by {band}"): Run("grids", name + suffix, threads, side, band)
         for row, suffix in [("Epochal", ""), ("rayon", "-rayon")]
-        for name, sizes in [("heat", [(512, 16), (2048, 16)]), ("cg", [(512, 32), (1024, 32)])]
-        for side, band in sizes
+        for name in ["heat", "cg"]
+        for side in [1024, 2048]
+        for band in [8, 64]
     }
     accesses = {
         (f"{count} thread{'s' * (count > 1)}", name): Run("Epochal", f"add-{name}", count, 500_000)

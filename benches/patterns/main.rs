@@ -48,7 +48,8 @@ fn main() {
     let rayon = rayon::ThreadPoolBuilder::new().num_threads(run.threads).build().unwrap();
     let once = || {
         let (grid, b) = (stencil::exact(side, 0), vec![1.0; side * side]);
-        let (steps, iterations) = (400, 200);
+        // About the same work at any size.
+        let (steps, iterations) = ((800 << 20) / grid.len(), (100 << 20) / grid.len());
         let problem = solve::Problem { side, band, tolerance: 0.0, most_iterations: iterations };
         let start = Instant::now();
         let result = match run.workload {

@@ -1,4 +1,4 @@
-//! Declaring several buffers at once: tuples, arrays and `Vec`s.
+//! Declaring several buffers at once: tuples, arrays, `Option`s and `Vec`s.
 
 use super::declared::{Declare, Lend, Readiness, Site};
 use super::input::Input;
@@ -34,7 +34,7 @@ macro_rules! sequence {
 
             #[inline(always)]
             fn each<'a>(inputs: &'a Self::Inputs, f: &mut impl FnMut(Input<'a>)) {
-                for inputs in inputs {
+                for inputs in inputs.iter() {
                     B::each(inputs, f);
                 }
             }
@@ -81,6 +81,16 @@ macro_rules! map_array {
     };
 }
 sequence!([const N: usize] [B; N], [B::Inputs; N], [B::View; N], map_array);
+
+macro_rules! map_option {
+    (&$option:expr, $f:expr) => {
+        $option.as_ref().map($f)
+    };
+    ($option:expr, $f:expr) => {
+        $option.map($f)
+    };
+}
+sequence!([] Option<B>, Option<B::Inputs>, Option<B::View>, map_option);
 
 #[cfg(feature = "alloc")]
 macro_rules! map_vec {

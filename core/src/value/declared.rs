@@ -16,7 +16,7 @@ use core::task::{Context, Poll, ready};
 pub(super) type Site = &'static Location<'static>;
 pub(super) type Readiness = Poll<Result<(), Error>>;
 
-/// What a task can declare: a buffer, or a tuple (of up to 12), array or `Vec` of them, nested at
+/// What a task can declare: a buffer, or a tuple (of up to 12), array, `Option` or `Vec` of them, nested at
 /// will. Its closure gets a [`View`] of the same shape.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be declared to a task",

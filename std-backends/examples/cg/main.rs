@@ -18,7 +18,7 @@ struct Options {
     #[arg(long, default_value_t = 1024, value_parser = value_parser!(u16).range(1..=10_000))]
     side: u16,
     /// Rows for each task
-    #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 16, value_parser = value_parser!(u16).range(1..))]
     band: u16,
     /// [default: one for each CPU]
     #[arg(long)]

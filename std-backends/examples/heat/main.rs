@@ -14,7 +14,7 @@ struct Options {
     #[arg(long, default_value_t = 2048, value_parser = value_parser!(u16).range(3..=20_000))]
     side: u16,
     /// Rows for each task
-    #[arg(long, default_value_t = 16, value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 8, value_parser = value_parser!(u16).range(1..))]
     band: u16,
     /// Steps of time
     #[arg(long, default_value_t = 200)]

@@ -13,6 +13,7 @@ use super::slot::{Bell, Permit};
 use super::spin::Spin;
 use super::watchers::Watchers;
 use crate::Route;
+use crate::backend::Domain;
 use crate::sync::thread::{self, Thread, ThreadId};
 use crate::sync::{
     AtomicUsize, Mutex, SeqCst, fatal, fence, fence_after_update, lock, park_timeout,
@@ -115,8 +116,14 @@ impl Arena<'_> {
     pub(super) fn find_attendant(self) -> Bell {
         let spare = lock(&self.lending.spares).pop();
         spare.map_or_else(|| self.start_thread(), Ok).unwrap_or_else(|error| {
+            let device = self.plan.device.as_ref().and_then(|device| {
+                (0..=u8::MAX)
+                    .map(|number| Domain::Cuda(Some(number)))
+                    .find(|it| device.accepts(*it))
+            });
+            let on = device.map(|domain| format!(" on {domain}")).unwrap_or_default();
             fatal(format_args!(
-                "the {} \"{}\" cannot start a thread to stand in for a blocked task: \
+                "the {} \"{}\" cannot start a thread to stand in for a blocked task{on}: \
                  {error}; lower max_blocked_waits or stack_size",
                 self.group.options.kind, self.group.options.name
             ))

@@ -75,6 +75,20 @@ cases! { partitions_cases:
         assert_eq!(parts.into_whole().get_wait().unwrap_err().kind(), ErrorKind::Abandoned);
     }
 
+    fn a_wait_for_parts_checks_each_of_them_and_the_size(s) {
+        let mut parts = Async::new(vec![0; 2]).partition(2, 1);
+        s.submit(parts.write(1), |_| quiet_panic("part 1"));
+        assert_eq!(parts.get_wait(..).unwrap_err().cause().to_string(), "part 1");
+        let too_long = Async::new(vec![0; 5]).partition(6, 2);
+        assert_eq!(too_long.get_wait(0).unwrap_err().kind(), ErrorKind::Refused);
+    }
+
+    fn a_buffer_may_be_absent(s) {
+        let parts = Async::new([1, 2]).partition(2, 1);
+        let left = |i: usize| s.submit(i.checked_sub(1).map(|i| parts.read(i)), |it| it.map(|it| it[0]));
+        assert_eq!([0, 1].map(|i| join(s, left(i))), [None, Some(1)]);
+    }
+
     fn a_wrong_size_or_index_is_an_error_that_says_so(s) {
         let parts = Async::new(vec![0; 5]).partition(6, 2);
         let error = s.block_on(s.submit(parts.read(2), |_| ())).unwrap_err().to_string();

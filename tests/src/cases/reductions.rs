@@ -82,6 +82,16 @@ cases! { reductions_cases:
         assert_eq!(drops.count(), 1);
     }
 
+    fn a_fixed_order_does_not_join_a_reduction_without_one(s) {
+        let (mut total, (late, key)) = (Async::new(0), gate());
+        s.submit((late.read(), total.reduce(Sum)), |(_, sum)| *sum += 1);
+        let ordered = s.submit(total.reduce_in_order(Sum), |sum| *sum += 2);
+        s.run_all();
+        assert!(!ordered.is_finished());
+        key.skip();
+        assert_eq!(*total.get_wait().unwrap(), 3);
+    }
+
     fn unequal_operations_take_turns(s) {
         let (mut total, (late, key)) = (Async::new(0), gate());
         s.submit((late.read(), total.reduce(Modulo(10))), |(_, sum)| *sum += 17);

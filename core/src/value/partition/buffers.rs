@@ -16,10 +16,11 @@ use core::ptr::NonNull;
 pub(super) struct Selection<T: Split, B> {
     write: NonNull<SharedWrite<Parted<T>>>,
     region: Region,
-    /// Apart from the rest, so that one part costs no allocation. It is `Some` once pushed.
-    first: Option<B>,
-    rest: Vec<B>,
+    parts: Parts<B>,
 }
+
+/// A part and its two neighbours, as in a stencil, cost no allocation.
+type Parts<B> = ([Option<B>; 3], Vec<B>);
 
 // SAFETY: the shared write is `Send + Sync`.
 unsafe impl<T: Split, B: Send> Send for Selection<T, B> {}
@@ -29,13 +30,13 @@ unsafe impl<T: Split, B: Sync> Sync for Selection<T, B> {}
 impl<T: Split, B> Selection<T, B> {
     /// The caller pushes a buffer of each of `write`'s parts in `region`.
     pub(super) fn new(write: &SharedWrite<Parted<T>>, region: Region) -> Self {
-        Self { write: write.into(), region, first: None, rest: Vec::new() }
+        Self { write: write.into(), region, parts: Default::default() }
     }
 
     pub(super) fn push(&mut self, buffer: B) {
-        match self.first {
-            None => self.first = Some(buffer),
-            Some(_) => self.rest.push(buffer),
+        match self.parts.0.iter_mut().find(|place| place.is_none()) {
+            Some(place) => *place = Some(buffer),
+            None => self.parts.1.push(buffer),
         }
     }
 }
@@ -45,7 +46,7 @@ pub struct Selected<T: Split, B: Declare> {
     whole: Slot,
     write: NonNull<SharedWrite<Parted<T>>>,
     region: Region,
-    parts: <(B, Vec<B>) as Declare>::Inputs,
+    parts: <Parts<B> as Declare>::Inputs,
 }
 
 macro_rules! part_buffer {
@@ -58,12 +59,12 @@ macro_rules! part_buffer {
             const SUSPENDS: bool = $inner::<Part<T>>::SUSPENDS;
 
             fn home(&self) -> Option<usize> {
-                self.0.first.as_ref()?.home()
+                self.0.parts.0[0].home()
             }
 
             fn into_inputs(self) -> Self::Inputs {
-                let Selection { write, region, first, rest } = self.0;
-                let parts = (first.expect("a selection is not empty"), rest).into_inputs();
+                let Selection { write, region, parts } = self.0;
+                let parts = parts.into_inputs();
                 // SAFETY: the parts keep it.
                 Selected { whole: unsafe { write.as_ref() }.slot(), write, region, parts }
             }
@@ -71,14 +72,14 @@ macro_rules! part_buffer {
             #[inline]
             fn each<'a>(inputs: &'a Self::Inputs, f: &mut impl FnMut(Input<'a>)) {
                 f(Input::new(&inputs.whole, Role::Whole));
-                <($inner<Part<T>>, Vec<$inner<Part<T>>>)>::each(&inputs.parts, f);
+                <Parts<$inner<Part<T>>>>::each(&inputs.parts, f);
             }
 
             unsafe fn check(inputs: &Self::Inputs, location: Site) -> Result<(), Error> {
                 // SAFETY: passed on from the caller.
                 unsafe {
                     inputs.write.as_ref().check(location)?;
-                    <($inner<Part<T>>, Vec<$inner<Part<T>>>)>::check(&inputs.parts, location)
+                    <Parts<$inner<Part<T>>>>::check(&inputs.parts, location)
                 }
             }
         }
