@@ -149,6 +149,36 @@ mod linux {
     }
 
     #[test]
+    fn a_device_that_gets_no_thread_is_named() {
+        use epochal::backend::{Device, Domain};
+        struct Third;
+
+        impl Device for Third {
+            fn accepts(&self, domain: Domain) -> bool {
+                domain == Domain::Cuda(Some(3))
+            }
+
+            fn enter(&self, work: Box<dyn FnOnce() + '_>) {
+                work();
+            }
+        }
+
+        if skipped_under_a_sanitizer() {
+            return;
+        }
+        aborts_with("on device 3", || {
+            let builder = PoolScheduler::builder().participants(1).stack_size(1 << 30);
+            let pool = builder.device(Third, 1).build().unwrap();
+            let limit = libc::rlimit { rlim_cur: 3 << 30, rlim_max: 3 << 30 };
+            // SAFETY: the call only reads `limit`.
+            assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+            let (gate, _key) = gate();
+            let task = epochal::Task::declared((), move |()| gate.get_wait().is_ok());
+            join(&pool, pool.schedule(task.in_domain(Domain::Cuda(Some(3)))));
+        });
+    }
+
+    #[test]
     fn a_pool_fails_clearly_after_fork_and_a_new_one_works() {
         if skipped_under_a_sanitizer() {
             return;
