@@ -259,3 +259,8 @@ pub fn keep_for_ever<T>(value: T) {
     static KEPT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
     KEPT.lock().unwrap().push(Box::into_raw(Box::new(value)).expose_provenance());
 }
+
+/// Reports a deadlock at once, and ignores the failures that follow.
+pub fn impatient() -> DebugScheduler {
+    DebugScheduler::builder().grace(Duration::from_millis(2)).failure_hook(|_| ()).build()
+}

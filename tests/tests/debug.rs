@@ -6,7 +6,9 @@ use epochal::prelude::*;
 use epochal::{
     ErrorKind, OutsideWake, Priority, StopToken, now, sleep, timeout, when_all, yield_now,
 };
-use epochal_contract::support::{Count, Log, gate, join, on_drop, panic_text, within_deadline};
+use epochal_contract::support::{
+    Count, Log, gate, impatient, join, on_drop, panic_text, within_deadline,
+};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
@@ -17,10 +19,6 @@ fn alone(test: impl FnOnce() + Send + 'static) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
     within_deadline(test);
-}
-
-fn impatient() -> DebugScheduler {
-    DebugScheduler::builder().grace(Duration::from_millis(2)).failure_hook(|_| ()).build()
 }
 
 /// The order of eight tasks, and then of eight batch items.

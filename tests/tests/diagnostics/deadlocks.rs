@@ -4,12 +4,8 @@ use crate::{assert_says, below};
 use epochal::prelude::*;
 use epochal::{Error, Semaphore, channel, when_all};
 use epochal_contract::child::passes;
-use epochal_contract::support::panic_text;
+use epochal_contract::support::{impatient, panic_text};
 use std::time::Duration;
-
-fn impatient() -> DebugScheduler {
-    DebugScheduler::builder().grace(Duration::from_millis(2)).failure_hook(|_| ()).build()
-}
 
 /// Only there can a report see what a future has captured.
 const SEES_CAPTURES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
