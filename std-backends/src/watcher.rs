@@ -55,6 +55,8 @@ impl Watcher {
         loop {
             match panic::catch_unwind(self.look) {
                 _ if !self.is_this_thread() => return,
+                // Linux would round even this up to its timer slack, 50 µs by default.
+                Ok(Some(Duration::ZERO)) => {}
                 Ok(Some(nap)) => thread::park_timeout(nap),
                 Ok(None) => thread::park(),
                 // The panic hook has printed it, and its destructor might panic too.
