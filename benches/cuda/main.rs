@@ -1,5 +1,6 @@
 //! What Epochal costs on a CUDA device, beside the driver and cuSOLVER. `docs/cuda.md` has the method.
 
+mod copies;
 #[path = "../../cuda-backend/examples/cuda_cholesky/factorise.rs"]
 #[expect(dead_code, reason = "panels on the host are not measured")]
 mod factorise;
@@ -55,16 +56,27 @@ fn main() -> Result<(), BoxError> {
     if !(16..=32_768).contains(&size) {
         return Err("the size must be from 16 to 32768".into());
     }
-    let cuda = CudaScheduler::builder().devices([0]).build()?;
+    let cuda =
+        CudaScheduler::builder().devices([0]).streams_per_device(measure::STREAMS).build()?;
     let name = cuda.submit_cuda((), |stream, ()| Ok(stream.context().name()?));
     println!("device: {}", cuda.block_on(name)?);
 
     let [bare, ours] = medians(15, [&|| chain(&cuda, 1), &|| chain(&cuda, KERNELS)]);
     println!("a dependent kernel: {ours:.2} µs, bare {bare:.2} µs, more by {:.2} µs", ours - bare);
 
-    let whole = || cholesky(&cuda, size, size);
-    let [solver, ours] = medians(3, [&whole, &|| cholesky(&cuda, size, size.div_ceil(16))]);
-    let share = 100.0 * ours / solver;
-    println!("Cholesky of {size}: {ours:.0} GFLOP/s, cuSOLVER {solver:.0}, which is {share:.0}%");
+    for side in [size / 16, size / 4, size].map(|side| side as usize) {
+        copies::print_rates(&cuda, (side * side).div_ceil(8))?;
+    }
+
+    measure::warm_up(&cuda, Layout { size: 1, tile: 1, devices: 1 }, Panels::OnDevice)?;
+    let tiled = |tiles: u32| cholesky(&cuda, size, size.div_ceil(tiles));
+    let [solver, ours @ ..] =
+        medians(3, [&|| tiled(1), &|| tiled(8), &|| tiled(16), &|| tiled(32)]);
+    for (tiles, ours) in [8, 16, 32].into_iter().zip(ours) {
+        let (tile, share) = (size.div_ceil(tiles), 100.0 * ours / solver);
+        println!(
+            "Cholesky of {size} by {tile}: {ours:.0} GFLOP/s, cuSOLVER {solver:.0}, which is {share:.0}%"
+        );
+    }
     Ok(())
 }

@@ -3,13 +3,13 @@
 
 use crate::array::Memory;
 use crate::device::{Device, Hooks, NO_SUCH_DEVICE};
-use crate::driver::{Context, Trouble};
+use crate::driver::{Context, HELPERS_IN_USE, Trouble};
 use crate::stream::Streams;
 use crate::{CudaScheduler, DebugCudaScheduler, device_count};
 use epochal::{DebugBuilder, Error, ErrorKind, PoolBuilder};
 use std::collections::BTreeSet;
 use std::panic::Location;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 const MOST_STREAMS: usize = 128;
 
@@ -69,7 +69,8 @@ impl<H> CudaBuilder<H> {
     }
 
     /// How many bytes the copies of arrays may take on each device. Past that, those that have gone
-    /// unused for longest are evicted. The default is nine tenths of the device's memory.
+    /// unused for longest are evicted. The default is the memory that is free when the scheduler is
+    /// built, less a reserve: 1 GiB, but from a tenth to a quarter of that.
     pub fn memory_budget(self, bytes: usize) -> Self {
         Self { memory_budget: Some(bytes), ..self }
     }
@@ -83,6 +84,11 @@ impl<H> CudaBuilder<H> {
         let default = self.check(&numbers, count).map_err(Trouble).map_err(refuse)?;
         let devices = numbers.iter().map(|&number| self.open_one(number));
         let devices = devices.collect::<Result<Vec<_>, _>>().map_err(refuse)?;
+        for device in &devices {
+            let peers = devices.iter().filter(|peer| !Arc::ptr_eq(peer, device));
+            peers.for_each(|peer| device.memory.pool.open_to(peer.context));
+        }
+        LazyLock::force(&HELPERS_IN_USE);
         let hooks = devices.iter().map(|device| Hooks {
             device: Some(device.clone()),
             is_default: device.context.ordinal() == default,
@@ -111,8 +117,7 @@ impl<H> CudaBuilder<H> {
 
     fn open_one(&self, number: usize) -> Result<Arc<Device>, Trouble> {
         let context = Context::of(number)?;
-        let total = context.call("tell its size", || context.raw.total_mem())?;
-        let memory = Memory::new(context, self.memory_budget.unwrap_or(total / 10 * 9));
+        let memory = Memory::new(context, self.memory_budget)?;
         Ok(Arc::new(Device { context, memory, streams: Streams::new(context, self.streams)? }))
     }
 }

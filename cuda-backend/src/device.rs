@@ -31,10 +31,12 @@ pub struct DeviceStatus {
     pub memory_used: usize,
     /// The most that they have taken.
     pub memory_peak: usize,
-    /// Bytes copied to the device.
+    /// Bytes copied to the device from the host.
     pub bytes_uploaded: u64,
     /// Bytes copied to the host.
     pub bytes_downloaded: u64,
+    /// Bytes copied to the device from another, or from another scheduler's share of it.
+    pub bytes_from_peers: u64,
     /// Copies that were discarded to make room.
     pub evictions: u64,
     /// The fault that has made the device unusable.

@@ -1,9 +1,10 @@
 //! Kernels that are compiled from source when they are first launched.
+#![forbid(unsafe_code)]
 
-use crate::driver::{Context, Trouble};
+use crate::driver::{self, Context, Trouble};
 use crate::lock;
 use cudarc::driver::CudaFunction;
-use cudarc::nvrtc::{self, CompileError, CompileOptions, Ptx};
+use cudarc::nvrtc::Ptx;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Mutex, OnceLock};
@@ -21,7 +22,7 @@ pub struct Kernel {
 
 #[derive(Default)]
 struct Loaded {
-    ptx: OnceLock<Result<Ptx, Trouble>>,
+    image: OnceLock<Result<Ptx, Trouble>>,
     function: OnceLock<CudaFunction>,
 }
 
@@ -37,12 +38,12 @@ impl Kernel {
         if let Some(function) = loaded.function.get() {
             return Ok(function);
         }
-        let ptx = loaded.ptx.get_or_init(|| self.compile(context)).clone()?;
+        let image = loaded.image.get_or_init(|| self.compile(context)).clone()?;
         let _once = lock(&self.loaded);
         if let Some(function) = loaded.function.get() {
             return Ok(function);
         }
-        let load = || context.raw.load_module(ptx)?.load_function(self.name);
+        let load = || context.raw.load_module(image)?.load_function(self.name);
         let function =
             context.call(&format!("load the extern \"C\" kernel `{}`", self.name), load)?;
         Ok(loaded.function.get_or_init(|| function))
@@ -50,17 +51,8 @@ impl Kernel {
 
     fn compile(&self, context: &Context) -> Result<Ptx, Trouble> {
         let fail = |why| Trouble(format!("the kernel `{}` cannot be compiled: {why}", self.name));
-        // SAFETY: loading the library only runs its own initialisers.
-        if !unsafe { nvrtc::sys::is_culib_present() } {
-            return Err(fail("NVRTC cannot be loaded; put it on the library path".into()));
-        }
-        let (major, minor) = context.call("tell its kind", || context.raw.compute_capability())?;
-        let options = vec![format!("--gpu-architecture=compute_{major}{minor}")];
-        let options = CompileOptions { options, ..CompileOptions::default() };
-        nvrtc::compile_ptx_with_opts(self.source, options).map_err(|error| match error {
-            CompileError::CompileError { log, .. } => fail(log.to_string_lossy().into_owned()),
-            other => fail(other.to_string()),
-        })
+        let capability = context.call("tell its kind", || context.raw.compute_capability())?;
+        driver::compile(self.source, capability).map_err(fail)
     }
 }
 

@@ -2,7 +2,7 @@
 //! that stream. After it, however it ends: a fence, for whatever uses its arrays next.
 
 use crate::array::{Access, Residence};
-use crate::device::Device;
+use crate::device::{Device, for_device};
 use crate::driver::{Pending, Trouble};
 use crate::operands::{Claims, Operands, Placed};
 use crate::{Site, Stream};
@@ -41,8 +41,10 @@ async fn gather(device: Arc<Device>, Claims(claims): Claims) -> Result<Gathered,
     memory.check_fits(&claims)?;
     // Before any room is taken, since another device's kernel may take long.
     for (array, access) in &claims {
-        if *access != Access::Overwrite && array.is_only_elsewhere(memory) {
-            array.fetch().await?;
+        if *access != Access::Overwrite
+            && let Some(written) = array.written_elsewhere(memory)
+        {
+            for_device(written.passed()).await?;
         }
     }
     let residences = memory.host(&claims).await?;

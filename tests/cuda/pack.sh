@@ -18,5 +18,6 @@ mkdir -p "$folder"
 cp "$("${tests[@]}" 2>&1 | sed -n 's/.*Executable.*(\(.*\))/\1/p')" "$folder/tests"
 cp "$target/release/cuda" "$folder/benchmark"
 cp "$target"/release/examples/{pipeline,cuda_cholesky} tests/cuda/run.sh "$folder"
+strip "$folder"/{tests,benchmark,pipeline,cuda_cholesky}
 tar -czf "$archive" -C "$folder/.." epochal-cuda
 echo "On the machine with the GPU: tar -xzf $(basename "$archive") && bash epochal-cuda/run.sh"

@@ -28,7 +28,7 @@ struct Arguments {
     /// How many devices share the rows of tiles
     #[arg(long, value_name = "D", default_value_t = 1)]
     devices: u8,
-    /// The bytes that tiles may take on each device [default: nine tenths of its memory]
+    /// The bytes that tiles may take on each device [default: most of what is free]
     #[arg(long, value_name = "BYTES")]
     memory_budget: Option<usize>,
 }
@@ -64,20 +64,30 @@ fn run(
     };
     // One cause can fail every tile, and reaches the wait below too.
     let host = PoolScheduler::builder().failure_hook(|_| ());
-    let builder = CudaScheduler::builder().host(host).devices(0..devices.into());
+    let builder = CudaScheduler::builder()
+        .host(host)
+        .devices(0..devices.into())
+        .streams_per_device(measure::STREAMS);
     let cuda =
         memory_budget.into_iter().fold(builder, |it, bytes| it.memory_budget(bytes)).build()?;
 
     let layout = Layout { size, tile, devices: devices.into() };
+    measure::warm_up(&cuda, layout, panels)?;
+    let warm = cuda.status();
     let (seconds, log_determinant) = measure::measure(&cuda, layout, panels)?;
     println!("size: {size}");
     println!("log-determinant: {log_determinant}");
     println!("time: {seconds:.4} s");
     println!("GFLOP/s: {:.2}", f64::from(size).powi(3) / 3.0 / seconds / 1e9);
-    for it in cuda.status() {
+    for (it, warm) in cuda.status().iter().zip(warm) {
         println!(
-            "device {}: {} bytes at most, {} up, {} down, {} evictions",
-            it.device, it.memory_peak, it.bytes_uploaded, it.bytes_downloaded, it.evictions
+            "device {}: {} bytes at most, {} up, {} down, {} from peers, {} evictions",
+            it.device,
+            it.memory_peak,
+            it.bytes_uploaded - warm.bytes_uploaded,
+            it.bytes_downloaded - warm.bytes_downloaded,
+            it.bytes_from_peers - warm.bytes_from_peers,
+            it.evictions - warm.evictions
         );
     }
     Ok(())

@@ -3,7 +3,10 @@
 use crate::factorise::{Layout, Panels, factorise};
 use epochal::BoxError;
 use epochal_cuda::prelude::*;
+use epochal_cuda::{CudaTask, stream};
 use std::time::Instant;
+
+pub const STREAMS: usize = 4;
 
 /// The covariance of evenly spaced points: an exponential kernel, plus noise.
 static COVARIANCE: Kernel = Kernel::new(
@@ -50,9 +53,29 @@ fn make_tile(s: &impl SubmitCuda, layout: Layout, i: usize, j: usize) -> CudaArr
 }
 
 /// Waits for the writes of `tile` on its device, without fetching it.
-fn wait_for(s: &impl SubmitCuda, device: usize, tile: &CudaArray<f64>) -> Result<(), BoxError> {
+pub fn wait_for(s: &impl SubmitCuda, device: usize, tile: &CudaArray<f64>) -> Result<(), BoxError> {
     let enqueued = s.submit_cuda_on(device, tile.read(), |stream, _| Ok(stream.finished()));
     Ok(s.block_on(s.block_on(enqueued)?)?)
+}
+
+/// Does what takes far longer than a factorisation, and only once: making each stream's handles, and
+/// loading the libraries' kernels for this size of tile.
+pub fn warm_up(s: &impl SubmitCuda, layout: Layout, panels: Panels) -> Result<(), BoxError> {
+    for device in 0..layout.devices {
+        let make_handles = CudaTask::new(async {
+            let mut held = Vec::new();
+            for _ in 0..STREAMS {
+                let stream = held.push_mut(stream().await?);
+                stream.blas()?;
+                stream.solver()?;
+            }
+            Ok::<_, epochal::Error>(())
+        });
+        s.block_on(s.schedule_cuda(make_handles.on_device(device)))??;
+    }
+    let size =
+        layout.size.min((2 + layout.devices as u32) * layout.tile + layout.size % layout.tile);
+    measure(s, Layout { size, ..layout }, panels).map(drop)
 }
 
 /// Returns the seconds that the factorisation took, and the log-determinant if it is right.

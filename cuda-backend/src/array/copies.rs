@@ -1,15 +1,15 @@
 //! Where an array's content is, and moving it.
 //!
-//! Either the host's copy is valid and the devices' are whole or partial copies of it, or the first
-//! device copy alone has the content. Epochs keep tasks from conflicting. Eviction has no epoch, and instead leaves
-//! alone a copy that has users.
+//! Either the host's copy is valid, or at least one device's is whole. Any other is being filled from
+//! those. Epochs keep tasks from conflicting. Eviction has no epoch, and instead leaves alone a copy
+//! that has users.
 //!
-//! A transfer is a series of steps under the lock, which whoever needs it takes. So one that is
-//! cancelled, or whose task is paused, holds nobody up. Nothing is woken under the lock, which is why
-//! device copies are dropped outside it.
+//! Nothing is woken under the lock, which is why device copies are dropped outside it.
 
 use super::Memory;
 use super::device_copy::DeviceCopy;
+use super::download::Download;
+use super::transfer::{Next, take_steps};
 use crate::device::for_device;
 use crate::driver::{CHUNK_BYTES, Chunk, Fence, Trouble};
 use crate::lock;
@@ -40,8 +40,7 @@ pub(super) struct Copies {
 enum OnHost {
     Zeros,
     Valid,
-    /// This many bytes have arrived, and the chunk has the next ones.
-    Stale(usize, Option<Chunk>),
+    Stale(Download),
 }
 
 trait Items: Send {
@@ -59,16 +58,6 @@ impl<T: Pod + Send> Items for Vec<T> {
     }
 }
 
-/// `None` once a transfer is complete, and otherwise what to wait for before its next step.
-pub(super) type Step = Result<Option<Fence>, Trouble>;
-
-pub(super) async fn take_steps(mut step: impl FnMut() -> Step) -> Result<(), Trouble> {
-    while let Some(fence) = step()? {
-        for_device(fence.passed()).await?;
-    }
-    Ok(())
-}
-
 impl Storage {
     pub(super) fn new<T: Pod + Send>(items: Vec<T>, is_zero: bool) -> Arc<Self> {
         let bytes = size_of_val(&*items);
@@ -82,12 +71,16 @@ impl Storage {
     }
 
     pub(super) fn is_on_host(&self) -> bool {
-        self.lock().only_copy().is_none()
+        self.lock().source().is_none()
     }
 
-    /// Whether the content must come to the host before it can go to `memory`.
-    pub(crate) fn is_only_elsewhere(&self, memory: &Memory) -> bool {
-        self.lock().only_copy().is_some_and(|copy| !copy.is_in(memory))
+    /// The fence behind the content, if that must come to `memory` from another device's.
+    pub(crate) fn written_elsewhere(&self, memory: &Memory) -> Option<Fence> {
+        let mut copies = self.lock();
+        if copies.in_memory(memory).is_some_and(|copy| copy.is_whole()) {
+            return None;
+        }
+        copies.source().map(|source| copies.devices[source].written.clone())
     }
 
     /// Makes the host's copy valid, for a task whose turn has come.
@@ -95,11 +88,13 @@ impl Storage {
         self.fetch_in_turn(!crate::device::waits_in_place()).await
     }
 
-    /// A download keeps a chunk while it is suspended, so tasks take turns. Threads need not.
+    /// A download keeps chunks while it is suspended, so tasks take turns. Threads need not.
     pub(super) async fn fetch_in_turn(&self, takes_turns: bool) -> Result<(), Trouble> {
-        let source =
-            self.lock().only_copy().map(|copy| (copy.memory.clone(), copy.written.clone()));
-        let Some((memory, written)) = source else { return Ok(()) };
+        let (memory, written) = {
+            let copies = self.lock();
+            let Some(source) = copies.source() else { return Ok(()) };
+            (copies.devices[source].memory.clone(), copies.devices[source].written.clone())
+        };
         for_device(written.passed()).await?;
         let _turn = if takes_turns { Some(memory.turn_to_download().await) } else { None };
         take_steps(|| self.lock().step_to_host()).await
@@ -131,12 +126,21 @@ impl Storage {
 }
 
 impl Copies {
-    fn only_copy(&self) -> Option<&DeviceCopy> {
-        self.devices.first().filter(|_| matches!(self.on_host, OnHost::Stale(..)))
+    /// Which device's copy to read, unless the host's is valid.
+    fn source(&self) -> Option<usize> {
+        let OnHost::Stale(_) = self.on_host else { return None };
+        let whole = (0..self.devices.len()).filter(|&index| self.devices[index].is_whole());
+        let has_faulted = |index: usize| self.devices[index].memory.context.probe().is_err();
+        whole.reduce(|first, next| if has_faulted(first) { next } else { first })
     }
 
     pub(super) fn is_only_in(&self, memory: &Memory) -> bool {
-        self.only_copy().is_some_and(|copy| copy.is_in(memory))
+        let is_elsewhere = |copy: &DeviceCopy| {
+            copy.is_whole() && !copy.is_in(memory) && copy.memory.context.probe().is_ok()
+        };
+        matches!(self.on_host, OnHost::Stale(_))
+            && self.devices.iter().any(|copy| copy.is_whole() && copy.is_in(memory))
+            && !self.devices.iter().any(is_elsewhere)
     }
 
     pub(super) fn in_memory(&mut self, memory: &Memory) -> Option<&mut DeviceCopy> {
@@ -146,58 +150,56 @@ impl Copies {
     /// Makes the copy in `memory` the only one, and returns the others.
     #[must_use]
     pub(super) fn keep_only(&mut self, memory: &Memory) -> Vec<DeviceCopy> {
-        self.on_host = OnHost::Stale(0, None);
+        self.on_host = OnHost::Stale(Download::default());
         self.devices.extract_if(.., |copy| !copy.is_in(memory)).collect()
     }
 
     /// No task is enqueueing a write of the array.
-    pub(super) fn step_to_host(&mut self) -> Step {
-        let OnHost::Stale(arrived, arriving) = &mut self.on_host else { return Ok(None) };
-        let (host, copy) = (self.host.bytes_mut(), &mut self.devices[0]);
-        if !copy.written.has_passed()? {
-            return Ok(Some(copy.written.clone()));
-        }
-        if let Some(chunk) = arriving {
-            let Some(bytes) = chunk.arrived()? else { return Ok(Some(chunk.fence())) };
-            host[*arrived..][..bytes.len()].copy_from_slice(bytes);
-            copy.memory.downloaded.fetch_add(bytes.len() as u64, Relaxed);
-            (*arrived, *arriving) = (*arrived + bytes.len(), None);
-        }
-        if *arrived == host.len() {
-            self.on_host = OnHost::Valid;
-            return Ok(None);
-        }
-        let chunk = match Chunk::take(copy.memory.context)? {
-            Ok(chunk) => chunk,
-            Err(busy) => return Ok(Some(busy)),
+    pub(super) fn step_to_host(&mut self) -> Result<Next, Trouble> {
+        let (Some(source), OnHost::Stale(download)) = (self.source(), &mut self.on_host) else {
+            return Ok(Next::Done);
         };
-        let len = CHUNK_BYTES.min(host.len() - *arrived);
-        // SAFETY: the range is in the copy, whose write has passed. What comes later waits for `reads`.
-        let chunk = unsafe { chunk.download(copy.start + *arrived as u64, len) }?;
-        copy.reads.add(chunk.fence());
-        Ok(Some(arriving.insert(chunk).fence()))
+        let next = download.step(self.host.bytes_mut(), &mut self.devices[source]);
+        match next {
+            Ok(Next::Done) => self.on_host = OnHost::Valid,
+            // Another device may have the content too.
+            Err(_) => *download = Download::default(),
+            Ok(_) => {}
+        }
+        next
     }
 
-    /// There is a copy in `memory`. Either it is whole, or the host's is valid.
-    pub(super) fn step_to_device(&mut self, memory: &Memory) -> Step {
-        let copy = self.devices.iter_mut().find(|copy| copy.is_in(memory)).expect("it has a user");
-        while copy.filled < copy.bytes {
-            if matches!(self.on_host, OnHost::Zeros) {
-                copy.fill_with_zeros()?;
-                break;
-            }
-            let chunk = match Chunk::take(memory.context)? {
-                Ok(chunk) => chunk,
-                Err(busy) => return Ok(Some(busy)),
-            };
-            let rest = &self.host.bytes()[copy.filled..];
-            let bytes = &rest[..CHUNK_BYTES.min(rest.len())];
-            // SAFETY: the range is in the copy, which only the upload lane has used. What comes later
-            // waits for `written`.
-            copy.written = unsafe { chunk.upload(bytes, copy.start + copy.filled as u64) }?;
-            copy.filled += bytes.len();
-            memory.uploaded.fetch_add(bytes.len() as u64, Relaxed);
+    /// There is a copy in `memory`.
+    pub(super) fn step_to_device(&mut self, memory: &Memory) -> Result<Next, Trouble> {
+        let target = self.devices.iter().position(|it| it.is_in(memory)).expect("it has a user");
+        if self.devices[target].is_whole() {
+            return Ok(Next::Done);
         }
-        Ok(None)
+        if let Some(source) = self.source() {
+            let pair = self.devices.get_disjoint_mut([target, source]);
+            let [target, source] = pair.expect("only the source is whole");
+            if !source.written.has_passed()? {
+                return Ok(Next::After(source.written.clone()));
+            }
+            target.fill_from(source)?;
+            memory.from_peers.fetch_add(target.bytes as u64, Relaxed);
+            return Ok(Next::Done);
+        }
+        let copy = &mut self.devices[target];
+        if let OnHost::Zeros = self.on_host {
+            return copy.fill_with_zeros().map(|()| Next::Done);
+        }
+        let chunk = match Chunk::take(memory.context)? {
+            Ok(chunk) => chunk,
+            Err(busy) => return Ok(Next::After(busy)),
+        };
+        let rest = &self.host.bytes()[copy.filled..];
+        let bytes = &rest[..CHUNK_BYTES.min(rest.len())];
+        // SAFETY: the range is in the copy, which only the upload lane has used. What comes later
+        // waits for `written`.
+        copy.written = unsafe { chunk.upload(bytes, copy.start + copy.filled as u64) }?;
+        copy.filled += bytes.len();
+        memory.uploaded.fetch_add(bytes.len() as u64, Relaxed);
+        Ok(if copy.is_whole() { Next::Done } else { Next::Again })
     }
 }

@@ -26,13 +26,7 @@ impl DeviceCopy {
     /// Returns `None` if the driver has no memory left.
     pub(super) fn allocate(memory: &Arc<Memory>, bytes: usize) -> Result<Option<Self>, Trouble> {
         let lane = memory.context.upload_lane();
-        let start = memory.context.call("allocate memory", || {
-            // SAFETY: the stream is never destroyed.
-            match unsafe { result::malloc_async(lane.stream.cu_stream(), bytes.max(1)) } {
-                Err(error) if error.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
-                outcome => outcome.map(Some),
-            }
-        })?;
+        let start = memory.pool.allocate(bytes)?;
         let now = memory.tick();
         Ok(start.map(|start| Self {
             memory: memory.clone(),
@@ -49,6 +43,25 @@ impl DeviceCopy {
 
     pub(super) fn is_in(&self, memory: &Memory) -> bool {
         std::ptr::eq(&*self.memory, memory)
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.filled == self.bytes
+    }
+
+    /// `source` is a whole copy of the same array, whose write has passed.
+    pub(super) fn fill_from(&mut self, source: &mut Self) -> Result<(), Trouble> {
+        let (context, lane) = (self.memory.context, self.memory.context.upload_lane());
+        let (to, from) = (context.raw.cu_ctx(), source.memory.context.raw.cu_ctx());
+        let stream = lane.stream.cu_stream();
+        // SAFETY: only this lane has used the copy, and what comes later waits for `written`.
+        // Whatever next writes or frees the source waits for its `reads`.
+        context.call("copy from another device", || unsafe {
+            sys::cuMemcpyPeerAsync(self.start, to, source.start, from, self.bytes, stream).result()
+        })?;
+        (self.written, self.filled) = (lane.fence(), self.bytes);
+        source.reads.add(self.written.clone());
+        Ok(())
     }
 
     pub(super) fn fill_with_zeros(&mut self) -> Result<(), Trouble> {
@@ -70,10 +83,8 @@ impl Drop for DeviceCopy {
         uses.add(self.written.clone());
         memory.begin_retiring(self.listed_at, bytes);
         uses.afterwards(move || {
-            let stream = memory.context.upload_lane().stream.cu_stream();
-            // SAFETY: every use has ended, or else the device has faulted and the call is not made.
-            let free = || unsafe { result::free_async(start, stream) };
-            let _ = memory.context.call("free memory", free);
+            // SAFETY: every use has ended, or else its device has faulted.
+            unsafe { memory.pool.free(start) };
             memory.end_retiring(bytes);
         });
     }

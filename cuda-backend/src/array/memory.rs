@@ -4,11 +4,11 @@
 //! whoever keeps a copy from being evicted needs no more memory to finish.
 #![forbid(unsafe_code)]
 
-use super::copies::take_steps;
 use super::device_copy::DeviceCopy;
+use super::transfer::{Next, take_steps};
 use super::{Claim, Residence, Storage};
 use crate::device::for_device;
-use crate::driver::{Context, Trouble};
+use crate::driver::{Context, MemoryPool, Trouble};
 use crate::{DeviceStatus, lock};
 use epochal::channel::{self, Receiver, Sender};
 use epochal::{Permit, Route, Semaphore};
@@ -24,6 +24,7 @@ static ORPHANS: Mutex<Vec<Weak<Memory>>> = Mutex::new(Vec::new());
 
 pub(crate) struct Memory {
     pub(crate) context: &'static Context,
+    pub(crate) pool: MemoryPool,
     budget: usize,
     /// Taken after an array's lock, if both are.
     ledger: Mutex<Ledger>,
@@ -36,6 +37,7 @@ pub(crate) struct Memory {
     clock: AtomicU64,
     pub(super) uploaded: AtomicU64,
     pub(super) downloaded: AtomicU64,
+    pub(super) from_peers: AtomicU64,
 }
 
 #[derive(Default)]
@@ -50,9 +52,14 @@ struct Ledger {
 }
 
 impl Memory {
-    pub(crate) fn new(context: &'static Context, budget: usize) -> Arc<Self> {
-        Arc::new(Self {
+    pub(crate) fn new(
+        context: &'static Context,
+        budget: Option<usize>,
+    ) -> Result<Arc<Self>, Trouble> {
+        let budget = budget.map_or_else(|| default_budget(context), Ok)?;
+        Ok(Arc::new(Self {
             context,
+            pool: MemoryPool::new(context, budget)?,
             budget,
             ledger: Mutex::default(),
             eased: channel::bounded(1),
@@ -61,7 +68,8 @@ impl Memory {
             clock: AtomicU64::new(0),
             uploaded: AtomicU64::new(0),
             downloaded: AtomicU64::new(0),
-        })
+            from_peers: AtomicU64::new(0),
+        }))
     }
 
     pub(crate) fn status(&self) -> DeviceStatus {
@@ -74,6 +82,7 @@ impl Memory {
             memory_peak: ledger.peak,
             bytes_uploaded: self.uploaded.load(Relaxed),
             bytes_downloaded: self.downloaded.load(Relaxed),
+            bytes_from_peers: self.from_peers.load(Relaxed),
             evictions: ledger.evictions,
             fault,
         }
@@ -108,6 +117,7 @@ impl Memory {
 
     /// Its scheduler is going.
     pub(crate) fn orphan(self: &Arc<Self>) {
+        self.pool.release_freed();
         let mut orphans = lock(&ORPHANS);
         orphans.retain(|orphan| orphan.strong_count() > 0);
         orphans.push(Arc::downgrade(self));
@@ -185,11 +195,9 @@ impl Memory {
 
     /// Returns whether that freed anything.
     async fn evict_orphans(&self) -> Result<bool, Trouble> {
-        let all = Vec::from_iter(lock(&ORPHANS).iter().filter_map(Weak::upgrade));
-        let is_neighbour =
-            |it: &&Arc<Self>| ptr::eq(it.context, self.context) && !ptr::eq(&***it, self);
+        let is_other = |it: &&Arc<Self>| !ptr::eq(&***it, self) && lock(&it.ledger).used > 0;
         let mut any = false;
-        for orphan in all.iter().filter(is_neighbour).filter(|it| lock(&it.ledger).used > 0) {
+        for orphan in orphans_of(self.context).iter().filter(is_other) {
             let _turn = orphan.turnstile.acquire().await;
             orphan.shrink_to(0).await?;
             any = true;
@@ -241,16 +249,16 @@ impl Memory {
         take_steps(|| {
             let mut copies = array.lock();
             let idle = |copy: &&mut DeviceCopy| copy.listed_at == listed_at && copy.users == 0;
-            let Some(copy) = copies.in_memory(self).filter(idle) else { return Ok(None) };
+            let Some(copy) = copies.in_memory(self).filter(idle) else { return Ok(Next::Done) };
             if copy.last_use > listed_at {
                 let residents = &mut lock(&self.ledger).residents;
                 residents.remove(&listed_at);
                 residents.insert(copy.last_use, Arc::downgrade(array));
                 copy.listed_at = copy.last_use;
-                return Ok(None);
+                return Ok(Next::Done);
             }
-            let next = if copies.is_only_in(self) { copies.step_to_host()? } else { None };
-            if next.is_none() {
+            let next = if copies.is_only_in(self) { copies.step_to_host()? } else { Next::Done };
+            if let Next::Done = next {
                 evicted = copies.devices.extract_if(.., |copy| copy.is_in(self)).next();
             }
             Ok(next)
@@ -258,6 +266,19 @@ impl Memory {
         .await?;
         Ok(evicted.is_some())
     }
+}
+
+fn orphans_of(context: &Context) -> Vec<Arc<Memory>> {
+    let mut all = Vec::from_iter(lock(&ORPHANS).iter().filter_map(Weak::upgrade));
+    all.retain(|orphan| ptr::eq(orphan.context, context));
+    all
+}
+
+/// What is free or can be evicted, less a reserve for kernels, handles and workspaces.
+fn default_budget(context: &Context) -> Result<usize, Trouble> {
+    let (free, _) = context.call("tell its free memory", || context.raw.mem_get_info())?;
+    let free = orphans_of(context).iter().fold(free, |sum, orphan| sum + lock(&orphan.ledger).used);
+    Ok(free - (1 << 30).clamp(free / 10, free / 4))
 }
 
 fn distinct_bytes<'a>(arrays: impl Iterator<Item = &'a Arc<Storage>>) -> usize {

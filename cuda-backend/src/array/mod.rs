@@ -6,9 +6,11 @@
 
 mod copies;
 mod device_copy;
+mod download;
 mod host;
 mod memory;
 mod residence;
+mod transfer;
 
 pub use host::{ArrayRead, ArrayWrite};
 

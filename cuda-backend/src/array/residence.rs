@@ -1,8 +1,9 @@
 //! A task's hold on an array's copy on a device, and ordering its stream against the copy's other uses.
 #![forbid(unsafe_code)]
 
-use super::copies::{Copies, take_steps};
+use super::copies::Copies;
 use super::device_copy::DeviceCopy;
+use super::transfer::take_steps;
 use super::{Access, Memory, Storage};
 use crate::driver::{Fence, Lane, Trouble};
 use cudarc::driver::sys::CUdeviceptr;
@@ -31,7 +32,7 @@ impl Residence {
         copies.in_memory(&self.memory).expect("a copy stays while it has a user")
     }
 
-    /// Enqueues whatever the copy lacks. Either it is whole, or the host's is valid.
+    /// Enqueues whatever the copy lacks.
     pub(crate) async fn fill(&self) -> Result<(), Trouble> {
         take_steps(|| self.array.lock().step_to_device(&self.memory)).await
     }

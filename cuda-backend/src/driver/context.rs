@@ -8,6 +8,8 @@ use cudarc::driver::{CudaContext, DriverError, result, sys};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
 
+const NOT_READY: sys::CUresult = sys::CUresult::CUDA_ERROR_NOT_READY;
+
 pub(crate) struct Context {
     pub(crate) raw: Arc<CudaContext>,
     fault: OnceLock<Trouble>,
@@ -33,6 +35,9 @@ impl Context {
         if !raw.has_async_alloc() {
             return Err(Trouble(format!("CUDA device {ordinal} has no stream-ordered allocator")));
         }
+        // At its first stream cudarc would synchronise the context, and so break any graph capture.
+        // SAFETY: no memory has been allocated through `raw`, so none goes untracked.
+        unsafe { raw.disable_event_tracking() };
         let context: &Self = Box::leak(Box::new(Self {
             raw,
             fault: OnceLock::new(),
@@ -42,6 +47,8 @@ impl Context {
             spare_chunks: Mutex::default(),
         }));
         let lanes = [Lane::take(context)?, Lane::take(context)?];
+        // SAFETY: as above.
+        unsafe { context.raw.enable_event_tracking() };
         context.copy_lanes.get_or_init(|| lanes);
         all.push(context);
         Ok(context)
@@ -72,6 +79,12 @@ impl Context {
         before
     }
 
+    /// Readies the thread for calls of our own, until the guards are dropped.
+    pub(super) fn enter(&self) -> (BesideCaptures, Selected) {
+        let selected = self.select();
+        (BesideCaptures::new(), selected)
+    }
+
     /// Makes this the thread's context when the guard is dropped.
     pub(crate) fn select_afterwards(&self) -> Selected {
         Selected(self.raw.cu_ctx())
@@ -96,7 +109,7 @@ impl Context {
         call: impl FnOnce() -> Result<T, DriverError>,
     ) -> Result<T, Trouble> {
         self.check()?;
-        let _selected = self.select();
+        let _entered = self.enter();
         call().map_err(|DriverError(code)| self.refusal(format_args!("cannot {purpose}: {code:?}")))
     }
 
@@ -106,17 +119,18 @@ impl Context {
         self.probe().err().unwrap_or_else(own)
     }
 
-    /// Makes a call without which we cannot tell when the device's work ends, so that any error is
-    /// a fault. Returns false if the driver says "not ready".
+    /// Makes a call without which we cannot tell when the device's work ends. Returns false if the
+    /// driver says "not ready". An error is a fault if it is sticky: the call gives one again.
     pub(super) fn query(
         &self,
-        call: impl FnOnce() -> Result<(), DriverError>,
+        call: impl Fn() -> Result<(), DriverError>,
     ) -> Result<bool, Trouble> {
         self.check()?;
-        let _selected = self.select();
-        match call() {
+        let _entered = self.enter();
+        let again = |error: DriverError| if error.0 == NOT_READY { Err(error) } else { call() };
+        match call().or_else(again) {
             Ok(()) => Ok(true),
-            Err(DriverError(sys::CUresult::CUDA_ERROR_NOT_READY)) => Ok(false),
+            Err(DriverError(NOT_READY)) => Ok(false),
             Err(DriverError(code)) => {
                 let why = format!(
                     "CUDA device {} has faulted with {code:?}, and is lost until the process ends",
@@ -125,6 +139,29 @@ impl Context {
                 Err(self.fault.get_or_init(|| Trouble(why)).clone())
             }
         }
+    }
+}
+
+/// While any thread captures a graph in the default mode, the driver refuses queries and allocations
+/// on all others, and ends that capture. Ours are no part of it, which this says until it is dropped.
+pub(super) struct BesideCaptures(sys::CUstreamCaptureMode);
+
+impl BesideCaptures {
+    fn new() -> Self {
+        let mut mode = Self(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED);
+        mode.exchange();
+        mode
+    }
+
+    fn exchange(&mut self) {
+        // SAFETY: it is given a mode, and replaces that with another.
+        let _ = unsafe { sys::cuThreadExchangeStreamCaptureMode(&raw mut self.0) };
+    }
+}
+
+impl Drop for BesideCaptures {
+    fn drop(&mut self) {
+        self.exchange();
     }
 }
 

@@ -1,7 +1,7 @@
 //! A fence: a point in a lane, which the host or another lane can wait for.
 
 use super::watcher::Watch;
-use super::{Lane, Trouble};
+use super::{Context, Lane, Trouble};
 use crate::lock;
 use cudarc::driver::{CudaStream, result, sys};
 use std::future::poll_fn;
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Wake, Waker};
 
-/// It is never destroyed, and is null only in a context that has faulted.
+/// It is never destroyed.
 #[derive(Clone, Copy)]
 pub(super) struct Event(sys::CUevent);
 
@@ -25,30 +25,35 @@ pub(crate) struct Fence(Arc<Mark>);
 struct Mark {
     lane: &'static Lane,
     number: u64,
-    event: Event,
+    /// `None` only if the fence has been seen to pass, or the device has faulted.
+    event: Option<Event>,
 }
 
 impl Drop for Mark {
     /// Recording the event again does not affect the waits for it that are enqueued.
     fn drop(&mut self) {
-        lock(&self.lane.context.spare_events).push(self.event);
+        lock(&self.lane.context.spare_events).extend(self.event);
     }
 }
 
 impl Lane {
-    /// A fence behind all that is enqueued. If it cannot be made, that is the device's fault.
+    /// A fence behind all that is enqueued. If the driver refuses an event, this waits for the work.
     pub(crate) fn fence(&'static self) -> Fence {
-        let spare = lock(&self.context.spare_events).pop();
-        let mut event = spare.unwrap_or(Event(ptr::null_mut()));
+        let (context, stream) = (self.context, self.stream.cu_stream());
+        let mut event = lock(&context.spare_events).pop();
         let mut latest = lock(&self.latest);
         *latest += 1;
-        let _ = self.context.query(|| {
-            if spare.is_none() {
-                event.0 = result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
-            }
+        let recorded = context.call("record an event", || {
+            let create = || result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING);
+            let event = event.insert(event.map_or_else(|| create().map(Event), Ok)?);
             // SAFETY: both are this context's, and are never destroyed.
-            unsafe { result::event::record(event.0, self.stream.cu_stream()) }
+            unsafe { result::event::record(event.0, stream) }
         });
+        // SAFETY: the stream is never destroyed.
+        let synchronize = || unsafe { result::stream::synchronize(stream) };
+        if recorded.is_err() && context.query(synchronize).is_ok() {
+            self.passed.fetch_max(*latest, SeqCst);
+        }
         Fence(Arc::new(Mark { lane: self, number: *latest, event }))
     }
 }
@@ -68,13 +73,17 @@ impl Fence {
             && *lock(&self.lane().latest) == self.number()
     }
 
+    fn event(&self) -> sys::CUevent {
+        self.0.event.expect("it has not passed, and the device has not faulted").0
+    }
+
     fn was_seen_to_pass(&self) -> bool {
         self.lane().passed.load(SeqCst) >= self.number()
     }
 
     pub(crate) fn has_passed(&self) -> Result<bool, Trouble> {
-        // SAFETY: the event is valid, or else the call is not made.
-        let query = || unsafe { result::event::query(self.0.event.0) };
+        // SAFETY: the event is never destroyed.
+        let query = || unsafe { result::event::query(self.event()) };
         let passed = self.was_seen_to_pass() || self.lane().context.query(query)?;
         if passed {
             self.lane().passed.fetch_max(self.number(), SeqCst);
@@ -82,16 +91,17 @@ impl Fence {
         Ok(passed)
     }
 
-    /// Makes the later work of `stream`, which is on the same device, wait for this.
-    pub(super) fn hold_up(&self, stream: &CudaStream) -> Result<(), Trouble> {
-        if self.was_seen_to_pass() {
-            return Ok(());
+    /// Makes the later work of `stream`, which is `context`'s, wait for this.
+    pub(super) fn hold_up(&self, context: &Context, stream: &CudaStream) -> Result<(), Trouble> {
+        // A device that has faulted does no more work.
+        if self.was_seen_to_pass() || self.lane().context.check().is_err() {
+            return context.check();
         }
         let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
-        // SAFETY: the stream is alive. The event is valid, or else the call is not made.
+        // SAFETY: the stream is alive, and the event is never destroyed.
         let wait =
-            || unsafe { result::stream::wait_event(stream.cu_stream(), self.0.event.0, flags) };
-        self.lane().context.call("order two streams", wait)
+            || unsafe { result::stream::wait_event(stream.cu_stream(), self.event(), flags) };
+        context.call("order two streams", wait)
     }
 
     /// Suspends until the device has reached it, or has faulted.

@@ -1,6 +1,7 @@
 //! A stream, with what belongs to it.
+#![forbid(unsafe_code)]
 
-use super::{Context, Fence, Trouble};
+use super::{Context, Fence, Library, Trouble};
 use crate::lock;
 use cudarc::cublas::CudaBlas;
 use cudarc::cusolver::DnHandle;
@@ -47,37 +48,32 @@ impl Lane {
 
     /// Makes this lane's later work wait for `fence`, on the device.
     pub(crate) fn wait_for(&self, fence: &Fence) -> Result<(), Trouble> {
-        if std::ptr::eq(fence.lane(), self) { Ok(()) } else { fence.hold_up(&self.stream) }
+        if std::ptr::eq(fence.lane(), self) {
+            Ok(())
+        } else {
+            fence.hold_up(self.context, &self.stream)
+        }
     }
 
     pub(crate) fn blas(&self) -> Result<&CudaBlas, Trouble> {
-        self.handle(&self.blas, "cuBLAS", cudarc::cublas::sys::is_culib_present, CudaBlas::new)
+        self.handle(&self.blas, Library::Blas, CudaBlas::new)
     }
 
     pub(crate) fn solver(&self) -> Result<&DnHandle, Trouble> {
-        self.handle(
-            &self.solver,
-            "cuSOLVER",
-            cudarc::cusolver::sys::is_culib_present,
-            DnHandle::new,
-        )
+        self.handle(&self.solver, Library::Solver, DnHandle::new)
     }
 
     fn handle<'a, H, E: Debug>(
         &self,
         place: &'a OnceLock<H>,
-        library: &str,
-        is_present: unsafe fn() -> bool,
+        library: Library,
         create: fn(Arc<CudaStream>) -> Result<H, E>,
     ) -> Result<&'a H, Trouble> {
         if let Some(handle) = place.get() {
             return Ok(handle);
         }
-        // SAFETY: loading the library only runs its own initialisers.
-        if !unsafe { is_present() } {
-            return Err(Trouble(format!("{library} cannot be loaded; put it on the library path")));
-        }
-        let _selected = self.context.select();
+        library.load()?;
+        let (_entered, library) = (self.context.enter(), library.name());
         let handle = create(self.stream.clone()).map_err(|error| {
             self.context.refusal(format_args!("cannot create a {library} handle: {error:?}"))
         })?;

@@ -1,15 +1,23 @@
-//! The driver's objects. They belong to the process and are never destroyed, since an array can
-//! outlive its scheduler, and nothing can be destroyed cleanly after a fault.
+//! The driver's objects. All but memory belong to the process and are never destroyed, since an
+//! array can outlive its scheduler, and nothing can be destroyed cleanly after a fault.
 
+mod compiler;
 mod context;
 mod fence;
 mod lane;
+mod library;
+mod memcpy;
+mod pool;
 mod staging;
 mod watcher;
 
+pub(crate) use compiler::compile;
 pub(crate) use context::Context;
 pub(crate) use fence::{Fence, Fences};
 pub(crate) use lane::Lane;
+pub(crate) use library::Library;
+pub(crate) use memcpy::{HELPERS_IN_USE, memcpy};
+pub(crate) use pool::MemoryPool;
 pub(crate) use staging::{CHUNK_BYTES, Chunk};
 
 use crate::Site;
@@ -35,9 +43,8 @@ impl Trouble {
 /// [`Setup`](ErrorKind::Setup) if there is no driver or no device.
 #[track_caller]
 pub fn device_count() -> Result<usize, Error> {
-    // SAFETY: loading the driver's library only runs its own initialisers.
-    let why = if !unsafe { sys::is_culib_present() } {
-        "there is no CUDA driver: libcuda cannot be loaded".into()
+    let why = if let Err(Trouble(why)) = Library::Driver.load() {
+        format!("there is no CUDA driver: {why}")
     } else {
         match result::init().and_then(|()| result::device::get_count()) {
             Ok(count @ 1..) => return Ok(count as usize),

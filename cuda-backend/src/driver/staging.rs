@@ -3,10 +3,10 @@
 //! An array's own host memory is never pinned. The driver would then copy it asynchronously, and
 //! safe code could hand it to cudarc's `memcpy_dtoh`, which assumes that it does not.
 
-use super::{Context, Fence, Trouble};
+use super::{Context, Fence, Trouble, memcpy};
 use crate::lock;
 use cudarc::driver::{result, sys};
-use std::ptr;
+use std::slice;
 
 pub(crate) const CHUNK_BYTES: usize = 4 << 20;
 /// With this many chunks under way, a copy waits for the oldest.
@@ -55,9 +55,12 @@ impl Chunk {
             }
         }
         drop(spare);
-        // SAFETY: the memory is written before it is read.
-        let allocate = || unsafe { result::malloc_host(CHUNK_BYTES, 0) };
-        let start = context.call("allocate pinned memory", allocate)?.cast();
+        // SAFETY: the memory is cleared before it is borrowed.
+        let start = context.call("allocate pinned memory", || unsafe {
+            let start = result::malloc_host(CHUNK_BYTES, 0)?.cast::<u8>();
+            start.write_bytes(0, CHUNK_BYTES);
+            Ok(start)
+        })?;
         Ok(Ok(Self { context, pinned: Pinned { start, busy_until: None }, len: 0 }))
     }
 
@@ -73,9 +76,10 @@ impl Chunk {
     ) -> Result<Fence, Trouble> {
         assert!(bytes.len() <= CHUNK_BYTES);
         let (lane, start) = (self.context.upload_lane(), self.pinned.start);
-        // SAFETY: the chunk is idle and ours, and is not reused before the fence has passed.
+        // SAFETY: the chunk is idle and ours.
+        memcpy(unsafe { slice::from_raw_parts_mut(start, bytes.len()) }, bytes);
+        // SAFETY: the chunk is not reused before the fence has passed.
         self.context.call("upload", || unsafe {
-            ptr::copy_nonoverlapping(bytes.as_ptr(), start, bytes.len());
             sys::cuMemcpyHtoDAsync_v2(target, start.cast(), bytes.len(), lane.stream.cu_stream())
                 .result()
         })?;
@@ -110,7 +114,7 @@ impl Chunk {
     /// What was downloaded, once it is all there.
     pub(crate) fn arrived(&self) -> Result<Option<&[u8]>, Trouble> {
         // SAFETY: the download has written that many bytes, and has ended.
-        let bytes = || unsafe { std::slice::from_raw_parts(self.pinned.start, self.len) };
+        let bytes = || unsafe { slice::from_raw_parts(self.pinned.start, self.len) };
         Ok(self.fence().has_passed()?.then(bytes))
     }
 }

@@ -48,7 +48,9 @@ impl<'a> Watch<'a> {
         let enqueue = || unsafe {
             result::stream::launch_host_function(shadow.cu_stream(), callback, ptr::null_mut())
         };
-        let _ = fence.hold_up(shadow).and_then(|()| context.call("enqueue a callback", enqueue));
+        let _ = fence
+            .hold_up(context, shadow)
+            .and_then(|()| context.call("enqueue a callback", enqueue));
         Self::new(fence)
     }
 

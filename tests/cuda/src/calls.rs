@@ -11,9 +11,13 @@ pub const INVALID_VALUE: u32 = 1;
 pub const OUT_OF_MEMORY: u32 = 2;
 pub const NO_DEVICE: u32 = 100;
 pub const INVALID_DEVICE: u32 = 101;
+pub const NO_BINARY_FOR_GPU: u32 = 209;
+pub const UNSUPPORTED_PTX_VERSION: u32 = 222;
 pub const NOT_FOUND: u32 = 500;
 pub const NOT_READY: u32 = 600;
 pub const LAUNCH_FAILED: u32 = 719;
+pub const STREAM_CAPTURE_UNSUPPORTED: u32 = 900;
+pub const STREAM_CAPTURE_INVALIDATED: u32 = 901;
 
 pub type Status<T = ()> = Result<T, u32>;
 pub type Out<'a, T> = &'a mut MaybeUninit<T>;
@@ -34,7 +38,7 @@ pub fn enter(name: &str, call: impl FnOnce() -> Status) -> u32 {
     }
     match &*FAILING {
         Some((it, number)) if it == name && CALLS.fetch_add(1, SeqCst) == *number => OUT_OF_MEMORY,
-        _ => call().err().unwrap_or(0),
+        _ => crate::captures::check(name).and_then(|()| call()).err().unwrap_or(0),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Devices. Each is its own one context.
 
-use crate::calls::{INVALID_DEVICE, NO_DEVICE, Out, Status, reject, setting};
+use crate::calls::{INVALID_DEVICE, NO_DEVICE, NOT_FOUND, Out, Status, reject, setting};
+use crate::pools::Pool;
 use crate::streams::Stream;
 use std::cell::Cell;
 use std::ffi::c_char;
@@ -14,6 +15,8 @@ pub struct Device {
     pub used: AtomicUsize,
     pub fault: OnceLock<u32>,
     pub streams: Mutex<Vec<&'static Stream>>,
+    pub pools: Mutex<Vec<&'static Pool>>,
+    pub default_pool: OnceLock<&'static Pool>,
 }
 
 static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
@@ -22,6 +25,7 @@ static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
         .collect()
 });
 pub static MEMORY: LazyLock<usize> = LazyLock::new(|| setting("STAND_IN_MEMORY", 1 << 30));
+pub static CAPABILITY: LazyLock<usize> = LazyLock::new(|| setting("STAND_IN_CAPABILITY", 80));
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Device>> = const { Cell::new(None) };
@@ -51,7 +55,7 @@ impl Device {
     }
 }
 
-fn numbered(number: i32) -> Status<&'static Device> {
+pub fn numbered(number: i32) -> Status<&'static Device> {
     DEVICES.get(number as usize).ok_or(INVALID_DEVICE)
 }
 
@@ -62,6 +66,12 @@ export! {
 
     fn cuGetErrorString(_code: u32, text: Out<*const c_char>) {
         text.write(c"from the stand-in".as_ptr())
+    }
+
+    // NVRTC asks for the driver's cache of compiled kernels.
+    fn cuGetExportTable(table: Out<usize>, _which: usize) {
+        table.write(0);
+        Err(NOT_FOUND)?
     }
 
     fn cuDeviceGetCount(count: Out<i32>) {
@@ -78,11 +88,17 @@ export! {
 
     fn cuDeviceGetAttribute(value: Out<i32>, attribute: u32, _device: i32) {
         const COMPUTE_CAPABILITY_MAJOR: u32 = 75;
+        const COMPUTE_CAPABILITY_MINOR: u32 = 76;
         const MEMORY_POOLS_SUPPORTED: u32 = 115;
         value.write(match attribute {
-            COMPUTE_CAPABILITY_MAJOR => 8,
+            COMPUTE_CAPABILITY_MAJOR => *CAPABILITY as i32 / 10,
+            COMPUTE_CAPABILITY_MINOR => *CAPABILITY as i32 % 10,
             other => (other == MEMORY_POOLS_SUPPORTED).into(),
         })
+    }
+
+    fn cuDeviceCanAccessPeer(can: Out<i32>, device: i32, peer: i32) {
+        can.write((device != peer).into())
     }
 
     fn cuDeviceTotalMem_v2(bytes: Out<usize>, _device: i32) {

@@ -8,6 +8,8 @@
 //! |---|---|
 //! | `STAND_IN_DEVICES` | how many devices there are (2) |
 //! | `STAND_IN_MEMORY` | the bytes of each (1 GiB) |
+//! | `STAND_IN_CAPABILITY` | their compute capability, times ten (80) |
+//! | `STAND_IN_PTX` | the newest version of PTX that the driver takes, times ten (80, as in CUDA 12.0) |
 //! | `STAND_IN_SEED` | seeds the delays (0) |
 //! | `STAND_IN_FAIL` | `NAME@N`: call `N` of that driver function, from 1, is out of memory (none) |
 //!
@@ -29,9 +31,12 @@ macro_rules! export {
 
 mod algebra;
 mod calls;
+mod captures;
 mod clock;
 mod devices;
+mod images;
 mod kernels;
 mod memory;
 mod modules;
+mod pools;
 mod streams;

@@ -1,12 +1,12 @@
 //! Device and pinned memory, and the check of each use against the earlier ones.
 
-use crate::calls::{OUT_OF_MEMORY, Out, reject};
+use crate::calls::{Out, Status, reject};
 use crate::clock::Moment;
-use crate::devices::{Device, MEMORY};
+use crate::devices::Device;
+use crate::pools::Pool;
 use crate::streams::{Handle, Operation};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::SeqCst;
 use std::{ptr, slice};
 
 struct Allocation {
@@ -14,7 +14,7 @@ struct Allocation {
     _words: Vec<u64>,
     bytes: usize,
     /// `None` for pinned memory.
-    device: Option<usize>,
+    pool: Option<&'static Pool>,
     write: Option<Moment>,
     reads: BTreeMap<usize, u64>,
 }
@@ -22,11 +22,11 @@ struct Allocation {
 /// By address, which is the host's address too.
 static ALLOCATIONS: Mutex<BTreeMap<usize, Allocation>> = Mutex::new(BTreeMap::new());
 
-fn allocate(bytes: usize, device: Option<usize>, write: Option<Moment>) -> usize {
+fn allocate(bytes: usize, pool: Option<&'static Pool>, write: Option<Moment>) -> usize {
     // Not zeros, so that a missing copy shows.
     let mut words = vec![0xa5a5_a5a5_a5a5_a5a5; bytes.div_ceil(8).max(1)];
     let address = words.as_mut_ptr().expose_provenance();
-    let allocation = Allocation { _words: words, bytes, device, write, reads: BTreeMap::new() };
+    let allocation = Allocation { _words: words, bytes, pool, write, reads: BTreeMap::new() };
     ALLOCATIONS.lock().unwrap().insert(address, allocation);
     address
 }
@@ -43,15 +43,15 @@ fn with_allocation<R>(
 }
 
 fn is_pinned(address: usize) -> bool {
-    with_allocation(address, 1, |allocation| allocation.device.is_none()) == Some(true)
+    with_allocation(address, 1, |allocation| allocation.pool.is_none()) == Some(true)
 }
 
 impl Operation {
     fn check(&self, verb: &str, address: usize, bytes: usize) {
         let is_write = verb != "read";
         let checked =
-            with_allocation(address, bytes, |Allocation { device, write, reads, .. }| {
-                if device.is_some_and(|device| device != self.device.number) {
+            with_allocation(address, bytes, |Allocation { pool, write, reads, .. }| {
+                if pool.is_some_and(|pool| !ptr::eq(pool.device, self.device)) {
                     reject(format_args!("device {} {verb} another's memory", self.device.number));
                 }
                 let conflicting_reads = reads.iter().filter(|_| is_write).map(|(a, b)| (*a, *b));
@@ -83,34 +83,48 @@ impl Operation {
     }
 }
 
-fn copy(
-    target: usize,
-    source: usize,
-    bytes: usize,
-    stream: Handle,
-) -> crate::calls::Status<Moment> {
+fn copy(target: usize, source: usize, bytes: usize, stream: Handle) -> Status<Moment> {
     stream.enqueue(move |it| {
         it.write::<u8>(target, bytes).copy_from_slice(it.read(source, bytes));
         Ok(())
     })
 }
 
+fn allocate_from(pool: &'static Pool, bytes: usize, stream: Handle) -> Status<usize> {
+    let moment = stream.enqueue(|_| Ok(()))?;
+    pool.allocate(bytes).map(|()| allocate(bytes, Some(pool), Some(moment)))
+}
+
 export! {
     fn cuMemAllocAsync(address: Out<usize>, bytes: usize, stream: Handle) {
-        let moment = stream.enqueue(|_| Ok(()))?;
-        let grow = |used| Some(used + bytes).filter(|used| *used <= *MEMORY);
-        stream.device.used.fetch_update(SeqCst, SeqCst, grow).or(Err(OUT_OF_MEMORY))?;
-        address.write(allocate(bytes, Some(stream.device.number), Some(moment)))
+        let pool = stream.device.default_pool.get_or_init(|| Pool::create(stream.device));
+        address.write(allocate_from(pool, bytes, stream)?)
+    }
+
+    fn cuMemAllocFromPoolAsync(address: Out<usize>, bytes: usize, pool: &'static Pool, stream: Handle) {
+        address.write(allocate_from(pool, bytes, stream)?)
     }
 
     fn cuMemFreeAsync(address: usize, stream: Handle) {
-        let bytes = with_allocation(address, 0, |allocation| allocation.bytes);
-        stream.enqueue(move |it| {
+        let found = with_allocation(address, 0, |it| Some((it.pool?, it.bytes))).flatten();
+        let moment = stream.enqueue(move |it| {
             it.check("freed", address, 0);
             ALLOCATIONS.lock().unwrap().remove(&address);
             Ok(())
         })?;
-        stream.device.used.fetch_sub(bytes.unwrap_or(0), SeqCst)
+        found.into_iter().for_each(|(pool, bytes)| pool.free(bytes, moment))
+    }
+
+    fn cuMemcpyPeerAsync(
+        target: usize, to: &'static Device, source: usize, from: &'static Device,
+        bytes: usize, stream: Handle,
+    ) {
+        to.check().and(from.check())?;
+        stream.enqueue(move |it| {
+            let on = |device| Operation { device, moment: it.moment, clock: it.clock.clone() };
+            on(to).write::<u8>(target, bytes).copy_from_slice(on(from).read(source, bytes));
+            Ok(())
+        })?
     }
 
     fn cuMemHostAlloc(address: Out<usize>, bytes: usize, _flags: u32) {

@@ -1,17 +1,18 @@
-//! Modules and launches. The PTX is real, but what runs is its twin in `kernels`.
+//! Modules and launches. The image is real, but what runs is its twin in `kernels`.
 
 use crate::calls::{INVALID_VALUE, NOT_FOUND, Out, reject};
 use crate::devices::Device;
+use crate::images::Image;
 use crate::kernels::{self, Twin};
 use crate::streams::Handle;
 use std::ffi::{CStr, c_char};
 
-struct Module(&'static Device, String);
+struct Module(&'static Device, Image);
 
 struct Function {
     device: &'static Device,
     twin: Twin,
-    /// The bytes of each parameter, as the PTX declares them.
+    /// The bytes of each parameter, as the image declares them.
     parameters: Vec<usize>,
 }
 
@@ -45,14 +46,10 @@ impl Launch {
     }
 }
 
-fn text(text: *const c_char) -> String {
-    // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
-}
-
 export! {
-    fn cuModuleLoadData(module: Out<Box<Module>>, ptx: *const c_char) {
-        module.write(Box::new(Module(Device::current()?, text(ptx))))
+    fn cuModuleLoadData(module: Out<Box<Module>>, image: *const u8) {
+        // SAFETY: the caller's promise.
+        module.write(Box::new(Module(Device::current()?, unsafe { Image::load(image) }?)))
     }
 
     fn cuModuleUnload(module: Box<Module>) {
@@ -60,13 +57,12 @@ export! {
     }
 
     fn cuModuleGetFunction(function: Out<Box<Function>>, module: &Module, name: *const c_char) {
-        let name = text(name);
-        let (_, rest) = module.1.split_once(&format!(".entry {name}(")).ok_or(NOT_FOUND)?;
-        let declarations = rest[..rest.find(')').unwrap()].split(".param .").skip(1);
-        let parameters = declarations.map(|it| it[1..3].trim().parse::<usize>().unwrap() / 8);
+        // SAFETY: the caller's promise.
+        let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+        let parameters = module.1.parameters(&name).ok_or(NOT_FOUND)?;
         let twin = kernels::twin(&name)
             .unwrap_or_else(|| reject(format_args!("the kernel {name}, which has no twin")));
-        function.write(Box::new(Function { device: module.0, twin, parameters: parameters.collect() }))
+        function.write(Box::new(Function { device: module.0, twin, parameters }))
     }
 
     fn cuLaunchKernel(

@@ -51,7 +51,9 @@ impl Mark {
 
     fn synchronize(&self, device: &Device) -> Status {
         self.reached.wait();
-        self.query(device)
+        self.query(device)?;
+        device.pools.lock().unwrap().iter().for_each(|pool| pool.trim(None));
+        Ok(())
     }
 }
 

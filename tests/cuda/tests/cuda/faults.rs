@@ -123,7 +123,8 @@ on_both! {
 fn any_call_of_the_driver_can_fail() {
     needs!(the stand-in);
     let names = "cuStreamCreate cuEventCreate cuEventRecord cuEventQuery cuStreamWaitEvent \
-        cuLaunchHostFunc cuMemAllocAsync cuMemFreeAsync cuMemHostAlloc cuMemcpyHtoDAsync_v2 \
+        cuLaunchHostFunc cuMemAllocFromPoolAsync cuMemFreeAsync cuMemHostAlloc cuMemcpyHtoDAsync_v2 \
+        cuMemPoolCreate cuMemPoolSetAttribute cuMemPoolSetAccess cuMemcpyPeerAsync \
         cuMemcpyDtoHAsync_v2 cuMemsetD8Async cuModuleLoadData cuLaunchKernel";
     for failure in names.split(' ').flat_map(|name| [1, 4].map(|n| format!("{name}@{n}"))) {
         let (passed, printed) = in_child(&["env", &format!("STAND_IN_FAIL={failure}")], || {
@@ -152,9 +153,40 @@ fn any_call_of_the_driver_can_fail() {
 }
 
 #[test]
+fn an_error_that_does_not_stick_is_no_fault() {
+    needs!(the stand-in);
+    for name in ["cuEventCreate", "cuEventRecord", "cuEventQuery", "cuStreamQuery"] {
+        for number in 1..=3 {
+            passes_with(&[&format!("STAND_IN_FAIL={name}@{number}")], || {
+                let (cuda, mut x) = (CudaScheduler::new().unwrap(), Array::from(vec![1; 10]));
+                for (device, expected) in [(0, 1 << 5), (1, 1 << 10), (0, 1 << 15)] {
+                    submit_step(&cuda, device, &mut x, 0);
+                    assert_all(&x, expected);
+                    assert!(cuda.status().iter().all(|it| it.fault.is_none()));
+                }
+            });
+        }
+    }
+}
+
+#[test]
+fn an_array_survives_a_fault_of_the_device_that_wrote_it_if_another_has_read_it() {
+    needs!(the stand-in);
+    passes_with_no_panic(|| {
+        let (cuda, mut x) = (CudaScheduler::new().unwrap(), Array::zeros(10));
+        submit_step(&cuda, 0, &mut x, 7);
+        let read = cuda.submit_cuda_on(1, x.read(), |stream, _| Ok(stream.finished()));
+        cuda.block_on(join(&cuda, read)).unwrap();
+        let fault = cuda.submit_cuda((), |stream, ()| trap(stream).map(|()| stream.finished()));
+        assert!(cuda.block_on(fault).and_then(|finished| cuda.block_on(finished)).is_err());
+        assert_all(&x, 7);
+    });
+}
+
+#[test]
 fn a_device_with_less_memory_than_the_budget_evicts_and_then_says_so() {
     needs!(the stand-in);
-    let (passed, printed) = in_child(&["env", "STAND_IN_MEMORY=1000"], || {
+    passes_with(&["STAND_IN_MEMORY=1000"], || {
         let cuda = CudaScheduler::builder().memory_budget(1 << 20).build().unwrap();
         let mut arrays = [100, 100, 100, 100, 300].map(Array::zeros);
         for _ in 0..2 {
@@ -163,5 +195,4 @@ fn a_device_with_less_memory_than_the_budget_evicts_and_then_says_so() {
         arrays[..4].iter().for_each(|x| assert_all(x, 33));
         assert_fails(arrays[4].get_wait(), ErrorKind::Device, "has no room for 1200 bytes");
     });
-    assert!(passed, "{printed}");
 }

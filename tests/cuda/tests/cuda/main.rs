@@ -36,12 +36,15 @@ mod budget;
 mod devices;
 mod domains;
 mod faults;
+mod installations;
 mod programs;
 mod rig;
 mod setup;
 mod sharing;
 mod stand_in;
 mod streams;
+mod tenants;
+mod transfers;
 
 use epochal_contract::suite;
 use epochal_cuda::prelude::*;

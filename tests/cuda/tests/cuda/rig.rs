@@ -1,6 +1,7 @@
 //! The tests' kernels, and asking the driver itself.
 
 use epochal::{BoxError, Error, ErrorKind, JoinHandle};
+use epochal_contract::child::in_child;
 use epochal_cuda::cudarc::driver::{CudaContext, result, sys};
 use epochal_cuda::prelude::*;
 use epochal_cuda::{DeviceViewMut, Stream};
@@ -126,6 +127,13 @@ pub fn select(device: usize) {
 
 pub fn on_a_new_thread(work: impl FnOnce() + Send) {
     thread::scope(|scope| scope.spawn(work).join().unwrap());
+}
+
+/// Runs `test` in a process of its own, with these variables set.
+#[track_caller]
+pub fn passes_with(settings: &[&str], test: fn()) {
+    let (passed, printed) = in_child(&[&["env"], settings].concat(), test);
+    assert!(passed, "{printed}");
 }
 
 #[track_caller]

@@ -2,7 +2,6 @@
 
 use crate::rig::*;
 use epochal::{ErrorKind, when_all};
-use epochal_contract::child::in_child;
 use epochal_contract::support::{Count, join, on_drop, until};
 use epochal_cuda::prelude::*;
 use epochal_cuda::{CudaBuilder, stream};
@@ -11,16 +10,10 @@ fn quiet() -> CudaBuilder<epochal::PoolBuilder> {
     CudaScheduler::builder().host(PoolScheduler::builder().failure_hook(|_| ()))
 }
 
-#[track_caller]
-fn on_a_device_of_1000_bytes(test: fn()) {
-    let (passed, printed) = in_child(&["env", "STAND_IN_MEMORY=1000"], test);
-    assert!(passed, "{printed}");
-}
-
 #[test]
 fn a_task_waits_for_memory_that_another_still_needs() {
     needs!(the stand-in);
-    on_a_device_of_1000_bytes(|| {
+    passes_with(&["STAND_IN_MEMORY=1000"], || {
         let cuda = quiet().memory_budget(1 << 30).streams_per_device(1).build().unwrap();
         let only_stream = join(&cuda, cuda.spawn_cuda(stream()));
         let arrays = [1, 2].map(|item| Array::from(vec![item; 150]));
@@ -34,7 +27,7 @@ fn a_task_waits_for_memory_that_another_still_needs() {
 #[test]
 fn the_copies_of_a_dropped_scheduler_are_evicted() {
     needs!(the stand-in);
-    on_a_device_of_1000_bytes(|| {
+    passes_with(&["STAND_IN_MEMORY=1000"], || {
         let mut x = Array::zeros(150);
         for _ in 0..2 {
             let cuda = CudaScheduler::new().unwrap();
