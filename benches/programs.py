@@ -1,7 +1,10 @@
 """Builds Epochal's benchmark programs, and those of the peers that are installed."""
 
+import json
 import os
+import re
 import shlex
+import shutil
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +12,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parent / "target"))
 OUTPUT = TARGET / "benches"
+# In a folder that `pack` has made, this lists the programs.
+PACKED = HERE / "packed.json"
 
 # Each command line also gets the source's folder, the common flags and the output.
 PEERS = {
@@ -57,3 +62,26 @@ def build(name: str, prefix: Path | None) -> Program | None:
         print(f"skipped {name}, which does not build: {compiler.stderr.strip().splitlines()[0]}")
         return None
     return Program(path)
+
+
+def pack(built: dict[str, Program], folder: Path) -> None:
+    """Copies the programs, the peers' libraries and these scripts, for a machine with no compilers."""
+    (folder / "lib").mkdir(parents=True, exist_ok=True)
+    for script in HERE.glob("*.py"):
+        shutil.copy(script, folder)
+    for path in {program.path for program in built.values()}:
+        subprocess.run(["strip", "-o", folder / path.name, path], check=True)
+        needed = subprocess.run(["ldd", path], check=True, capture_output=True, text=True).stdout
+        for name, library in re.findall(r"(\S+) => (/\S+)", needed):
+            if not name.startswith(("libc.", "libm.", "libdl.", "libpthread.", "librt.")):
+                subprocess.run(["strip", "-o", folder / "lib" / name, library], check=True)
+    listed = {name: [program.path.name, program.environment] for name, program in built.items()}
+    (folder / PACKED.name).write_text(json.dumps(listed), encoding="utf-8")
+
+
+def unpack() -> dict[str, Program]:
+    listed = json.loads(PACKED.read_text(encoding="utf-8"))
+    return {
+        name: Program(HERE / file, environment | {"LD_LIBRARY_PATH": str(HERE / "lib")})
+        for name, (file, environment) in listed.items()
+    }

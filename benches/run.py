@@ -85,6 +85,9 @@ def main() -> None:
     parser.add_argument(
         "--baseline", type=Path, help="an on-epochal that was built from another commit"
     )
+    parser.add_argument(
+        "--pack", type=Path, metavar="DIR", help="only build, into a folder whose run.py runs anywhere"
+    )
     arguments = parser.parse_args()
     known = cases.tables(arguments.threads)
     if unknown := set(arguments.tables) - set(known):
@@ -92,7 +95,7 @@ def main() -> None:
     if not 1 <= arguments.threads <= len(os.sched_getaffinity(0)) or arguments.repeats < 1:
         parser.error("--threads must be from 1 to the number of CPUs, and --repeats at least 1")
     tables = {name: known[name] for name in arguments.tables or known}
-    if "efficiency" in tables and not importlib.util.find_spec("matplotlib"):
+    if "efficiency" in tables and not arguments.pack and not importlib.util.find_spec("matplotlib"):
         parser.error("the efficiency chart needs matplotlib")
 
     wanted = [
@@ -104,11 +107,13 @@ def main() -> None:
     runs = [each for run in wanted for each in (run.reference(), run)]
     programs.OUTPUT.mkdir(parents=True, exist_ok=True)
     names = dict.fromkeys(run.program for run in runs if run.program != "baseline")
-    built = {
-        name: program
-        for name in names
-        if (program := programs.build(name, arguments.prefix and arguments.prefix.resolve()))
-    }
+    prefix = arguments.prefix and arguments.prefix.resolve()
+    if programs.PACKED.exists():
+        built = programs.unpack()
+    else:
+        built = {name: program for name in names if (program := programs.build(name, prefix))}
+    if arguments.pack:
+        return programs.pack(built, arguments.pack)
     if arguments.baseline:
         built["baseline"] = programs.Program(arguments.baseline.resolve())
     samples = measure([run for run in runs if run.program in built], built, arguments.repeats)
