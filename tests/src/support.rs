@@ -48,7 +48,7 @@ impl Subject {
             scheduler,
             make,
             unhandled,
-            depth: if cfg!(epochal_sanitizer) { 5_000 } else { 100_000 },
+            depth: if cfg!(epochal_sanitizer) { 20_000 } else { 100_000 },
         }
     }
 

@@ -37,5 +37,9 @@ macro_rules! a_million_deep {
         }
     };
 }
-a_million_deep!(a_million_on_debug, |hook| debug(Order::Reverse, hook));
-a_million_deep!(a_million_on_a_pool, |hook| pool(2, hook));
+a_million_deep!(a_million_on_debug_fifo, |hook| debug(Order::Fifo, hook));
+a_million_deep!(a_million_on_debug_reverse, |hook| debug(Order::Reverse, hook));
+a_million_deep!(a_million_on_debug_random, |hook| debug(Order::Random { seed: 7 }, hook));
+a_million_deep!(a_million_on_pool_of_1, |hook| pool(1, hook));
+a_million_deep!(a_million_on_pool_of_2, |hook| pool(2, hook));
+a_million_deep!(a_million_on_pool_of_8, |hook| pool(8, hook));
