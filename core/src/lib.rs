@@ -27,6 +27,8 @@ mod error;
 pub mod fixed;
 #[cfg(feature = "alloc")]
 mod lock;
+#[cfg_attr(not(feature = "std"), path = "no_nesting.rs")]
+mod nesting;
 #[cfg(not(feature = "std"))]
 #[path = "observe/absent.rs"]
 mod observe;
@@ -81,7 +83,7 @@ pub mod backend {
     };
     #[cfg(feature = "std")]
     pub use crate::scheduler::{
-        set_global_route,
+        checkpoint, set_global_route,
         wait::{help_on_this_thread, wait_until},
     };
     pub use crate::task::{Activation, Runnable, TaskList, TaskRef, TaskStack, TaskState};

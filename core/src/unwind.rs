@@ -90,13 +90,27 @@ fn report(panic: Panic, fallback: &'static Location<'static>) {
         panic.into_error(ErrorKind::CleanUpPanicked, location).unseen(context::current());
 }
 
-/// Ends the process, for when going on would be unsound.
+/// For what can panic while a panic is being reported. The panic hook has printed it.
+#[cfg(feature = "alloc")]
+pub(crate) fn ignore_panic(f: impl FnOnce()) {
+    if let Err(panic) = catch(f) {
+        panic.discard();
+    }
+}
+
+/// Runs `f`, after which borrowed memory is no longer in use elsewhere.
+#[cfg(feature = "alloc")]
+pub(crate) fn abort_on_panic<R>(what: &str, f: impl FnOnce() -> R) -> R {
+    catch(f).unwrap_or_else(|_panic| abort(format_args!("{what} panicked")))
+}
+
+/// Ends the process, for when going on would be unsound. It does so even if printing panics.
 #[cold]
 pub(crate) fn abort(reason: fmt::Arguments<'_>) -> ! {
     #[cfg(feature = "std")]
     {
         use std::io::Write;
-        let _ = writeln!(std::io::stderr(), "epochal: aborting: {reason}");
+        let _never_dropped = catch(|| writeln!(std::io::stderr(), "epochal: aborting: {reason}"));
         std::process::abort()
     }
     #[cfg(not(feature = "std"))]

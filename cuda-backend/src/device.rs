@@ -136,7 +136,7 @@ pub fn current_device() -> Option<usize> {
 #[track_caller]
 pub fn set_device(device: usize) -> impl Future<Output = Result<(), Error>> {
     let location = Location::caller();
-    poll_fn(move |cx| {
+    let moved = poll_fn(move |cx| {
         let here = Device::current(location)?.context.ordinal();
         backend::set_domain(domain_of(device))?;
         if here == device {
@@ -144,5 +144,9 @@ pub fn set_device(device: usize) -> impl Future<Output = Result<(), Error>> {
         }
         cx.waker().wake_by_ref();
         Poll::Pending
-    })
+    });
+    async {
+        backend::checkpoint().await;
+        moved.await
+    }
 }

@@ -1,12 +1,12 @@
 //! A device's pool of streams, and one on loan.
-#![forbid(unsafe_code)]
 
 use crate::device::Device;
 use crate::driver::{Context, Lane, Trouble};
 use crate::{Kernel, lock};
 use cudarc::cublas::CudaBlas;
 use cudarc::cusolver::DnHandle;
-use cudarc::driver::{CudaStream, LaunchArgs};
+use cudarc::driver::{CudaStream, DevicePtr, DeviceRepr, DriverError, HostSlice, LaunchArgs};
+use epochal::backend::checkpoint;
 use epochal::{Error, Permit, Semaphore};
 use std::collections::VecDeque;
 use std::ops::Deref;
@@ -54,7 +54,10 @@ impl Drop for Streams {
 #[track_caller]
 pub fn stream() -> impl Future<Output = Result<Stream, Error>> {
     let location = Location::caller();
-    async move { Ok(Device::current(location)?.streams.acquire(None).await) }
+    async move {
+        checkpoint().await;
+        Ok(Device::current(location)?.streams.acquire(None).await)
+    }
 }
 
 /// A stream on loan from its device's pool, with a cuBLAS and a cuSOLVER handle that enqueue on it.
@@ -100,6 +103,26 @@ impl Stream {
         here(self.lane.solver())
     }
 
+    /// Copies all of `source` to the start of `target`.
+    ///
+    /// It hides cudarc's method of this name, which copies as many items as `target` has, and so reads
+    /// past the end of a shorter `source`. Do not call that one on the stream behind this.
+    ///
+    /// # Errors
+    /// The driver's.
+    ///
+    /// # Panics
+    /// If `target` is shorter.
+    pub fn memcpy_dtoh<T: DeviceRepr, Source: DevicePtr<T>, Target: HostSlice<T> + ?Sized>(
+        &self,
+        source: &Source,
+        target: &mut Target,
+    ) -> Result<(), DriverError> {
+        // SAFETY: the slice is used only on this stream, and while the guard lasts.
+        let (target, _in_use) = unsafe { target.stream_synced_mut_slice(self) };
+        self.lane.stream.memcpy_dtoh(source, &mut target[..source.len()])
+    }
+
     /// Suspends the task until the work enqueued so far has ended. The future does not need the
     /// stream, which can be given back first. `run_all` does not wait for it.
     ///
@@ -108,7 +131,10 @@ impl Stream {
     #[track_caller]
     pub fn finished(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let (fence, location) = (self.lane.fence(), Location::caller());
-        async move { fence.passed().await.map_err(|trouble| trouble.at(location)) }
+        async move {
+            checkpoint().await;
+            fence.passed().await.map_err(|trouble| trouble.at(location))
+        }
     }
 }
 

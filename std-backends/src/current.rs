@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 use crate::{AsyncBody, BoxError, Buffers, JoinHandle, Route, Scheduler, Task, View};
+use epochal_core::boxed_if_large;
 
 /// The scheduler of the innermost running task, batch item, `block_on` or
 /// [`ScopedScheduler`](crate::ScopedScheduler) on this thread, or else the
@@ -31,7 +32,7 @@ where
     F: FnOnce(View<'_, B>) -> R + Send + 'static,
     R: Send + 'static,
 {
-    current_scheduler().submit(buffers, body)
+    boxed_if_large!(body: F, Box::new, current_scheduler().submit(buffers, body))
 }
 
 /// [`Scheduler::try_submit`] on the [current](current_scheduler) scheduler.
@@ -43,7 +44,7 @@ where
     F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'static,
     R: Send + 'static,
 {
-    current_scheduler().try_submit(buffers, body)
+    boxed_if_large!(body: F, Box::new, current_scheduler().try_submit(buffers, body))
 }
 
 /// [`Scheduler::submit_async`] on the [current](current_scheduler) scheduler.
@@ -65,7 +66,7 @@ pub fn spawn<F>(future: F) -> JoinHandle<F::Output>
 where
     F: Future<Output: Send + 'static> + Send + 'static,
 {
-    current_scheduler().spawn(future)
+    boxed_if_large!(future: F, Box::pin, current_scheduler().spawn(future))
 }
 
 /// [`Scheduler::schedule`] on the [current](current_scheduler) scheduler.

@@ -49,6 +49,7 @@ mod local;
 #[cfg(feature = "numa")]
 pub mod numa;
 mod pool;
+mod process;
 mod random;
 mod sync;
 mod time;
@@ -87,7 +88,7 @@ pub mod backend {
     pub use epochal_core::backend::{
         Activation, Backend, Batch, Blocking, Domain, Help, InFlight, Link, Port, Prepare,
         RawBackend, RawVTable, Runnable, StaticPort, TaskList, TaskMemory, TaskRef, TaskStack,
-        TaskState, Wait, current_domain, help_on_this_thread, set_domain, wait_until,
+        TaskState, Wait, checkpoint, current_domain, help_on_this_thread, set_domain, wait_until,
     };
 }
 

@@ -2,6 +2,9 @@
 //! code that ships.
 #![forbid(unsafe_code)]
 
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 #[cfg(loom)]
 use loom as system;
 #[cfg(not(loom))]
@@ -78,10 +81,16 @@ pub(crate) fn park_timeout(_: std::time::Duration) {
     thread::park();
 }
 
-/// Ends the process, for a failure of a scheduler itself.
+/// For users' code that has no caller to fail. The panic hook has printed the panic.
+pub(crate) fn ignore_panic(f: impl FnOnce()) {
+    let outcome = catch_unwind(AssertUnwindSafe(f));
+    // A payload's destructor may panic too.
+    std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(outcome))));
+}
+
+/// Ends the process, for a failure of a scheduler itself. It does so even if printing panics.
 #[cold]
 pub(crate) fn fatal(message: std::fmt::Arguments<'_>) -> ! {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "epochal: aborting: {message}");
+    ignore_panic(|| _ = writeln!(std::io::stderr(), "epochal: aborting: {message}"));
     std::process::abort()
 }

@@ -45,6 +45,7 @@ macro_rules! suite {
             $crate::reductions_cases!(reductions);
             $crate::partitions_cases!(partitions);
             $crate::failures_cases!(failures);
+            $crate::causes_cases!(causes);
             $crate::scopes_cases!(scopes);
             $crate::depth_cases!(depth);
             $crate::routes_cases!(routes);
@@ -53,6 +54,7 @@ macro_rules! suite {
             $crate::waits_cases!(waits);
             $crate::joins_cases!(joins);
             $crate::stopping_cases!(stopping);
+            $crate::turns_cases!(turns);
             $crate::channels_cases!(channels);
             $crate::pipelines_cases!(pipelines);
             $crate::timers_cases!(timers);
@@ -68,6 +70,7 @@ macro_rules! suite {
 #[doc = include_str!("../../docs/data.md")]
 #[doc = include_str!("../../docs/schedulers.md")]
 #[doc = include_str!("../../docs/debugging.md")]
+#[doc = include_str!("../../docs/neighbours.md")]
 #[doc = include_str!("../../docs/embedding.md")]
 #[cfg_attr(feature = "numa", doc = include_str!("../../docs/numa.md"))]
 struct CodeInTheDocs;

@@ -18,6 +18,22 @@ fn tiles() -> impl Iterator<Item = (usize, usize)> {
 }
 
 tests! {
+    fn a_faer_matrix_is_refused_exactly_if_its_strides_overlap() {
+        let (s, mut memory) = (DebugScheduler::new(), [0; 64]);
+        for (down, across, rows, columns) in (0..400).map(|it| (it % 5, it / 5 % 5, 1 + it / 25 % 4, 1 + it / 100)) {
+            let places = (0..rows * columns).map(|it| it % rows * down + it / rows * across);
+            let overlaps = std::collections::BTreeSet::from_iter(places).len() < rows * columns;
+            // SAFETY: it lies within `memory`, and no element is accessed. faer's safe
+            // `from_row_major_slice_with_stride_mut` makes some such matrices too.
+            let matrix = unsafe {
+                faer::MatMut::from_raw_parts_mut(memory.as_mut_ptr(), rows, columns, down as isize, across as isize)
+            };
+            let mut parts = Async::scoped(matrix).partition((rows, columns), (1, 1));
+            let outcome = s.scope(|scope| drop(scope.submit(parts.write((0, 0)), |_: faer::MatMut<'_, u8>| ())));
+            assert_eq!(outcome.is_err_and(|it| it.to_string().contains("overlap itself")), overlaps);
+        }
+    }
+
     fn tiles_of_a_faer_matrix_are_views_of_it() {
         let pool = PoolScheduler::new(3).unwrap();
         let mut parts = Async::new(Mat::from_fn(5, 7, |_, _| 0)).partition((5, 7), (2, 3));

@@ -14,11 +14,11 @@ mod waiter;
 
 pub(crate) use waiter::{Waiter, WakerNode};
 
-use crate::Error;
 use crate::observe::Ledger;
 use crate::stack::Stack;
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed, check_count};
 use crate::task::Released;
+use crate::{Error, nesting};
 use core::panic::Location;
 use core::ptr::NonNull;
 use gate::Gate;
@@ -31,7 +31,6 @@ pub(crate) struct Storage {
     pub(crate) destroy: unsafe fn(NonNull<ValueHeader>),
     pub(crate) has_destructor: bool,
     /// Whether `destroy` is sound even after the last buffer's borrows have ended.
-    #[cfg_attr(not(feature = "std"), expect(dead_code, reason = "only a caught panic asks"))]
     pub(crate) may_outlive_buffers: bool,
 }
 
@@ -147,7 +146,7 @@ impl EpochPtr {
     pub(crate) unsafe fn release(self, released: &mut Released) {
         // SAFETY: only the last holder goes on.
         unsafe {
-            if self.get().has_one_holder() || self.get().drop_holder() {
+            if self.get().has_one_holder() || self.drop_holder() {
                 self.retire(released);
             }
         }
@@ -194,11 +193,19 @@ impl EpochPtr {
             } else {
                 let waiters = epoch.read_gate.open().0;
                 WakerNode::release_spares(&epoch.spare_nodes);
-                (waiters, epoch.drop_holder())
+                (waiters, self.drop_holder())
             };
             Waiter::notify_all(waiters, released);
             last
         }
+    }
+
+    /// Returns whether that was the last. A `&Epoch` argument would outlive the hold.
+    #[inline]
+    unsafe fn drop_holder(self) -> bool {
+        // SAFETY: passed on from the caller. These pair with each other, so the last holder comes
+        // after every access in the epoch.
+        unsafe { &(*self.0.as_ptr()).holders }.fetch_sub(1, AcqRel) == 1
     }
 
     /// Frees an epoch that nobody holds, and passes the value on. It loops, rather than recurses,
@@ -212,10 +219,16 @@ impl EpochPtr {
                 WakerNode::release_spares(&self.get().spare_nodes);
                 (storage.free_epoch)(self.0);
                 let Some(next) = next else {
-                    if storage.has_destructor || value.as_ref().failure.with(Option::is_some) {
-                        released.dispatch();
+                    if !storage.has_destructor && value.as_ref().failure.with(Option::is_none) {
+                        return (storage.destroy)(value);
                     }
-                    return (storage.destroy)(value);
+                    released.dispatch();
+                    let destroy = move || (storage.destroy)(value);
+                    return if storage.may_outlive_buffers {
+                        nesting::run(destroy)
+                    } else {
+                        destroy()
+                    };
                 };
                 let (waiters, writer_left) = next.get().write_gate.open();
                 Waiter::notify_all(waiters, released);
@@ -251,13 +264,6 @@ impl Epoch {
     fn has_one_holder(&self) -> bool {
         // Acquire pairs with `drop_holder`.
         self.holders.load(Acquire) == 1
-    }
-
-    /// Returns whether that was the last.
-    #[inline]
-    fn drop_holder(&self) -> bool {
-        // These pair with each other, so the last holder comes after every access in the epoch.
-        self.holders.fetch_sub(1, AcqRel) == 1
     }
 }
 

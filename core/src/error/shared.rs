@@ -2,9 +2,9 @@
 
 use super::{Error, ErrorKind};
 use crate::{Route, unwind};
-use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use alloc::{boxed::Box, collections::BTreeSet, sync::Arc, vec::Vec};
 use core::panic::Location;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::{fmt, mem};
 
 /// What a fallible task body returns: `?` converts any error into it, and `.into()` any text.
@@ -15,6 +15,9 @@ pub type FailureHook = Arc<dyn Fn(&Error) + Send + Sync>;
 
 /// How many further failures an error that stands for several spells out.
 const LISTED: usize = 8;
+
+/// The program has yet to receive the failure.
+const UNSEEN: usize = 1;
 
 #[derive(Clone)]
 pub(super) struct Repr(Arc<Failure>);
@@ -27,8 +30,10 @@ struct Failure {
     several: Vec<Error>,
     /// One for each of `several`, if they come from `when_all`.
     positions: Vec<usize>,
-    /// Relaxed throughout: only the destructor reads it, and `Arc` orders that after every store.
-    seen: AtomicBool,
+    /// `UNSEEN`, and above it when that was last set or cleared. An error that stands for several
+    /// passes it on to them as it is dropped, so marking one takes constant time. Relaxed
+    /// throughout: only the destructor reads it, and `Arc` orders that after every store.
+    mark: AtomicUsize,
     hook: Option<FailureHook>,
 }
 
@@ -83,6 +88,7 @@ impl Error {
     }
 
     /// Every failure that this error stands for. Only those of scopes and of `when_all` have several.
+    /// A scope lists each cause once, and `when_all` once for each member that failed with it.
     pub fn failures(&self) -> &[Error] {
         if self.0.0.several.is_empty() { core::slice::from_ref(self) } else { &self.0.0.several }
     }
@@ -99,14 +105,14 @@ impl Error {
         cause: Option<BoxError>,
         (positions, several): (Vec<usize>, Vec<Error>),
     ) -> Self {
-        let seen = AtomicBool::new(true);
+        let mark = AtomicUsize::new(0);
         Self(Repr(Arc::new(Failure {
             kind,
             location,
             cause,
             several,
             positions,
-            seen,
+            mark,
             hook: None,
         })))
     }
@@ -122,7 +128,7 @@ impl Error {
 
     /// One error for all of `errors`, or `None` if there are none.
     pub(crate) fn all_of(errors: &[Error]) -> Option<Self> {
-        let mut all: Vec<_> = errors.iter().flat_map(Self::failures).cloned().collect();
+        let mut all = Vec::from_iter(distinct_causes(errors));
         if all.len() < 2 {
             return all.pop();
         }
@@ -133,7 +139,7 @@ impl Error {
     #[cold]
     pub(crate) fn at_positions(errors: Vec<(usize, Error)>) -> Self {
         let each = errors.iter().flat_map(|(position, error)| {
-            error.failures().iter().map(|failure| (*position, failure.clone()))
+            distinct_causes(core::slice::from_ref(error)).map(|failure| (*position, failure))
         });
         Self::from_parts(errors[0].1.kind(), errors[0].1.location(), None, each.unzip())
     }
@@ -148,13 +154,9 @@ impl Error {
     pub(crate) fn unseen(mut self, reporter: Option<Route>) -> Self {
         if let (Some(failure), Some(route)) = (Arc::get_mut(&mut self.0.0), reporter) {
             // Reporting a panic here would ask for the hook again.
-            match unwind::catch(|| route.failure_hook()) {
-                Ok(hook) => failure.hook = hook,
-                Err(panic) => panic.discard(),
-            }
+            unwind::ignore_panic(|| drop(mem::replace(&mut failure.hook, route.failure_hook())));
         }
-        self.failures().iter().for_each(|error| error.0.0.seen.store(false, Relaxed));
-        self
+        self.marked(UNSEEN)
     }
 
     /// For a failure that the program received and then let fail another value. Unless it is a
@@ -166,31 +168,39 @@ impl Error {
 
     /// Marks the failure as received by the program.
     pub(crate) fn seen(self) -> Self {
-        self.failures().iter().for_each(|error| error.0.0.seen.store(true, Relaxed));
+        self.marked(0)
+    }
+
+    fn marked(self, flag: usize) -> Self {
+        static CLOCK: AtomicUsize = AtomicUsize::new(2 * UNSEEN);
+        self.0.0.mark.store(CLOCK.fetch_add(2 * UNSEEN, Relaxed) | flag, Relaxed);
         self
     }
 }
 
+/// Listing a cause for each path by which it came would grow exponentially along a graph.
+fn distinct_causes(errors: &[Error]) -> impl Iterator<Item = Error> {
+    let mut listed = BTreeSet::new();
+    errors.iter().flat_map(Error::failures).filter(move |it| listed.insert(it.identity())).cloned()
+}
+
 impl Drop for Failure {
+    /// The hook's call, its captures and the cause can each panic, and two panics at once would abort.
     fn drop(&mut self) {
-        let (hook, cause) = (self.hook.take(), self.cause.take());
-        let several = (mem::take(&mut self.positions), mem::take(&mut self.several));
-        let outcome = unwind::catch(|| {
-            if !self.seen.load(Relaxed) {
-                let error = Error::from_parts(self.kind, self.location, cause, several);
-                hook.map_or_else(|| print(&error), |hook| hook(&error));
-            }
-        });
-        if let Err(panic) = outcome {
-            panic.discard();
+        let (mark, hook) = (*self.mark.get_mut(), self.hook.take());
+        self.several.iter().for_each(|error| _ = error.0.0.mark.fetch_max(mark, Relaxed));
+        if let cause @ Some(_) = self.cause.take_if(|_| mark & UNSEEN != 0) {
+            let error = Error::from_parts(self.kind, self.location, cause, Default::default());
+            unwind::ignore_panic(|| hook.as_ref().map_or_else(|| print(&error), |it| it(&error)));
         }
+        unwind::ignore_panic(|| drop(self.cause.take()));
+        unwind::ignore_panic(|| drop(hook));
     }
 }
 
 /// The default hook.
 #[cfg(feature = "std")]
 fn print(error: &Error) {
-    use core::sync::atomic::AtomicUsize;
     // One shutdown can cancel millions of tasks.
     const SHOWN: usize = 10;
     static CANCELLATIONS: AtomicUsize = AtomicUsize::new(0);

@@ -63,7 +63,14 @@ impl Lease {
     }
 }
 
-pub(crate) fn items<R>(_: crate::Route, run: impl FnOnce() -> R) -> R {
+#[derive(Clone, Copy)]
+pub(crate) struct Caller;
+
+pub(crate) fn batch(_: crate::Route, run: impl FnOnce(Caller)) {
+    run(Caller);
+}
+
+pub(crate) fn items<R>(_: crate::Route, _: Caller, run: impl FnOnce() -> R) -> R {
     run()
 }
 

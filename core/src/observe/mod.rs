@@ -86,8 +86,12 @@ pub enum Event<'a> {
     Suspended,
     /// The task ends, in an activation or cancelled outside one. Its buffers have yet to be released.
     Ended,
-    /// The thread begins some items of a batch, on a scheduler with this interest.
-    ItemsBegan(Interest),
+    /// It starts a batch, and does nothing else until that has ended.
+    BatchBegan,
+    /// That has.
+    BatchEnded,
+    /// The thread begins some items of a batch, on a scheduler with this interest, for that task.
+    ItemsBegan(Interest, Option<Observed>),
     /// It has run them.
     ItemsEnded,
     /// A blocking wait polls what it waits for.
@@ -160,32 +164,46 @@ pub(crate) fn note(event: impl FnOnce() -> Event<'static>) {
 
 /// Runs `wait` between `event` and `Unblocked`.
 pub(crate) fn blocked<R>(event: Event<'_>, wait: impl FnOnce() -> R) -> R {
-    struct Unblock(Option<Observed>);
-    impl Drop for Unblock {
-        fn drop(&mut self) {
-            tell(self.0, Event::Unblocked);
-        }
-    }
-    let _unblock = if_observed(|task| {
-        tell(task, event);
-        Unblock(task)
-    });
+    let _unblock = if_observed(|task| Span::begin(task, event, Event::Unblocked));
     wait()
+}
+
+/// The task on whose behalf a batch runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller(pub(crate) Option<Observed>);
+
+/// Runs a batch on `route`.
+#[inline(always)]
+pub(crate) fn batch(route: Route, run: impl FnOnce(Caller)) {
+    if !route.is_observed() {
+        return run(Caller(None));
+    }
+    let _end = Span::begin(None, Event::BatchBegan, Event::BatchEnded);
+    run(context::batch_caller());
+}
+
+/// Tells of its end when it is dropped.
+struct Span(Option<Observed>, Event<'static>);
+
+impl Span {
+    fn begin(task: Option<Observed>, beginning: Event<'_>, end: Event<'static>) -> Self {
+        tell(task, beginning);
+        Self(task, end)
+    }
+}
+
+impl Drop for Span {
+    fn drop(&mut self) {
+        tell(self.0, self.1);
+    }
 }
 
 /// Runs some items of a batch on `route`. They do not unwind.
 #[inline(always)]
-pub(crate) fn items<R>(route: Route, run: impl FnOnce() -> R) -> R {
-    let interest = route.interest();
-    let is_observed = interest != Interest::default();
-    if is_observed {
-        tell(None, Event::ItemsBegan(interest));
-    }
-    let outcome = run();
-    if is_observed {
-        tell(None, Event::ItemsEnded);
-    }
-    outcome
+pub(crate) fn items<R>(route: Route, caller: Caller, run: impl FnOnce() -> R) -> R {
+    let began = || Event::ItemsBegan(route.interest(), caller.0);
+    let _end = route.is_observed().then(|| Span::begin(None, began(), Event::ItemsEnded));
+    run()
 }
 
 /// What the tools say. Without `std` these do nothing.

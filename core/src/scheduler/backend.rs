@@ -81,6 +81,11 @@ pub trait Backend: Send + Sync + 'static {
     #[cfg(feature = "alloc")]
     fn departed(&self) {}
 
+    /// Called when a task that was admitted or moved here has ended, and no activation on this route
+    /// has said so: it was cancelled while it waited, or its [`Runnable`] was dropped.
+    #[cfg(feature = "alloc")]
+    fn cancelled(&self) {}
+
     /// Runs each index of the batch once. By default the caller runs them all.
     #[cfg(feature = "alloc")]
     fn run_batch(&self, batch: &Batch<'_>) {

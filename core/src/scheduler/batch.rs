@@ -13,6 +13,7 @@ pub struct Batch<'a> {
     route: Route,
     /// What tasks that the items admit are under, on whichever thread they run.
     token: Option<&'a StopToken>,
+    caller: observe::Caller,
     count: usize,
     /// Takes a range, so that the loop over it is compiled together with the user's closure.
     items: &'a (dyn Fn(Range<usize>) + Sync),
@@ -38,20 +39,23 @@ impl Batch<'_> {
             return;
         }
         let token = context::with_token(|token| token.cloned());
-        let batch = Batch {
-            route,
-            token: token.as_ref(),
-            count,
-            items: &|indices| indices.for_each(&f),
-            panicked: AtomicBool::new(false),
+        observe::batch(route, |caller| {
+            let batch = Batch {
+                route,
+                token: token.as_ref(),
+                caller,
+                count,
+                items: &|indices| indices.for_each(&f),
+                panicked: AtomicBool::new(false),
+                #[cfg(feature = "std")]
+                first_panic: std::sync::Mutex::new(None),
+            };
+            run(&batch);
             #[cfg(feature = "std")]
-            first_panic: std::sync::Mutex::new(None),
-        };
-        run(&batch);
-        #[cfg(feature = "std")]
-        if let Ok(Some(panic)) = batch.first_panic.into_inner() {
-            panic.resume();
-        }
+            if let Ok(Some(panic)) = batch.first_panic.into_inner() {
+                panic.resume();
+            }
+        });
     }
 
     /// How many items there are; never zero.
@@ -64,8 +68,9 @@ impl Batch<'_> {
     pub fn run(&self, indices: Range<usize>) {
         if !self.panicked.load(Relaxed) {
             let indices = indices.start..indices.end.min(self.count);
-            let run = || context::in_item(self.route, self.token, || (self.items)(indices));
-            if let Err(panic) = observe::items(self.route, || unwind::catch(run)) {
+            let run =
+                || context::in_item(self.route, self.token, &self.caller, || (self.items)(indices));
+            if let Err(panic) = observe::items(self.route, self.caller, || unwind::catch(run)) {
                 self.keep(panic);
             }
         }

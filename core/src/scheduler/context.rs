@@ -6,6 +6,7 @@
 
 use super::signal::Signal;
 use super::{Domain, Priority, Route, overrides};
+use crate::observe::Caller;
 use crate::task::RawTask;
 use crate::value::DroppedWrite;
 use crate::{Error, StopToken};
@@ -16,11 +17,15 @@ use core::{iter, mem, ptr};
 
 type Site = &'static Location<'static>;
 
+const BUDGET: u8 = 128;
+/// Not none, so that a task can still send word that it has stopped its own token.
+const BUDGET_ONCE_CANCELLED: u8 = 4;
+
 #[derive(Clone, Copy)]
 pub(super) enum Role {
     Task(RawTask, Site),
-    /// In these two, the token is null or outlives the frame.
-    Item(*const StopToken),
+    /// In these two, each pointer is null or outlives the frame.
+    Item(*const StopToken, *const Caller),
     Under(*const StopToken),
     BlockOn,
     /// The signal outlives the frame.
@@ -31,6 +36,8 @@ pub(super) struct Frame {
     outer: *const Frame,
     pub(super) route: Option<Route>,
     pub(super) role: Role,
+    /// How many more futures may be ready at once in this poll.
+    budget: Cell<u8>,
     /// Boxed, since most frames need none.
     notes: Cell<Option<Box<Notes>>>,
 }
@@ -42,6 +49,8 @@ pub(super) struct Notes {
     /// Writes dropped by a panic whose text we have yet to catch.
     unwound: Vec<DroppedWrite>,
     pub(super) overrides: overrides::List,
+    /// The address in the waker of the last send that found the budget spent.
+    last_sender: usize,
 }
 
 crate::sync::local! {
@@ -110,7 +119,13 @@ pub(super) fn in_frame<R>(route: Option<Route>, role: Role, f: impl FnOnce() -> 
     }
 
     let outer = INNERMOST.with(Cell::get);
-    let frame = mem::ManuallyDrop::new(Frame { outer, route, role, notes: Cell::new(None) });
+    let frame = mem::ManuallyDrop::new(Frame {
+        outer,
+        route,
+        role,
+        budget: Cell::new(BUDGET),
+        notes: Cell::new(None),
+    });
     INNERMOST.with(|innermost| innermost.set(&*frame));
     let _leave = Leave(&frame);
     f()
@@ -128,8 +143,13 @@ pub(crate) fn in_task<R>(
 }
 
 #[inline]
-pub(crate) fn in_item<R>(route: Route, token: Option<&StopToken>, f: impl FnOnce() -> R) -> R {
-    in_frame(Some(route), Role::Item(token.map_or(ptr::null(), ptr::from_ref)), f)
+pub(crate) fn in_item<R>(
+    route: Route,
+    token: Option<&StopToken>,
+    caller: &Caller,
+    f: impl FnOnce() -> R,
+) -> R {
+    in_frame(Some(route), Role::Item(token.map_or(ptr::null(), ptr::from_ref), caller), f)
 }
 
 /// Runs `f`. If there is a token, the tasks that it admits are under that.
@@ -158,7 +178,7 @@ pub(crate) fn with_token<R>(f: impl FnOnce(Option<&StopToken>) -> R) -> R {
     let token = find(|frame| unsafe {
         match frame.role {
             Role::Task(task, _) => Some(task.token()),
-            Role::Item(token) | Role::Under(token) => Some(token.as_ref()),
+            Role::Item(token, _) | Role::Under(token) => Some(token.as_ref()),
             Role::BlockOn | Role::Wait(..) => None,
         }
     });
@@ -190,6 +210,47 @@ pub(crate) fn observed_task() -> Option<Option<crate::observe::Observed>> {
     })
 }
 
+/// The running task, or the one that started the running batch.
+pub(crate) fn batch_caller() -> Caller {
+    // SAFETY: a task's frame is entered by whoever is running it, and a caller outlives its frame.
+    let caller = find(|frame| unsafe {
+        match frame.role {
+            Role::Task(task, _) => Some(Caller(task.observed())),
+            Role::Item(_, caller) => Some(*caller),
+            _ => None,
+        }
+    });
+    caller.unwrap_or(Caller(None))
+}
+
+/// Counts a future that is about to be ready. Returns whether it should yield first.
+#[inline]
+pub(crate) fn spend_budget() -> bool {
+    innermost(|frame| {
+        let Some(frame) = frame else { return false };
+        let most = match frame.role {
+            // SAFETY: whoever entered the frame holds a reference.
+            Role::Task(task, _) if unsafe { task.is_cancelled() } => BUDGET_ONCE_CANCELLED,
+            Role::Task(..) | Role::BlockOn => BUDGET,
+            _ => return false,
+        };
+        frame.budget.replace(frame.budget.get().min(most).saturating_sub(1)) == 0
+    })
+}
+
+pub(super) fn refill_budget() {
+    innermost(|frame| frame.into_iter().for_each(|frame| frame.budget.set(BUDGET)));
+}
+
+/// Whether the last send that found the budget spent had this waker too. Many sends that each have
+/// their own, as in a `join_all`, must not yield, or later ones would overtake them.
+#[cold]
+pub(crate) fn sends_in_a_loop(waker: &core::task::Waker) -> bool {
+    let own = waker.data().addr();
+    let note = |frame: &Frame| frame.edit_notes(|notes| mem::replace(&mut notes.last_sender, own));
+    innermost(|frame| frame.map(note)) == Some(own)
+}
+
 pub(crate) fn task_domain() -> Option<Domain> {
     // SAFETY: whoever entered the frame holds a reference.
     running_task().map(|(task, _)| unsafe { task.domain() })
@@ -207,7 +268,7 @@ pub(crate) fn task_location() -> Option<Site> {
 /// Whether a task or batch item of that scheduler is on this thread's stack.
 pub(crate) fn is_inside(route: Route) -> bool {
     let runs_its_work = |frame: &Frame| {
-        frame.route == Some(route) && matches!(frame.role, Role::Task(..) | Role::Item(_))
+        frame.route == Some(route) && matches!(frame.role, Role::Task(..) | Role::Item(..))
     };
     find(|frame| runs_its_work(frame).then_some(())).is_some()
 }

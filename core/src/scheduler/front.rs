@@ -7,8 +7,10 @@ use crate::task::async_body::{AsyncBody, DeclaredAsync};
 use crate::task::body::{self, Body, FreeForm};
 use crate::task::{JoinHandle, Task, heap};
 use crate::value::{Buffers, View};
-use crate::{BoxError, Error, ErrorKind, StopToken};
+use crate::{BoxError, Error, ErrorKind, StopToken, boxed_if_large};
 use alloc::{boxed::Box, sync::Arc};
+use core::future::poll_fn;
+use core::pin::pin;
 
 /// Runs tasks. Epochs decide when a task may run; a scheduler decides when and where it does.
 ///
@@ -86,7 +88,7 @@ pub trait Scheduler {
         F: FnOnce(View<'_, B>) -> R + Send + 'static,
         R: Send + 'static,
     {
-        start(self.link(), buffers, body::infallible(body))
+        boxed_if_large!(body: F, Box::new, start(self.link(), buffers, body::infallible(body)))
     }
 
     /// Like [`submit`](Self::submit), but an error that `body` returns fails the task.
@@ -98,7 +100,7 @@ pub trait Scheduler {
         F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'static,
         R: Send + 'static,
     {
-        start(self.link(), buffers, body::fallible(body))
+        boxed_if_large!(body: F, Box::new, start(self.link(), buffers, body::fallible(body)))
     }
 
     /// Like [`try_submit`](Self::try_submit), for an `async |views| { .. }` closure. The buffers
@@ -114,7 +116,8 @@ pub trait Scheduler {
         F: for<'a> AsyncBody<View<'a, B>, R>,
         R: Send + 'static,
     {
-        start(self.link(), buffers, DeclaredAsync::<'static, B, F, R>::Waiting(Some(body)))
+        let body = DeclaredAsync::<'static, B, F, R>::Waiting(Some(body));
+        boxed_if_large!(body: DeclaredAsync<'static, B, F, R>, Box::pin, start(self.link(), buffers, body))
     }
 
     /// Admits a free-form task: any future, which awaits buffers as it goes.
@@ -127,7 +130,7 @@ pub trait Scheduler {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        start(self.link(), (), FreeForm(future))
+        boxed_if_large!(future: F, Box::pin, start(self.link(), (), FreeForm(future)))
     }
 
     /// Admits a task that has not started: here, or on the route that it is bound to.
@@ -170,10 +173,13 @@ pub trait Scheduler {
     /// If the scheduler allows no more blocked waits, or finds that this one can never end.
     #[track_caller]
     fn block_on<F: IntoFuture>(&self, future: F) -> F::Output {
-        match block_on(self.link(), Terms::user(None), future) {
-            Ok(output) => output,
-            Err(error) => panic!("{error}"),
+        let (link, terms, mut output) = (self.link(), Terms::user(None), None);
+        let future = future.into_future();
+        let waited = boxed_if_large!(future: F::IntoFuture, Box::pin, block_on(link, terms, future, &mut output));
+        if let Err(error) = waited {
+            panic!("{error}");
         }
+        output.expect("the wait ended with the future")
     }
 
     /// Like [`block_on`](Self::block_on), but drops `future` after `timeout`. Pass `&mut future`
@@ -188,7 +194,10 @@ pub trait Scheduler {
         timeout: core::time::Duration,
         future: F,
     ) -> Result<F::Output, Error> {
-        block_on(self.link(), Terms::user(Some(timeout)), future)
+        let (link, terms, mut output) = (self.link(), Terms::user(Some(timeout)), None);
+        let future = future.into_future();
+        boxed_if_large!(future: F::IntoFuture, Box::pin, block_on(link, terms, future, &mut output))?;
+        Ok(output.expect("the wait ended with the future"))
     }
 
     /// Blocks until this scheduler has nothing queued or running. It does not wait for batches, or
@@ -215,10 +224,18 @@ fn start<B: Body + 'static>(link: Link<'_>, buffers: B::Buffers, body: B) -> Joi
     unsafe { heap::start(link, buffers, body, None) }
 }
 
-#[track_caller]
-fn block_on<F: IntoFuture>(link: Link<'_>, terms: Terms, future: F) -> Result<F::Output, Error> {
-    let future = future.into_future();
-    context::under(link.token, || wait::block_on(link.route(), terms, future))
+/// The output may be large, so it is not returned through each call.
+fn block_on<F: Future>(
+    link: Link<'_>,
+    terms: Terms,
+    future: F,
+    output: &mut Option<F::Output>,
+) -> Result<(), Error> {
+    let store = async {
+        let mut future = pin!(future);
+        poll_fn(|cx| future.as_mut().poll(cx).map(|it| *output = Some(it))).await;
+    };
+    context::under(link.token, || wait::block_on(link.route(), terms, store))
 }
 
 impl Scheduler for Route {

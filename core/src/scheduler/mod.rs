@@ -6,6 +6,7 @@ mod audience;
 mod backend;
 #[cfg(feature = "alloc")]
 mod batch;
+mod checkpoint;
 #[cfg_attr(not(feature = "std"), path = "no_context.rs")]
 pub(crate) mod context;
 mod domain;
@@ -33,6 +34,7 @@ mod static_port;
 pub(crate) mod wait;
 
 pub use backend::Backend;
+pub(crate) use checkpoint::Checkpoint;
 pub use domain::Domain;
 pub use raw::{RawBackend, RawVTable};
 pub(crate) use route::AtomicRoute;
@@ -43,10 +45,13 @@ pub use {
     backend::Help, batch::Batch, front::Scheduler, in_flight::InFlight, link::Link, port::Port,
     priority::Priority,
 };
+#[cfg(feature = "std")]
+pub use {
+    checkpoint::checkpoint, overrides::ScopedScheduler, overrides::set_global_route,
+    stall::OutsideWake,
+};
 #[cfg(feature = "alloc")]
 pub(crate) use {domain::AtomicDomain, in_flight::Flight};
-#[cfg(feature = "std")]
-pub use {overrides::ScopedScheduler, overrides::set_global_route, stall::OutsideWake};
 
 /// With no `run_all`, nothing is counted.
 #[cfg(not(feature = "alloc"))]

@@ -18,7 +18,12 @@ pub(crate) fn in_task<R>(
 }
 
 #[cfg(feature = "alloc")]
-pub(crate) fn in_item<R>(_: Route, _: Option<&crate::StopToken>, f: impl FnOnce() -> R) -> R {
+pub(crate) fn in_item<R>(
+    _: Route,
+    _: Option<&crate::StopToken>,
+    _: &crate::observe::Caller,
+    f: impl FnOnce() -> R,
+) -> R {
     f()
 }
 
@@ -70,4 +75,13 @@ pub(crate) fn deliver(error: Error) -> Error {
 
 pub(crate) fn write_dropped(write: DroppedWrite) {
     write.fail(None);
+}
+
+pub(crate) fn spend_budget() -> bool {
+    false
+}
+
+#[cfg(feature = "alloc")]
+pub(crate) fn sends_in_a_loop(_: &core::task::Waker) -> bool {
+    false
 }

@@ -1,6 +1,6 @@
 //! The owner of a backend, and the supply of targets for routes.
 
-use super::route::{GENERATION, Target, Use, VACANT};
+use super::route::{CLOSED, GENERATION, Target, Use, VACANT};
 use super::{Backend, Link, Route, Scheduler};
 use crate::sync::{AcqRel, Relaxed, Release};
 use alloc::{boxed::Box, sync::Arc};
@@ -31,6 +31,13 @@ impl<B: Backend> Port<B> {
             route.target().open(route.generation(), Arc::into_raw(backend.clone()), counts_flights)
         };
         Self { owner: Use(route), backend }
+    }
+
+    /// Makes its route lead nowhere, as dropping it would. Until it is dropped, the backend still gives
+    /// its [failure hook](Backend::failure_hook) to the tasks that are left, and hears when one is
+    /// [cancelled](Backend::cancelled) or [departs](Backend::departed).
+    pub fn close(&self) {
+        self.owner.0.target().word.fetch_or(CLOSED, AcqRel);
     }
 
     /// Makes this one more way into the scheduler that `whole` leads to, such as into one of its

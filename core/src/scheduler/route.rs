@@ -14,11 +14,14 @@ use core::ptr::{self, NonNull};
 pub(super) const GENERATION: usize = if cfg!(feature = "alloc") { 63 } else { 0 };
 /// The target is free for a new scheduler.
 pub(super) const VACANT: usize = GENERATION + 1;
-pub(super) const USER: usize = VACANT << 1;
+/// The backend is still there, but only for its failure hook and to count its tasks out.
+#[cfg(feature = "alloc")]
+pub(super) const CLOSED: usize = VACANT << 1;
+pub(super) const USER: usize = VACANT << 2;
 
 #[cfg_attr(feature = "alloc", repr(align(64)))]
 pub(super) struct Target {
-    /// The generation, `VACANT`, and a count: the port, and each thread that is using the backend.
+    /// The generation, two flags, and a count: the port, and each thread that is using the backend.
     /// Its updates pair with each other, and order the accesses to `backend`.
     pub(super) word: AtomicUsize,
     pub(super) backend: Guarded<Option<NonNull<dyn Backend>>>,
@@ -114,7 +117,7 @@ impl Route {
 
     #[cfg(feature = "alloc")]
     fn leads_somewhere(self, word: usize) -> bool {
-        word & GENERATION == self.generation() && word >= USER
+        word & (GENERATION | CLOSED) == self.generation() && word >= USER
     }
 
     #[cfg(all(feature = "alloc", not(feature = "std")))]
@@ -150,6 +153,20 @@ impl Route {
         f(backend.map(|backend| unsafe { backend.as_ref() }))
     }
 
+    /// Like `with_backend`, but it also reaches one whose port is closed.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn with_backend_even_if_closed<R>(
+        self,
+        f: impl FnOnce(&dyn Backend) -> R,
+    ) -> Option<R> {
+        #[cfg(feature = "std")]
+        if self.kept().is_some() {
+            return self.with_backend(|backend| backend.map(f));
+        }
+        // SAFETY: the count keeps the backend alive.
+        Use::begin_ignoring(CLOSED, self).map(|counted| f(unsafe { counted.backend().as_ref() }))
+    }
+
     #[cfg(feature = "std")]
     #[inline]
     fn kept(self) -> Option<NonNull<dyn Backend>> {
@@ -169,7 +186,7 @@ impl Route {
     /// Its scheduler's hook, for a backend that runs tasks on that one's behalf.
     #[cfg(feature = "alloc")]
     pub fn failure_hook(self) -> Option<crate::FailureHook> {
-        self.with_backend(|backend| backend?.failure_hook())
+        self.with_backend_even_if_closed(Backend::failure_hook)?
     }
 
     /// Keeps the backend's memory while `f` runs, which makes this thread's wakes along the route
@@ -203,7 +220,11 @@ pub(super) struct Use(pub(super) Route);
 #[cfg(feature = "alloc")]
 impl Use {
     fn begin(route: Route) -> Option<Self> {
-        let count = |word| route.leads_somewhere(word).then(|| word + USER);
+        Self::begin_ignoring(0, route)
+    }
+
+    fn begin_ignoring(flags: usize, route: Route) -> Option<Self> {
+        let count = |word: usize| route.leads_somewhere(word & !flags).then(|| word + USER);
         route.target().word.fetch_update(Acquire, Relaxed, count).ok().map(|_| Self(route))
     }
 

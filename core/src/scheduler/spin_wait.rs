@@ -14,7 +14,7 @@ use core::task::{Context, Poll, Waker};
 #[derive(Clone, Copy)]
 pub(crate) struct Terms {
     can_fail: bool,
-    location: &'static Location<'static>,
+    pub(crate) location: &'static Location<'static>,
 }
 
 impl Terms {

@@ -1,7 +1,7 @@
 //! Telling a deadlock from a long wait: is anything in the process still moving?
 #![forbid(unsafe_code)]
 
-use super::port;
+use super::{Backend, port};
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 static ANNOUNCED: AtomicUsize = AtomicUsize::new(0);
@@ -34,7 +34,7 @@ pub(super) fn idle_mark() -> Option<u64> {
         return None;
     }
     port::routes().try_fold(ended as u64, |sum, route| {
-        let mark = route.with_backend(|backend| backend.map_or(Some(0), |it| it.idle_mark()))?;
+        let mark = route.with_backend_even_if_closed(Backend::idle_mark).unwrap_or(Some(0))?;
         Some(sum.wrapping_add(mark))
     })
 }

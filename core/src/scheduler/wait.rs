@@ -26,7 +26,7 @@ pub(crate) struct Terms {
     deadline: Option<Instant>,
     helps: bool,
     can_fail: bool,
-    location: Site,
+    pub(crate) location: Site,
 }
 
 impl Terms {
@@ -131,6 +131,7 @@ pub(crate) fn block_on<F: Future>(
         let mut future = core::pin::pin!(future);
         let mut output = Poll::Pending;
         until(terms, |waker| {
+            context::refill_budget();
             output = future.as_mut().poll(&mut Context::from_waker(waker));
             context::settle(None);
             output.is_ready()

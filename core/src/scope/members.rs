@@ -11,7 +11,6 @@ use crate::waker_slot::{FIRED, WakerSlot};
 use crate::{Error, ErrorKind, observe, unwind};
 use alloc::{collections::BTreeSet, sync::Arc, vec::Vec};
 use core::future::poll_fn;
-use core::panic::Location;
 use core::ptr::NonNull;
 use core::task::Poll;
 
@@ -112,14 +111,13 @@ impl Members {
         });
     }
 
-    /// Returns once every body and unclaimed result is destroyed, and never unwinds. If the wait
-    /// failed, the tasks were cancelled, and this gives the reason.
-    #[track_caller]
-    pub(super) fn end(&self, route: Route) -> Result<(), Error> {
+    /// Returns once every body and unclaimed result is destroyed. If the wait failed, the tasks were
+    /// cancelled, and this gives the reason.
+    pub(super) fn end(&self, route: Route, terms: Terms) -> Result<(), Error> {
         let mut outcome = Ok(());
         // The destructor of a result can start more tasks.
         loop {
-            outcome = outcome.and(self.wait_for_all(route));
+            outcome = outcome.and(self.wait_for_all(route, terms));
             let mut any = false;
             for task in self.tasks.take() {
                 any = true;
@@ -133,8 +131,7 @@ impl Members {
         }
     }
 
-    #[track_caller]
-    fn wait_for_all(&self, route: Route) -> Result<(), Error> {
+    fn wait_for_all(&self, route: Route, terms: Terms) -> Result<(), Error> {
         // Acquire pairs with `leave`.
         if self.alive.load(Acquire) == 1 {
             return Ok(());
@@ -145,7 +142,6 @@ impl Members {
             self.all_gone.replace(Some(latch.clone()));
             Member(self.into()).leave();
         }
-        let terms = Terms::user(None);
         let outcome = latch.wait(self, route, terms);
         if outcome.is_err() {
             self.cancelling.store(1, Relaxed);
@@ -184,9 +180,8 @@ impl Latch {
     }
 
     /// Only the scope calls this. It does not unwind.
-    #[track_caller]
     fn wait(&self, scope: &Members, route: Route, terms: Terms) -> Result<(), Error> {
-        let location = Location::caller();
+        let location = terms.location;
         let set = poll_fn(|cx| {
             // SAFETY: `word` guards the slot, and the scope is its only waiter.
             if unsafe { self.slot.arm(&self.word, cx.waker()) } {

@@ -5,11 +5,13 @@ mod members;
 pub(crate) use members::{Member, Members};
 
 use crate::scheduler::Link;
+use crate::scheduler::wait::Terms;
 use crate::task::async_body::{AsyncBody, DeclaredAsync};
 use crate::task::body::{self, Body, FreeForm};
 use crate::task::{JoinHandle, heap};
 use crate::value::{Buffers, View};
-use crate::{BoxError, Error, ErrorKind, Priority, StopToken, unwind};
+use crate::{BoxError, Error, ErrorKind, Priority, StopToken, boxed_if_large, unwind};
+use alloc::boxed::Box;
 use core::fmt;
 use core::marker::PhantomData;
 use core::pin::Pin;
@@ -33,7 +35,8 @@ where
     let members = Members::new();
     let scope = Scope { link, members: &members, invariant: PhantomData };
     let output = unwind::catch(|| f(&scope));
-    let waited = scope.members.end(link.route());
+    let terms = Terms::user(None);
+    let waited = unwind::abort_on_panic("the end of a scope", || members.end(link.route(), terms));
     let failures = scope.members.take_failures();
     match (output, waited) {
         (Err(panic), _) => panic.resume(),
@@ -71,7 +74,7 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce(View<'_, B>) -> R + Send + 'scope,
         R: Send + 'scope,
     {
-        self.start(buffers, body::infallible(body))
+        boxed_if_large!(body: F, Box::new, self.start(buffers, body::infallible(body)))
     }
 
     /// Admits a declared task that can return an error.
@@ -82,7 +85,7 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'scope,
         R: Send + 'scope,
     {
-        self.start(buffers, body::fallible(body))
+        boxed_if_large!(body: F, Box::new, self.start(buffers, body::fallible(body)))
     }
 
     /// Admits a declared task with an async body that can return an error.
@@ -94,7 +97,8 @@ impl<'scope> Scope<'scope, '_> {
         F: for<'a> AsyncBody<View<'a, B>, R>,
         R: Send + 'scope,
     {
-        self.start(buffers, DeclaredAsync::<'scope, B, F, R>::Waiting(Some(body)))
+        let body = DeclaredAsync::<'scope, B, F, R>::Waiting(Some(body));
+        boxed_if_large!(body: DeclaredAsync<'scope, B, F, R>, Box::pin, self.start(buffers, body))
     }
 
     /// Admits a free-form task.
@@ -103,7 +107,7 @@ impl<'scope> Scope<'scope, '_> {
     where
         F: Future<Output: Send + 'scope> + Send + 'scope,
     {
-        self.start((), FreeForm(future))
+        boxed_if_large!(future: F, Box::pin, self.start((), FreeForm(future)))
     }
 
     #[inline]

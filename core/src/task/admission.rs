@@ -29,7 +29,8 @@ impl TaskRef {
                 if backend.is_some_and(|backend| !backend.accepts(domain)) {
                     return Err(task.wrong_domain(domain));
                 }
-                task.header().route.store(link.route());
+                // A scheduler that is gone has not counted the task, so must not hear of its end.
+                task.header().route.store(backend.map(|_| link.route()));
                 let runnable = context::with_token(
                     // SAFETY: passed on from the caller.
                     #[inline(always)]

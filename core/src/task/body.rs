@@ -114,3 +114,20 @@ where
         Poll::Ready(body(views).map_err(Failure::Returned))
     }
 }
+
+/// A large body, which is only moved as a pointer.
+#[cfg(feature = "alloc")]
+impl<B: Body> Body for Pin<alloc::boxed::Box<B>> {
+    type Buffers = B::Buffers;
+    type Output = B::Output;
+
+    unsafe fn poll(
+        self: Pin<&mut Self>,
+        inputs: &Inputs<B::Buffers>,
+        location: Site,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<B::Output, Failure>> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.as_deref_mut().poll(inputs, location, cx) }
+    }
+}

@@ -4,7 +4,7 @@ use super::state::{Dropped, Reason, State};
 use super::{Released, Runnable, reaper};
 use crate::scheduler::AtomicRoute;
 #[cfg(feature = "alloc")]
-use crate::scheduler::{AtomicDomain, Priority, Route};
+use crate::scheduler::{AtomicDomain, Backend, Priority, Route};
 use crate::stack::{Linked, Next};
 use crate::sync::{AcqRel, Acquire, AtomicU32, Guarded};
 use core::panic::Location;
@@ -104,6 +104,15 @@ impl Header {
         false
     }
 
+    /// For a task that has ended with no activation on its route.
+    #[cfg(feature = "alloc")]
+    #[cold]
+    pub(super) fn tell_route_of_end(&self) {
+        if let Some(route) = self.route.load() {
+            crate::unwind::contain(|| _ = route.with_backend_even_if_closed(Backend::cancelled));
+        }
+    }
+
     #[inline]
     pub(super) fn vtable(&self) -> &TaskVTable {
         // SAFETY: vtables are constants.
@@ -149,6 +158,13 @@ impl RawTask {
     pub(crate) unsafe fn domain(self) -> crate::scheduler::Domain {
         // SAFETY: passed on from the caller.
         unsafe { self.header().domain.get() }
+    }
+
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) unsafe fn is_cancelled(self) -> bool {
+        // SAFETY: passed on from the caller.
+        unsafe { self.header() }.state.load().cancelled().is_some()
     }
 
     #[cfg(feature = "alloc")]

@@ -127,6 +127,16 @@ impl RawTask {
         unsafe { self.0.cast().as_ref() }
     }
 
+    /// It comes after `HeapTask::end` has returned, whose argument may borrow from the scope's caller.
+    ///
+    /// # Safety
+    /// As for `joinable`. The task has ended, and this is called once.
+    #[inline(always)]
+    unsafe fn leave_scope(self) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.joinable().scope.iter().for_each(|scope| scope.leave()) }
+    }
+
     /// # Safety
     /// As for `joinable`.
     #[inline]
@@ -175,13 +185,17 @@ impl<B: Body> HeapTask<B> {
             let (body, waker) = (Self::stage::<B>(task), waker::borrowed(task));
             let result = ready!(steps::poll(task, body, Self::inputs(task), &waker));
             Self::end(task, true, result, released);
+            task.leave_scope();
         }
         Poll::Ready(())
     }
 
     unsafe fn cancel(task: RawTask, reason: Reason, released: &mut Released) {
         // SAFETY: `RUNNING` makes the body ours.
-        unsafe { Self::end(task, false, Err(steps::cancellation(task, reason)), released) }
+        unsafe {
+            Self::end(task, false, Err(steps::cancellation(task, reason)), released);
+            task.leave_scope();
+        }
     }
 
     /// Drops the body, releases the inputs and delivers the result, in that order: whoever learns
@@ -228,9 +242,6 @@ impl<B: Body> HeapTask<B> {
                     }
                     Self::discard_result(task);
                 }
-            }
-            if let Some(scope) = scope {
-                scope.leave();
             }
         }
     }

@@ -3,14 +3,14 @@
 use super::body::Site;
 use super::state::Reason;
 use super::{RawTask, TaskRef, TaskState};
-use crate::scheduler::{Route, context};
-use crate::{Error, observe};
+use crate::scheduler::{Checkpoint, Route, context};
+use crate::{Error, nesting, observe};
 use core::fmt;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
 use core::panic::Location;
 use core::pin::Pin;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, ready};
 
 /// Awaits a task's result, or the panic, error or cancellation that ended it.
 ///
@@ -94,8 +94,17 @@ impl<T> Future for JoinHandle<T> {
     #[inline]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_end(cx, Some(Location::caller()))
-            .map(|()| self.take_result().map_err(context::deliver))
+        ready!(self.poll_end(cx, Some(Location::caller())));
+        // The checkpoint's one bit is in the task, to keep the handle a single word.
+        if Checkpoint::default().is_due(cx) && self.task.header().state.note_handle_yielded() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let result = self.take_result();
+        if let Err(error) = &result {
+            context::deliver(error.clone());
+        }
+        Poll::Ready(result)
     }
 }
 
@@ -115,10 +124,13 @@ fn detach(handle: TaskRef) {
         observe::abandoned::task(handle.0.address(), handle.location());
     }
     // SAFETY: this was the handle of a heap task, and so the slot's only waiter.
+    // A result that borrows is dropped at once, or else left to its scope.
     unsafe {
         crate::unwind::contain(|| _ = handle.0.joinable().joiner.disarm(state.word()));
-        if state.detach().has_result() {
-            handle.discard_result();
+        if state.detach().has_result()
+            && (handle.0.joinable().scope.is_none() || !nesting::is_too_deep())
+        {
+            nesting::run(move || handle.discard_result());
         }
     }
 }

@@ -1,10 +1,11 @@
 //! A task that has not started, and awaiting one from another.
 
-use super::body::{self, FallibleFuture, FreeForm, Site};
+use super::body::{self, Body, FallibleFuture, FreeForm, Site};
 use super::{JoinHandle, heap};
-use crate::scheduler::{Domain, Link, Route, context};
-use crate::value::{Buffers, View};
-use crate::{BoxError, Error};
+use crate::scheduler::{Checkpoint, Domain, Link, Route, context};
+use crate::value::{Buffers, Declare, View};
+use crate::{BoxError, Error, boxed_if_large};
+use alloc::boxed::Box;
 use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -23,17 +24,15 @@ pub struct Task<T> {
 impl<T: Send + 'static> Task<T> {
     /// A free-form task, as [`Scheduler::spawn`](crate::Scheduler::spawn) would make.
     #[track_caller]
-    pub fn new(future: impl Future<Output = T> + Send + 'static) -> Self {
-        // SAFETY: everything is `'static`.
-        Self::from_handle(unsafe { heap::create((), FreeForm(future), None) }, None)
+    pub fn new<F: Future<Output = T> + Send + 'static>(future: F) -> Self {
+        boxed_if_large!(future: F, Box::pin, Self::with_body((), FreeForm(future)))
     }
 
     /// Like [`new`](Self::new), but an error that `future` returns fails the task.
     pub(crate) fn fallible(
         future: impl Future<Output = Result<T, BoxError>> + Send + 'static,
     ) -> Self {
-        // SAFETY: everything is `'static`.
-        Self::from_handle(unsafe { heap::create((), FallibleFuture(future), None) }, None)
+        Self::with_body((), FallibleFuture(future))
     }
 
     /// A declared task, as [`Scheduler::submit`](crate::Scheduler::submit) would make.
@@ -46,7 +45,7 @@ impl<T: Send + 'static> Task<T> {
         B: Buffers + 'static,
         F: FnOnce(View<'_, B>) -> T + Send + 'static,
     {
-        Self::try_declared(buffers, move |views| Ok(body(views)))
+        boxed_if_large!(body: F, Box::new, Self::with_body(buffers, body::infallible(body)))
     }
 
     /// Like [`declared`](Self::declared), but an error that `body` returns fails the task.
@@ -56,15 +55,22 @@ impl<T: Send + 'static> Task<T> {
         B: Buffers + 'static,
         F: FnOnce(View<'_, B>) -> Result<T, BoxError> + Send + 'static,
     {
+        boxed_if_large!(body: F, Box::new, Self::with_body(buffers, body::fallible(body)))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn with_body<B: Body<Output = T> + 'static>(buffers: B::Buffers, body: B) -> Self {
         let home = buffers.home();
         // SAFETY: everything is `'static`.
-        Self::from_handle(unsafe { heap::create(buffers, body::fallible(body), None) }, home)
+        Self::from_handle(unsafe { heap::create(buffers, body, None) }, home)
     }
 }
 
 impl<T> Task<T> {
     fn from_handle(handle: JoinHandle<T>, home: Option<usize>) -> Self {
-        Self { nested: Nested { handle: Some(handle), bound: None, home, admitted: false } }
+        let (handle, checkpoint) = (Some(handle), Checkpoint::default());
+        Self { nested: Nested { handle, bound: None, home, admitted: false, checkpoint } }
     }
 
     /// Makes the task run on `route`, whichever scheduler admits it or task awaits it.
@@ -95,7 +101,9 @@ impl<T> Task<T> {
     pub(crate) fn start_as_if_at(mut self, location: Site, link: Link<'_>) -> Nested<T> {
         // SAFETY: a `Task` is the only reference to a task that has not been admitted.
         unsafe { (*self.nested.handle().task.0.0.as_ptr()).location = location };
-        Nested { handle: Some(self.schedule(link)), bound: None, home: None, admitted: true }
+        let mut nested = Self::from_handle(self.schedule(link), None).nested;
+        nested.admitted = true;
+        nested
     }
 }
 
@@ -116,6 +124,7 @@ pub struct Nested<T> {
     bound: Option<Route>,
     home: Option<usize>,
     admitted: bool,
+    checkpoint: Checkpoint,
 }
 
 impl<T> Nested<T> {
@@ -158,7 +167,11 @@ impl<T> Future for Nested<T> {
 
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.admit_once()?;
+        if !self.admitted {
+            // A refusal is ready at once.
+            core::task::ready!(self.checkpoint.poll(cx));
+            self.admit()?;
+        }
         Pin::new(self.handle()).poll(cx)
     }
 }

@@ -14,6 +14,8 @@ pub(crate) mod heap;
 #[cfg(feature = "alloc")]
 mod join;
 #[cfg(feature = "alloc")]
+mod large;
+#[cfg(feature = "alloc")]
 mod lazy;
 mod list;
 #[cfg(feature = "std")]

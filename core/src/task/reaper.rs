@@ -17,6 +17,10 @@ unsafe fn destroy_now(task: RawTask) {
             let reason = header.state.load().cancelled().unwrap_or(Reason::Requested);
             let cancel = || (header.vtable().cancel)(task, reason, released);
             context::in_task(task, header.location, header.route.load(), cancel);
+            #[cfg(feature = "alloc")]
+            if !header.state.load().ends_in_activation() {
+                header.tell_route_of_end();
+            }
             task.release();
         }
     });
@@ -80,7 +84,7 @@ mod list {
             work_off(pending);
             Resume
         });
-        wait()
+        crate::nesting::suspended(wait)
     }
 }
 

@@ -76,9 +76,10 @@ impl TaskRef {
             if !backend.accepts(domain) {
                 return Err(self.wrong_domain(domain));
             }
-            if let Some(old) = self.header().route.load().filter(|&old| old != route) {
+            let moves = |old: &Route| *old != route && self.state() != TaskState::Finished;
+            if let Some(old) = self.header().route.load().filter(moves) {
                 self.header().route.store(route);
-                old.with_backend(|old| old.map(Backend::departed));
+                old.with_backend_even_if_closed(Backend::departed);
                 backend.admitted(self);
             }
             Ok(())

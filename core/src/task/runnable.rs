@@ -71,12 +71,16 @@ impl Runnable {
         unsafe {
             let header = task.header();
             if header.state.start() || !header.resume() {
-                reaper::destroy(task);
-                return Activation::Finished(None);
+                return end_cancelled(task);
             }
             let mut released = Released::new();
             let poll = || (header.vtable().poll)(task, &mut released);
             if context::in_task(task, header.location, here, poll).is_ready() {
+                #[cfg(feature = "alloc")]
+                if header.route.load() != here {
+                    // It was rerouted during its last activation.
+                    header.tell_route_of_end();
+                }
                 task.release();
                 return Activation::Finished(released.dispatch_all_but_one_for(here));
             }
@@ -88,10 +92,7 @@ impl Runnable {
                     Self(task).dispatch();
                     Activation::Suspended
                 }
-                Suspended::Cancelled => {
-                    reaper::destroy(task);
-                    Activation::Finished(None)
-                }
+                Suspended::Cancelled => end_cancelled(task),
             }
         }
     }
@@ -173,6 +174,18 @@ impl Runnable {
             unwind::contain(|| context::without_token(|| backend.queue(self)));
         }
     }
+}
+
+/// # Safety
+/// The caller holds `task` `RUNNING` and cancelled, and gives up a reference to it.
+#[cold]
+unsafe fn end_cancelled(task: RawTask) -> Activation {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        task.header().state.end_in_activation();
+        reaper::destroy(task);
+    }
+    Activation::Finished(None)
 }
 
 /// # Safety

@@ -36,7 +36,12 @@ const RESULT: usize = 1 << 5;
 const REASON_SHIFT: u32 = 6;
 /// Not zero once the task is cancelled.
 const REASON: usize = 0b111 << REASON_SHIFT;
-const REFERENCE: usize = 1 << 9;
+/// The activation that found it cancelled tells its backend that it has finished.
+const ENDS_IN_ACTIVATION: usize = 1 << 9;
+/// Its handle has passed its checkpoint.
+#[cfg(feature = "alloc")]
+const HANDLE_YIELDED: usize = 1 << 10;
+const REFERENCE: usize = 1 << 11;
 
 /// Why a task is cancelled.
 #[derive(Clone, Copy, PartialEq)]
@@ -92,6 +97,11 @@ impl Snapshot {
     #[cfg(feature = "alloc")]
     pub(super) fn has_result(self) -> bool {
         self.0 & RESULT != 0
+    }
+
+    #[cfg(feature = "alloc")]
+    pub(super) fn ends_in_activation(self) -> bool {
+        self.0 & ENDS_IN_ACTIVATION != 0
     }
 
     fn has_one_reference(self) -> bool {
@@ -285,6 +295,18 @@ impl State {
     pub(super) fn cancel(&self, reason: Reason) -> bool {
         let claim = |state: Snapshot| if state.is_idle() { RUNNING + REFERENCE } else { 0 };
         self.update(|state| state.with_reason(reason) + claim(state)).is_idle()
+    }
+
+    pub(super) fn end_in_activation(&self) {
+        if cfg!(feature = "alloc") {
+            self.0.fetch_or(ENDS_IN_ACTIVATION, AcqRel);
+        }
+    }
+
+    /// Returns true the first time.
+    #[cfg(feature = "alloc")]
+    pub(super) fn note_handle_yielded(&self) -> bool {
+        self.0.fetch_or(HANDLE_YIELDED, AcqRel) & HANDLE_YIELDED == 0
     }
 
     /// Leaves the cancellation to whoever runs the task next.

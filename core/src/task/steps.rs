@@ -1,4 +1,7 @@
 //! The steps of a task's life that do not depend on where it is stored.
+//!
+//! Unoptimised code has a place on the stack for each move of a result, which may be large. Those steps
+//! are not inlined there, so that their frames do not add up.
 
 use super::body::{Body, Failure};
 use super::state::Reason;
@@ -41,7 +44,7 @@ pub(super) unsafe fn link_inputs<B: Buffers>(
 
 /// # Safety
 /// The caller holds the task `RUNNING`, and the body and inputs are the task's own.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) unsafe fn poll<B: Body>(
     task: RawTask,
     mut body: NonNull<B>,
@@ -53,20 +56,24 @@ pub(super) unsafe fn poll<B: Body>(
     unsafe {
         let location = task.header().location;
         let body = Pin::new_unchecked(body.as_mut());
-        let poll = || body.poll(inputs, location, &mut Context::from_waker(waker));
+        let mut outcome = Poll::Pending;
+        let poll = || outcome = body.poll(inputs, location, &mut Context::from_waker(waker));
         let unseen = |error: Error| error.unseen(task.header().route.load());
-        Poll::Ready(match unwind::catch(poll) {
-            Ok(Poll::Pending) => {
-                context::settle(None);
-                return Poll::Pending;
-            }
-            Ok(Poll::Ready(Ok(output))) => Ok(output),
-            Ok(Poll::Ready(Err(Failure::Input(error)))) => Err(error),
-            Ok(Poll::Ready(Err(Failure::Returned(cause)))) => {
-                Err(unseen(Error::returned(cause, location)))
-            }
-            Err(panic) => Err(unseen(panic.into_error(ErrorKind::Panicked, location))),
-        })
+        let error = match unwind::catch(poll) {
+            Err(panic) => unseen(panic.into_error(ErrorKind::Panicked, location)),
+            Ok(()) => match outcome {
+                Poll::Pending => {
+                    context::settle(None);
+                    return Poll::Pending;
+                }
+                Poll::Ready(Ok(output)) => return Poll::Ready(Ok(output)),
+                Poll::Ready(Err(Failure::Input(error))) => error,
+                Poll::Ready(Err(Failure::Returned(cause))) => {
+                    unseen(Error::returned(cause, location))
+                }
+            },
+        };
+        Poll::Ready(Err(error))
     }
 }
 
@@ -103,7 +110,7 @@ pub(super) unsafe fn end<B: Body>(
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn discard<T>(result: T) {
     unwind::contain(|| drop(result));
 }

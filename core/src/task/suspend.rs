@@ -23,9 +23,11 @@ pub fn yield_now() -> impl Future<Output = ()> {
 #[cfg(feature = "std")]
 #[track_caller]
 pub fn migrate(route: crate::Route) -> impl Future<Output = Result<(), crate::Error>> {
-    use crate::{Error, ErrorKind, scheduler::context};
-    let location = core::panic::Location::caller();
+    use crate::scheduler::{Checkpoint, context};
+    use crate::{Error, ErrorKind};
+    let (location, mut checkpoint) = (core::panic::Location::caller(), Checkpoint::default());
     poll_fn(move |cx| {
+        core::task::ready!(checkpoint.poll(cx));
         let Some((task, here)) = context::running_task() else {
             let why = "only a task can migrate; spawn this future instead of blocking on it";
             return Poll::Ready(Err(Error::new(ErrorKind::Refused, location, why)));

@@ -5,9 +5,9 @@ use crate::lock::Lock;
 use crate::unwind;
 use alloc::{collections::BTreeMap, vec::Vec};
 use core::mem;
-use core::task::Waker;
+use core::task::{Poll, Waker};
 
-/// One in this many takers yields though it need not wait, so that a loop cannot keep its thread.
+/// One in this many takers yields though it need not wait, on executors that have no checkpoints too.
 const YIELD_EVERY: u64 = 128;
 
 /// A place in a line. One that is no longer among the waiting has been served, and owns a unit.
@@ -23,7 +23,7 @@ impl Ticket {
 pub(super) struct Line {
     /// Zero while anyone waits.
     free: usize,
-    /// Not for a channel's room: its capacity ends a sender's loop, and later sends would overtake.
+    /// Not for a channel's room, since later sends would overtake the one that yields.
     makes_takers_yield: bool,
     arrivals: u64,
     waiting: BTreeMap<u64, Waker>,
@@ -35,6 +35,13 @@ pub(super) struct Afterwards {
     wake: Option<Waker>,
     discard: Option<Waker>,
     wake_all: Vec<Waker>,
+}
+
+impl Afterwards {
+    pub(super) fn yield_if(&mut self, (waker, must_yield): (&Waker, bool)) -> Poll<()> {
+        self.wake = must_yield.then(|| waker.clone());
+        if must_yield { Poll::Pending } else { Poll::Ready(()) }
+    }
 }
 
 #[inline]
@@ -80,12 +87,13 @@ impl Line {
         }
     }
 
-    /// Takes a unit, or else sees to it that `waker` is woken.
+    /// Takes a unit, or else sees to it that `waker` is woken. A newcomer that must yield has its
+    /// unit kept for it.
     #[inline]
     pub(super) fn take(
         &mut self,
         ticket: &mut Ticket,
-        waker: &Waker,
+        (waker, must_yield): (&Waker, bool),
         afterwards: &mut Afterwards,
     ) -> bool {
         if let Some(number) = ticket.0 {
@@ -97,7 +105,8 @@ impl Line {
         self.arrivals += 1;
         if self.free == 0 {
             self.waiting.insert(self.arrivals, waker.clone());
-        } else if self.makes_takers_yield && self.arrivals.is_multiple_of(YIELD_EVERY) {
+        } else if must_yield || self.makes_takers_yield && self.arrivals.is_multiple_of(YIELD_EVERY)
+        {
             afterwards.wake = Some(waker.clone());
             self.free -= 1;
         } else {

@@ -1,7 +1,7 @@
 //! Streams whose stages run in tasks of their own, joined by bounded channels.
 
 use super::channel::{self, Receiver, Sender};
-use crate::scheduler::{Link, Priority};
+use crate::scheduler::{Checkpoint, Link, Priority};
 use crate::{BoxError, Error, Nested, Route, Scheduler, StopToken, Task};
 use alloc::sync::Arc;
 use core::fmt;
@@ -20,6 +20,7 @@ pub struct Pipeline<T> {
     terms: Terms,
     /// `None` once it has ended.
     last_stage: Option<Stage<T>>,
+    checkpoint: Checkpoint,
 }
 
 /// What its tasks are admitted with.
@@ -89,7 +90,8 @@ impl<T: Send + 'static> Pipeline<T> {
         assert!(capacity > 0, "a pipeline's stage needs room for at least one item");
         let (sender, items) = channel::bounded(capacity);
         let task = Task::fallible(body(sender)).start_as_if_at(Location::caller(), terms.link());
-        Self { terms, last_stage: Some(Stage { task, awaited: None, items }) }
+        let last_stage = Some(Stage { task, awaited: None, items });
+        Self { terms, last_stage, checkpoint: Checkpoint::default() }
     }
 }
 
@@ -128,7 +130,9 @@ impl<T> Stream for Pipeline<T> {
     type Item = Result<T, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Some(stage) = &mut self.last_stage else { return Poll::Ready(None) };
+        let Some(stage) = &mut self.last_stage else {
+            return self.checkpoint.poll(cx).map(|()| None);
+        };
         let next = ready!(stage.poll_next(cx));
         if !matches!(next, Some(Ok(_))) {
             self.last_stage = None;

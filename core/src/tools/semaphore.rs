@@ -3,6 +3,7 @@
 use super::line::{Line, Ticket, update};
 use crate::lock::Lock;
 use crate::observe;
+use crate::scheduler::Checkpoint;
 use alloc::sync::Arc;
 use core::fmt;
 use core::future::poll_fn;
@@ -36,7 +37,8 @@ impl Semaphore {
         let (mut wait, at) = (Waiting(self, Ticket::default()), Location::caller());
         poll_fn(move |cx| {
             let Waiting(this, ticket) = &mut wait;
-            if update(&this.line, |line, then| line.take(ticket, cx.waker(), then)) {
+            let taker = (cx.waker(), Checkpoint::default().is_due(cx));
+            if update(&this.line, |line, then| line.take(ticket, taker, then)) {
                 return Poll::Ready(Permit(this.clone()));
             }
             observe::pending::permit(this.made_at, at);

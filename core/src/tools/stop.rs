@@ -2,6 +2,7 @@
 
 use super::line::wake;
 use crate::lock::Lock;
+use crate::scheduler::Checkpoint;
 use crate::task::{Reason, TaskRef, reaper};
 use alloc::sync::{Arc, Weak};
 use alloc::{collections::BTreeMap, vec, vec::Vec};
@@ -91,7 +92,7 @@ impl StopToken {
 
     /// A future that is ready once it has been stopped.
     pub fn stopped(&self) -> Stopped {
-        Stopped { token: self.clone(), key: None }
+        Stopped { token: self.clone(), key: None, checkpoint: Checkpoint::default() }
     }
 
     /// Calls `make` under the lock. If the token is stopped, the caller cancels the task.
@@ -130,20 +131,21 @@ impl Drop for Node {
 pub struct Stopped {
     token: StopToken,
     key: Option<u64>,
+    checkpoint: Checkpoint,
 }
 
 impl Future for Stopped {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { token, key } = &mut *self;
+        let Self { token, key, checkpoint } = &mut *self;
         let listed = token.0.lists.with(|lists| {
             (!token.is_stopped()).then(|| {
                 let key = *key.get_or_insert_with(|| lists.new_key());
                 lists.waiters.insert(key, cx.waker().clone())
             })
         });
-        if listed.is_some() { Poll::Pending } else { Poll::Ready(()) }
+        if listed.is_some() { Poll::Pending } else { checkpoint.poll(cx) }
     }
 }
 

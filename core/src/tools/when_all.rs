@@ -2,7 +2,7 @@
 
 use super::member::{Joining, Member};
 use crate::Error;
-use crate::scheduler::context;
+use crate::scheduler::{Checkpoint, context};
 use alloc::{collections::VecDeque, vec::Vec};
 use core::fmt;
 use core::pin::Pin;
@@ -15,7 +15,7 @@ use core::task::{Context, Poll, ready};
 /// [`positions`](Error::positions). Dropping the future drops the members, which cancels a
 /// [`Task`](crate::Task) and detaches a handle.
 pub fn when_all<M: Members<Shape>, Shape>(members: M) -> WhenAll<M::Group> {
-    WhenAll(Some(members.into_group()))
+    WhenAll(Some(members.into_group()), Checkpoint::default())
 }
 
 /// What [`when_all`] takes: a tuple of up to 12 [`Member`]s, or a collection or iterator of them.
@@ -50,7 +50,7 @@ type Failures = Vec<(usize, Error)>;
 
 /// What [`when_all`] returns.
 #[must_use = "futures do nothing unless they are awaited"]
-pub struct WhenAll<G>(Option<G>);
+pub struct WhenAll<G>(Option<G>, Checkpoint);
 
 impl<G> Unpin for WhenAll<G> {}
 
@@ -60,6 +60,7 @@ impl<G: Group> Future for WhenAll<G> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         const SPENT: &str = "when_all was polled after it gave its result";
         ready!(self.0.as_mut().expect(SPENT).poll_end(cx));
+        ready!(self.1.poll(cx));
         let outcome = self.0.take().expect(SPENT).finish();
         Poll::Ready(outcome.map_err(|failures| context::deliver(Error::at_positions(failures))))
     }

@@ -3,7 +3,7 @@
 use super::member::{Joining, Member};
 use crate::Error;
 use crate::lock::Lock;
-use crate::scheduler::context;
+use crate::scheduler::{Checkpoint, context};
 use crate::task::reaper;
 use alloc::{sync::Arc, task::Wake, vec::Vec};
 use core::fmt;
@@ -21,7 +21,7 @@ use core::task::{Context, Poll, Waker, ready};
 /// the future drops the members, which cancels a [`Task`](crate::Task) and detaches a handle.
 pub fn when_any<M: Member>(members: impl IntoIterator<Item = M>) -> WhenAny<M> {
     let members = members.into_iter().map(Joining::new).collect();
-    WhenAny { members, race: None, winner: None }
+    WhenAny { members, race: None, winner: None, checkpoint: Checkpoint::default() }
 }
 
 /// What [`when_any`] returns.
@@ -31,6 +31,7 @@ pub struct WhenAny<M: Member> {
     members: Vec<Joining<M>>,
     race: Option<Arc<Lock<Race>>>,
     winner: Option<(usize, Joining<M>)>,
+    checkpoint: Checkpoint,
 }
 
 #[derive(Default)]
@@ -87,6 +88,7 @@ impl<M: Member> Future for WhenAny<M> {
             ready!(loser.poll_end(cx));
             self.members.pop();
         }
+        ready!(self.checkpoint.poll(cx));
         let winner = self.winner.take();
         Poll::Ready(winner.map(|(first, winner)| (first, winner.take().map_err(context::deliver))))
     }

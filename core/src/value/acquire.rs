@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::epoch::{Claim, WakerNode};
 use crate::observe::{Lease, Origin};
-use crate::scheduler::context;
+use crate::scheduler::{Checkpoint, context};
 use core::fmt;
 use core::panic::Location;
 use core::pin::Pin;
@@ -40,6 +40,7 @@ pub struct Acquire<B: Buffer> {
     buffer: Option<B>,
     node: Option<NonNull<WakerNode>>,
     lease: Lease,
+    checkpoint: Checkpoint,
     location: &'static Location<'static>,
 }
 
@@ -55,7 +56,8 @@ impl<B: Buffer> Acquire<B> {
     #[inline]
     #[track_caller]
     pub(super) fn new(buffer: B) -> Self {
-        Self { buffer: Some(buffer), node: None, lease: Lease::NONE, location: Location::caller() }
+        let (checkpoint, location) = (Checkpoint::default(), Location::caller());
+        Self { buffer: Some(buffer), node: None, lease: Lease::NONE, checkpoint, location }
     }
 
     fn poll_turn(&mut self, waker: &Waker) -> bool {
@@ -100,7 +102,7 @@ impl<B: Buffer> Future for Acquire<B> {
     type Output = Result<B::Guard, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if !self.poll_turn(cx.waker()) {
+        if !self.poll_turn(cx.waker()) || self.checkpoint.poll(cx).is_pending() {
             return Poll::Pending;
         }
         let buffer = self.take_buffer().expect(SPENT);

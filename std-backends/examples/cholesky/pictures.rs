@@ -15,6 +15,9 @@ pub struct Pictures {
     /// Writes the task graph, for Graphviz
     #[arg(long, value_name = "FILE")]
     graph: Option<PathBuf>,
+    /// Gives that graph one node for each kind of kernel, and not for each task
+    #[arg(long, requires = "graph")]
+    by_name: bool,
 }
 
 impl Pictures {
@@ -33,7 +36,9 @@ impl Pictures {
             File::create(path).and_then(|file| write(trace, file)).map_err(explain(path))?;
         }
         if let Some(path) = &self.graph {
-            File::create(path).and_then(|file| trace.write_dot(file)).map_err(explain(path))?;
+            let write: Writer =
+                if self.by_name { Trace::write_dot_by_name } else { Trace::write_dot };
+            File::create(path).and_then(|file| write(trace, file)).map_err(explain(path))?;
         }
         Ok(())
     }

@@ -5,11 +5,12 @@ mod admitted;
 mod order;
 mod queue;
 mod rounds;
+mod undriven;
 
 pub use order::Order;
 
 use crate::backend::Device;
-use crate::backend::{Link, Port};
+use crate::backend::{Link, Port, Watcher};
 use crate::sync::thread::{self, ThreadId};
 use crate::{Error, FailureHook, Scheduler};
 use rounds::Rounds;
@@ -59,7 +60,16 @@ impl DebugScheduler {
             devices: Vec::new(),
             real_time: false,
             only_for: None,
+            default_of: None,
         }
+    }
+
+    /// The one that this thread uses where no other is current.
+    pub(crate) fn thread_default() -> Self {
+        let default_of = Some(std::thread::current()).filter(|_| !cfg!(loom));
+        let scheduler = DebugBuilder { default_of, ..Self::builder() }.build();
+        undriven::watch(&scheduler.0);
+        scheduler
     }
 
     /// For tasks that only this thread may run, and that are part of other schedulers' programs.
@@ -90,7 +100,8 @@ impl Scheduler for DebugScheduler {
 
 impl Drop for DebugScheduler {
     fn drop(&mut self) {
-        self.0.close();
+        self.0.cancel_all();
+        Watcher::dismiss_all();
     }
 }
 
@@ -113,6 +124,8 @@ pub struct DebugBuilder {
     real_time: bool,
     /// Only this thread's waits run the tasks, and none of them is judged.
     only_for: Option<ThreadId>,
+    /// The thread whose default scheduler it is.
+    default_of: Option<std::thread::Thread>,
 }
 
 impl DebugBuilder {

@@ -32,6 +32,14 @@ impl Queue {
         !self.ready.is_empty() || !self.arranged.is_empty()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.arranged.len() + self.ready.len()
+    }
+
+    pub(super) fn tasks(&self) -> impl Iterator<Item = &Runnable> {
+        self.arranged.iter().chain(&self.ready).map(|entry| &entry.task)
+    }
+
     pub(super) fn next_number(&self) -> u64 {
         self.pushed
     }

@@ -2,6 +2,7 @@
 
 use super::admitted::{Admitted, is_live};
 use super::queue::Queue;
+use super::undriven::{self, Backlog};
 use super::{DebugBuilder, Order};
 use crate::backend::{
     self, Backend, Batch, Blocking, Domain, Help, InFlight, Runnable, TaskRef, Wait,
@@ -40,6 +41,8 @@ struct State {
     closed: bool,
     /// Whether nothing has run since a deadlock was reported.
     is_stuck: bool,
+    /// Whether `undriven` will look at it again.
+    is_watched: bool,
 }
 
 struct Run {
@@ -95,6 +98,7 @@ impl Rounds {
             sleepers: Vec::new(),
             closed: false,
             is_stuck: false,
+            is_watched: false,
         };
         let clock = (!options.real_time).then(|| VirtualClock::new(route));
         Self { route, options, state: Mutex::new(state), clock }
@@ -109,8 +113,20 @@ impl Rounds {
         (0..).take_while(|_| self.run_one(|queue| queue.pop_up_to(round))).count()
     }
 
+    /// The ready tasks of a thread's default scheduler, if it has any.
+    pub(super) fn backlog(&self) -> Option<Backlog> {
+        let mut state = lock(&self.state);
+        state.is_watched = state.queue.has_tasks();
+        Some(Backlog {
+            thread: self.options.default_of.clone()?,
+            first: state.queue.tasks().next()?.location(),
+            tasks: state.queue.len(),
+            idle_mark: state.runs.is_empty().then_some(state.started),
+        })
+    }
+
     /// Cancels every task, and those that come later.
-    pub(super) fn close(&self) {
+    pub(super) fn cancel_all(&self) {
         let mut state = lock(&self.state);
         state.closed = true;
         let queued = mem::replace(&mut state.queue, Queue::new(self.options.order));
@@ -198,7 +214,12 @@ impl Backend for Rounds {
             return drop(task);
         }
         state.queue.push(task);
+        let needs_watch =
+            self.options.default_of.is_some() && !mem::replace(&mut state.is_watched, true);
         unlock_and_wake(state);
+        if needs_watch {
+            undriven::rouse();
+        }
     }
 
     fn accepts(&self, domain: Domain) -> bool {

@@ -1,18 +1,25 @@
 //! Writing a snapshot on `SIGUSR1`.
 
 use super::Snapshot;
+use crate::process::{Origin, start_helper, unblock_signal};
+use crate::sync::lock_std;
 use signal_hook::consts::SIGUSR1;
 use signal_hook::iterator::{Handle, Signals};
 use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{fs, mem, process, thread};
+use std::thread::JoinHandle;
+use std::{fs, mem, process};
 
 /// Answers `SIGUSR1` until it is dropped. After that the signal is ignored.
 #[derive(Debug)]
 #[must_use = "the service stops when this is dropped"]
-pub struct SignalService(Handle);
+pub struct SignalService {
+    signals: Handle,
+    thread: Option<JoinHandle<()>>,
+    origin: Origin,
+}
 
 /// Starts a thread that takes a [`Snapshot`] on each `SIGUSR1`. It writes the report to
 /// `epochal-PID-N.txt` in `folder` and the graph to `epochal-PID-N.dot`, and says so on standard error.
@@ -25,8 +32,9 @@ pub fn report_on_signal(folder: impl AsRef<Path>) -> io::Result<SignalService> {
     let folder = path::absolute(folder)?;
     fs::create_dir_all(&folder)?;
     let mut signals = Signals::new([SIGUSR1])?;
-    let service = SignalService(signals.handle());
-    thread::Builder::new().name("epochal-snapshots".into()).spawn(move || {
+    let handle = signals.handle();
+    let thread = start_helper("epochal-snapshots", move || {
+        unblock_signal(SIGUSR1);
         for _ in &mut signals {
             let _ = match write_snapshot(&folder) {
                 Ok(report) => writeln!(io::stderr(), "epochal: wrote {}", report.display()),
@@ -36,20 +44,29 @@ pub fn report_on_signal(folder: impl AsRef<Path>) -> io::Result<SignalService> {
             };
         }
     })?;
-    Ok(service)
+    Ok(SignalService { signals: handle, thread: Some(thread), origin: Origin::here() })
 }
 
 impl Drop for SignalService {
     fn drop(&mut self) {
-        self.0.close();
+        if self.origin.is_here() {
+            self.signals.close();
+            self.thread.take().into_iter().for_each(|thread| _ = thread.join());
+        } else {
+            mem::forget(self.thread.take());
+        }
     }
 }
 
 /// Starts the process's one service for the environment's folder, unless it has.
 pub(super) fn serve_for_good(folder: PathBuf) -> Result<(), String> {
-    static STARTED: OnceLock<Result<(), String>> = OnceLock::new();
-    let explain = |why| format!("EPOCHAL_SNAPSHOTS={}: {why}", folder.display());
-    STARTED.get_or_init(|| report_on_signal(&folder).map(mem::forget).map_err(explain)).clone()
+    static STARTED: Mutex<Option<SignalService>> = Mutex::new(None);
+    let mut started = lock_std(&STARTED);
+    if !started.as_ref().is_some_and(|service| service.origin.is_here()) {
+        let explain = |why| format!("EPOCHAL_SNAPSHOTS={}: {why}", folder.display());
+        *started = Some(report_on_signal(&folder).map_err(explain)?);
+    }
+    Ok(())
 }
 
 /// Each file appears whole, and the report last.

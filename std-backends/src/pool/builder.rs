@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// ```
 /// use epochal::prelude::*;
 ///
-/// let pool = PoolScheduler::builder().participants(4).stack_size(8 << 20).build()?;
+/// let pool = PoolScheduler::builder().participants(4).stack_size(64 << 20).build()?;
 /// assert_eq!(pool.participants(), 4);
 /// # Ok::<(), epochal::Error>(())
 /// ```

@@ -12,17 +12,16 @@ use super::seat::Seat;
 use super::slot::{Bell, Permit};
 use super::spin::Spin;
 use super::watchers::Watchers;
-use crate::Route;
 use crate::backend::Domain;
-use crate::sync::thread::{self, Thread, ThreadId};
+use crate::sync::thread::{self, JoinHandle, ThreadId};
 use crate::sync::{
-    AtomicUsize, Mutex, SeqCst, fatal, fence, fence_after_update, lock, park_timeout,
+    AtomicUsize, Mutex, SeqCst, fatal, fence, fence_after_update, ignore_panic, lock, park_timeout,
 };
+use crate::{Route, blocking, process};
 use std::collections::HashMap;
-use std::panic::{self, AssertUnwindSafe};
+use std::io;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
-use std::{io, mem};
 
 const SPARE_LIFETIME: Duration = Duration::from_secs(1);
 
@@ -30,6 +29,8 @@ pub(super) struct Crew {
     pub(super) group: OnceLock<Weak<Group>>,
     blocked: AtomicUsize,
     roll: Mutex<Roll>,
+    /// Held while threads are joined, so that a second caller waits for them too.
+    joining: Mutex<()>,
     /// Those who wait for the threads to exit.
     pub(super) watchers: Watchers,
 }
@@ -37,9 +38,9 @@ pub(super) struct Crew {
 #[derive(Default)]
 struct Roll {
     started: usize,
-    /// Includes threads that have yet to enter themselves in `threads`.
-    alive: usize,
-    threads: HashMap<ThreadId, Thread>,
+    alive: HashMap<ThreadId, JoinHandle<()>>,
+    /// Their thread-locals may still be being destroyed. Each stays listed until it has been joined.
+    exited: HashMap<ThreadId, Option<JoinHandle<()>>>,
 }
 
 impl Crew {
@@ -48,12 +49,13 @@ impl Crew {
             group: OnceLock::new(),
             blocked: AtomicUsize::new(0),
             roll: Mutex::default(),
+            joining: Mutex::new(()),
             watchers: Watchers::new(),
         }
     }
 
     pub(super) fn alive(&self) -> usize {
-        lock(&self.roll).alive
+        lock(&self.roll).alive.len()
     }
 
     pub(super) fn blocked(&self) -> usize {
@@ -74,18 +76,47 @@ impl Crew {
     }
 
     pub(super) fn includes_this_thread(&self) -> bool {
-        lock(&self.roll).threads.contains_key(&thread::current().id())
+        let (roll, own) = (lock(&self.roll), thread::current().id());
+        roll.alive.contains_key(&own) || roll.exited.contains_key(&own)
     }
 
     /// Makes every sleeping thread see that the pool has shut down.
     pub(super) fn rouse_all(&self) {
-        lock(&self.roll).threads.values().for_each(Thread::unpark);
+        lock(&self.roll).alive.values().for_each(|handle| handle.thread().unpark());
     }
 
     fn count_out(&self) {
-        lock(&self.roll).alive -= 1;
+        let (mut roll, own) = (lock(&self.roll), thread::current().id());
+        let handle = roll.alive.remove(&own);
+        roll.exited.insert(own, handle);
+        drop(roll);
         fence(SeqCst);
         self.watchers.wake();
+    }
+
+    /// The caller is not one of the threads that have exited.
+    fn join_exited(&self) {
+        let _turn = lock(&self.joining);
+        let handles = Vec::from_iter(lock(&self.roll).exited.values_mut().filter_map(Option::take));
+        for handle in handles {
+            let id = handle.thread().id();
+            let _ = handle.join();
+            lock(&self.roll).exited.remove(&id);
+        }
+    }
+
+    /// Waits until each thread is blocked or has ended, with the destructors of its thread-locals.
+    pub(super) fn await_exits(&self, deadline: Option<Instant>) {
+        self.watchers.wait(deadline, || self.alive() <= self.blocked());
+        match (deadline, self.group.get().and_then(Weak::upgrade)) {
+            // loom's threads have no such destructors, and joining them would only add states.
+            _ if cfg!(loom) => {}
+            (Some(deadline), Some(group)) => {
+                let left = deadline.saturating_duration_since(Instant::now());
+                process::finish_within(left, move || group.crew.join_exited());
+            }
+            _ => blocking(|| self.join_exited()),
+        }
     }
 }
 
@@ -96,20 +127,20 @@ impl Arena<'_> {
         let group = crew.group.get().and_then(Weak::upgrade).expect("the group is in use");
         let mut roll = lock(&crew.roll);
         let number = roll.started;
-        (roll.started, roll.alive) = (number + 1, roll.alive + 1);
-        drop(roll);
+        roll.started += 1;
 
-        let mut builder = thread::Builder::new().name(format!("{}-{number}", options.name));
-        if let Some(bytes) = options.stack_size {
-            builder = builder.stack_size(bytes);
-        }
+        let stack_size = options.stack_size.unwrap_or_else(process::default_stack_size);
+        let name = format!("{}-{number}", options.name);
+        let builder = thread::Builder::new().name(name).stack_size(stack_size);
         let mail = Arc::new(Mailbox::new());
         let (own_mail, index) = (mail.clone(), self.index);
         let live = move || {
             group.arena(index).live(number, &Bell { mail: own_mail, thread: thread::current() })
         };
-        let handle = builder.spawn(live).inspect_err(|_| crew.count_out())?;
-        Ok(Bell { mail, thread: handle.thread().clone() })
+        let handle = builder.spawn(live)?;
+        let thread = handle.thread().clone();
+        roll.alive.insert(thread.id(), handle);
+        Ok(Bell { mail, thread })
     }
 
     /// A thread to attend a slot that is about to be lent.
@@ -133,7 +164,6 @@ impl Arena<'_> {
     fn live(self, number: usize, bell: &Bell) {
         let Group { crew, options, route, .. } = self.group;
         self.plan.on_entry.iter().for_each(|enter| enter());
-        lock(&crew.roll).threads.insert(bell.thread.id(), bell.thread.clone());
         // The last route is the quickest to find.
         keep_during(&[self.group.entrances(), &[*route]].concat(), &|| {
             call(options.on_thread_start.as_ref(), number);
@@ -144,7 +174,12 @@ impl Arena<'_> {
             }
             call(options.on_thread_exit.as_ref(), number);
         });
-        lock(&crew.roll).threads.remove(&bell.thread.id());
+        if self.group.is_closed() {
+            self.group.let_go_if_no_task_is_left();
+        } else {
+            // Or the stacks of spares would pile up.
+            crew.join_exited();
+        }
         crew.count_out();
     }
 
@@ -195,9 +230,5 @@ fn keep_during(routes: &[Route], f: &dyn Fn()) {
 
 /// The panic hook prints a panic in `hook`, and the thread goes on.
 fn call(hook: Option<&ThreadHook>, number: usize) {
-    if let Some(hook) = hook {
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| hook(number)));
-        // A payload's destructor may panic too.
-        mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(outcome))));
-    }
+    hook.into_iter().for_each(|hook| ignore_panic(|| hook(number)));
 }

@@ -58,6 +58,10 @@ impl Backend for Entrance {
         self.group.departed();
     }
 
+    fn cancelled(&self) {
+        self.group.cancelled();
+    }
+
     fn run_batch(&self, batch: &Batch<'_>) {
         self.group.run_batch_in(Some(self.arena), batch);
     }

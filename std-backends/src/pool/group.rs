@@ -7,15 +7,16 @@ use super::arena::{Arena, Parts};
 use super::batch::Tickets;
 use super::crew::Crew;
 use super::entrance::{Entrance, Reason};
-use super::fork::Origin;
 use super::options::Options;
 use super::outside::OutsideCount;
+use super::remnant::Remnant;
 use super::seat::Seat;
 use super::slot::Tally;
 use super::window::Window;
 use crate::backend::{
     Backend, Batch, Blocking, Domain, Help, InFlight, Port, Runnable, TaskRef, Wait,
 };
+use crate::process::Origin;
 use crate::sync::{Mutex, lock};
 use crate::{Error, FailureHook, Route, Scheduler};
 use crossbeam_utils::CachePadded;
@@ -41,6 +42,7 @@ pub(crate) struct Group {
     pub(super) crew: CachePadded<Crew>,
     turns_outside: CachePadded<OutsideCount>,
     pausing: Mutex<()>,
+    pub(super) remnant: Remnant,
     /// Activations that shutdown has cancelled. Only a statistic, so Relaxed.
     pub(super) cancelled: AtomicUsize,
 }
@@ -59,6 +61,7 @@ impl Group {
             crew: Crew::new().into(),
             turns_outside: OutsideCount::new().into(),
             pausing: Mutex::new(()),
+            remnant: Remnant::default(),
             cancelled: AtomicUsize::new(0),
             participants,
             host_arenas: arenas.iter().filter(|arena| arena.plan.device.is_none()).count(),
@@ -162,8 +165,12 @@ impl Group {
         self.arenas().map(Arena::progress).sum()
     }
 
+    pub(super) fn tallies(&self) -> impl Iterator<Item = &Tally> {
+        self.arenas.iter().flat_map(|arena| &arena.slots).map(|slot| &**slot.tally)
+    }
+
     pub(super) fn total(&self, count: impl Fn(&Tally) -> u64) -> u64 {
-        self.arenas().map(|arena| arena.total(&count)).sum()
+        self.tallies().map(count).sum()
     }
 
     pub(crate) fn pause(&self) {
@@ -244,6 +251,7 @@ impl Backend for Group {
 
     fn admitted(&self, task: &TaskRef) {
         if self.is_closed() {
+            self.remnant.count(1);
             task.cancel_for_shutdown();
         } else {
             self.pace_submitter();
@@ -252,6 +260,11 @@ impl Backend for Group {
 
     fn departed(&self) {
         self.window.report(-1);
+        self.count_end_outside_slots();
+    }
+
+    fn cancelled(&self) {
+        self.departed();
     }
 
     fn run_batch(&self, batch: &Batch<'_>) {

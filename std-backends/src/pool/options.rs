@@ -32,6 +32,14 @@ pub(crate) fn available_cpus() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+fn participants_from_environment() -> Option<Result<usize, String>> {
+    let text = std::env::var_os("EPOCHAL_THREADS").filter(|text| !text.is_empty())?;
+    let count = text.to_string_lossy().trim().parse().ok();
+    Some(count.filter(|count| (1..=MOST_PARTICIPANTS).contains(count)).ok_or_else(|| {
+        format!("EPOCHAL_THREADS is a whole number from 1 to {MOST_PARTICIPANTS}, not {text:?}")
+    }))
+}
+
 impl Options {
     pub(crate) fn new(kind: &'static str) -> Self {
         Self {
@@ -52,7 +60,9 @@ impl Options {
 
     /// Returns the number of participants, if every option is in range.
     pub(crate) fn check(&self, default: impl FnOnce() -> usize) -> Result<usize, String> {
-        match self.participants.unwrap_or_else(|| default().min(MOST_PARTICIPANTS)) {
+        let chosen =
+            self.participants.map(Ok).or_else(participants_from_environment).transpose()?;
+        match chosen.unwrap_or_else(|| default().min(MOST_PARTICIPANTS)) {
             _ if self.name.contains('\0') => Err("a thread name cannot hold a NUL byte".into()),
             _ if self.max_batch_items == Some(0) => Err("max_batch_items cannot be 0".into()),
             _ if matches!(self.window, WindowSize::Fixed(0)) => {
@@ -70,8 +80,9 @@ impl Options {
 /// The methods of a builder that has a field `options`.
 macro_rules! option_methods {
     () => {
-        /// How many threads may run tasks or batch items at once, from 1 to 4096. The default is the
-        /// number of CPUs that the affinity mask and the container's quota allow.
+        /// How many threads may run tasks or batch items at once, from 1 to 4096. The default is
+        /// `EPOCHAL_THREADS` from the environment, or else the number of CPUs that
+        /// the affinity mask and the container's quota allow.
         pub fn participants(mut self, count: usize) -> Self {
             self.options.participants = Some(count);
             self
@@ -83,7 +94,8 @@ macro_rules! option_methods {
             self
         }
 
-        /// The size of each thread's stack. The default is the standard library's.
+        /// The size of each thread's stack. The default is 8 MiB, like a main thread's, or
+        /// `RUST_MIN_STACK` if that is more.
         pub fn stack_size(mut self, bytes: usize) -> Self {
             self.options.stack_size = Some(bytes);
             self

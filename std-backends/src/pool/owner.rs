@@ -6,14 +6,17 @@ use super::entrance::{Entrance, Reason};
 use super::group::Group;
 use super::options::Options;
 use super::{Counters, Shutdown};
-use crate::backend::Port;
+use crate::backend::{Port, Watcher};
+use crate::sync::lock;
 use crate::{Scheduler, diagnostics};
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) struct Owner {
-    pub(crate) group: Port<Group>,
-    _entrances: Vec<Port<Entrance>>,
+    /// Shared only once this is being dropped.
+    pub(crate) group: Arc<Port<Group>>,
+    entrances: Vec<Port<Entrance>>,
 }
 
 impl Owner {
@@ -42,7 +45,7 @@ impl Owner {
         group.entrances.get_or_init(|| entrances.iter().map(Port::route).collect());
         group.crew.group.get_or_init(|| Arc::downgrade(&group));
 
-        let owner = Self { group, _entrances: entrances };
+        let owner = Self { group: Arc::new(group), entrances };
         for (arena, permits) in owner.group.arenas().zip(permits) {
             for mut permit in permits {
                 permit.attendant = Some(arena.start_thread().map_err(|error| {
@@ -87,10 +90,20 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         // In a forked child there is nothing to stop, and a lock may be held for ever.
-        if self.group.origin.is_here() {
-            self.group.shut_down(Shutdown::Cancel, None);
-            let _entrances = crate::sync::lock(&self.group.slot_entrances).take();
+        if !self.group.origin.is_here() {
+            // Dropping the handles of the parent's threads would be undefined.
+            return mem::forget(Arc::<Group>::clone(&self.group));
         }
+        self.group.shut_down(Shutdown::Cancel, None);
+        let slots = lock(&self.group.slot_entrances).take().unwrap_or_default();
+        self.entrances.extend(slots.into_values());
+        if self.group.options.failure_hook.is_some() {
+            self.group.close();
+            self.entrances.iter().for_each(Port::close);
+            let ports = (self.group.clone(), mem::take(&mut self.entrances));
+            self.group.keep_until_last_task(Box::new(ports));
+        }
+        Watcher::dismiss_all();
     }
 }
 

@@ -45,8 +45,7 @@ impl Group {
         self.crew.rouse_all();
         self.arenas().for_each(Arena::cancel_queued);
         if !on_own_thread {
-            let only_blocked_left = || self.crew.alive() <= self.crew.blocked();
-            self.crew.watchers.wait(deadline, only_blocked_left);
+            self.crew.await_exits(deadline);
         }
         Leftovers { cancelled: self.cancelled.load(Relaxed), running: self.activity.count() }
     }

@@ -71,6 +71,7 @@ pub(super) struct Tally {
     pub(super) sleeps: Count,
     /// Tasks admitted less tasks finished, which the window has yet to be told of.
     pub(super) unreported: AtomicIsize,
+    pub(super) reported: AtomicIsize,
 }
 
 #[derive(Default)]

@@ -60,7 +60,7 @@ impl Arena<'_> {
                     permit.fairness.is_next_lanes_turn() && !self.group.is_strained() || is_due,
                 )
             }) else {
-                return next.into_iter().for_each(|task| self.put_back(seat, task, true));
+                return self.end_over_budget(seat, finished, next);
             };
             let next = next.and_then(|task| {
                 // It has the route of the task that has just run, and so is tied if that was.

@@ -1,16 +1,15 @@
 //! Holds back a submitter that runs far ahead of the workers, which bounds the graph's memory and
 //! keeps it in cache.
 //!
-//! The count of unfinished tasks is rough: slots report in steps, and tasks that are cancelled are
-//! not seen. Whenever the window gives way it starts again from zero, which also
-//! clears that error. Nothing here orders other memory, so it is Relaxed.
+//! The count of unfinished tasks is rough: slots report in steps, and whenever the window gives way
+//! it starts again from zero. Nothing here orders other memory, so it is Relaxed.
 #![forbid(unsafe_code)]
 
 use super::group::Group;
 use super::lane::Lane;
 use super::outside::OutsideCount;
 use super::seat::Seat;
-use super::slot::{Slot, Tally};
+use super::slot::Tally;
 use super::watchers::Watchers;
 use crate::sync::{AtomicUsize, Relaxed, fence_after_update};
 use crossbeam_utils::CachePadded;
@@ -80,6 +79,7 @@ impl Window {
         let unreported = tally.unreported.load(Relaxed);
         if unreported != 0 {
             tally.unreported.store(0, Relaxed);
+            tally.reported.store(tally.reported.load(Relaxed).wrapping_add(unreported), Relaxed);
             self.report(unreported);
         }
     }
@@ -199,9 +199,16 @@ impl Group {
         }
     }
 
+    /// The admissions that the window has counted, less the tasks that have ended in a slot.
+    pub(super) fn window_balance(&self) -> isize {
+        let of_slot =
+            |it: &Tally| it.reported.load(Relaxed).wrapping_add(it.unreported.load(Relaxed));
+        let tallies = self.tallies().map(of_slot);
+        tallies.fold(self.window.outside.total() as isize, isize::wrapping_add)
+    }
+
     fn unfinished(&self) -> isize {
-        let in_slot = |slot: &Slot| slot.tally.unreported.load(Relaxed);
-        let unreported = self.arenas().map(|arena| arena.slots.iter().map(in_slot).sum::<isize>());
+        let unreported = self.tallies().map(|tally| tally.unreported.load(Relaxed));
         self.window.shared.unfinished.load(Relaxed).cast_signed() + unreported.sum::<isize>()
     }
 }

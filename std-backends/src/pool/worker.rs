@@ -119,7 +119,7 @@ impl Arena<'_> {
                 next = next.take().or_else(|| queue.pop());
                 permit.fairness.is_due(finished, handed_over, || queue.len())
             }) else {
-                return next.into_iter().for_each(|task| self.put_back(seat, task, true));
+                return self.end_over_budget(seat, finished, next);
             };
             if is_due || yielded {
                 next = next.and_then(|task| self.go_behind(Normal, seat, task, is_due));
@@ -157,6 +157,15 @@ impl Arena<'_> {
         if has_next {
             permit.tally.dispatches.bump();
         }
+    }
+
+    /// Follows an activation that has ended with no slot.
+    #[cold]
+    pub(super) fn end_over_budget(self, seat: &Seat, finished: bool, next: Option<Runnable>) {
+        if finished {
+            self.group.count_end_outside_slots();
+        }
+        next.into_iter().for_each(|task| self.put_back(seat, task, true));
     }
 
     /// Only the middle of a chain goes first in any slot. Another task would bury that slot's

@@ -1,10 +1,10 @@
 //! Clocks and their timers: the real one, and a virtual one for each debug scheduler.
 
 use crate::backend::Watcher;
-use crate::sync::lock_std;
+use crate::process::Origin;
+use crate::sync::{ignore_panic, lock_std};
 use crate::{OutsideWake, Route};
 use std::collections::{BTreeMap, HashMap};
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -22,6 +22,8 @@ struct State {
     /// `None` in the real clock.
     virtual_now: Option<Instant>,
     numbers: u64,
+    /// Where the timers' thread was last roused. The child of a `fork` has the timers, but no thread.
+    watched_in: Option<Origin>,
     /// A real timer is a wake from outside. A virtual one fires before any wait could be stuck.
     timers: BTreeMap<Key, (Waker, Option<OutsideWake>)>,
 }
@@ -61,8 +63,9 @@ impl Clock {
         state.numbers += 1;
         let key = *key.get_or_insert((deadline, state.numbers));
         let _old = state.timers.insert(key, (waker.clone(), is_real.then(OutsideWake::announce)));
+        let is_watched = state.watched_in.replace(Origin::here()).is_some_and(|it| it.is_here());
         drop(state);
-        if is_real && is_earliest {
+        if is_real && (is_earliest || !is_watched) {
             TIMER_THREAD.rouse();
         }
         true
@@ -80,8 +83,7 @@ impl Clock {
             state.timers.first_entry().filter(|timer| timer.key().0 <= now).map(|it| it.remove())
         };
         while let Some((waker, _announced)) = due() {
-            // The panic hook has printed it, and the other timers must still fire.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| waker.wake()));
+            ignore_panic(|| waker.wake());
         }
     }
 }

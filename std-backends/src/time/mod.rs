@@ -59,6 +59,7 @@ pub fn timeout<F: IntoFuture>(
         // Before the future's first poll, which may take long.
         let (mut future, mut timer) = (pin!(future), sleep(duration));
         timer.start();
+        crate::backend::checkpoint().await;
         poll_fn(|cx| match future.as_mut().poll(cx) {
             Poll::Ready(output) => Poll::Ready(Ok(output)),
             Poll::Pending => Pin::new(&mut timer).poll(cx).map(|()| {

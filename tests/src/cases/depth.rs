@@ -1,8 +1,8 @@
 //! Any number of tasks in a row use constant stack, however they end.
 
-use crate::support::{Drops, Subject, gate, join};
+use crate::support::{Drops, Subject, Token, gate, join, on_drop};
 use epochal::prelude::*;
-use epochal::{ErrorKind, JoinHandle, Task, WriteBuffer};
+use epochal::{ErrorKind, JoinHandle, Route, ScopedJoinHandle, Task, WriteBuffer};
 use std::pin::Pin;
 use std::thread;
 
@@ -39,7 +39,55 @@ fn suspended_nest(s: &Subject, drops: &Drops) -> (JoinHandle<usize>, WriteBuffer
     (task, key)
 }
 
+/// A list whose links are of type `L`.
+#[expect(dead_code, reason = "it is only dropped")]
+struct Node<L>(Option<L>, Token);
+
 cases! { depth_cases:
+
+fn values_that_own_each_other_are_dropped(s) {
+    struct Link(#[expect(dead_code, reason = "it is only dropped")] Async<Node<Link>>);
+    let drops = Drops::default();
+    let list = (0..s.depth).fold(None, |next, _| Some(Link(Async::new(Node(next, drops.token())))));
+    on_a_small_stack(|| drop(list));
+    assert_eq!(drops.count(), s.depth);
+}
+
+fn results_that_own_each_others_handles_are_dropped(s) {
+    struct Link(#[expect(dead_code, reason = "it is only dropped")] JoinHandle<Node<Link>>);
+    let drops = Drops::default();
+    let link = |next, token| Some(Link(s.submit((), |()| Node(next, token))));
+    let list = (0..s.depth).fold(None, |next, _| link(next, drops.token()));
+    s.run_all();
+    on_a_small_stack(|| drop(list));
+    assert_eq!(drops.count(), s.depth);
+}
+
+fn results_that_own_each_others_handles_are_dropped_by_the_end_of_their_scope(s) {
+    struct Link<'a>(#[expect(dead_code, reason = "it is only dropped")] ScopedJoinHandle<'a, Node<Link<'a>>>);
+    let drops = Drops::default();
+    on_a_small_stack(|| {
+        s.scope(|scope| {
+            let link = |next, token| Some(Link(scope.submit((), |()| Node(next, token))));
+            let _list = (0..s.depth).fold(None, |next, _| link(next, drops.token()));
+            s.run_all();
+        })
+        .unwrap();
+    });
+    assert_eq!(drops.count(), s.depth);
+}
+
+fn a_destructor_deep_among_values_can_wait_for_one_that_it_has_dropped(s) {
+    fn chain(length: usize, s: Route) -> Async<Box<dyn Send + Sync>> {
+        let ((gate, key), next) = (gate(), (length > 0).then(|| chain(length - 1, s)));
+        let opener = Async::new(on_drop(|| key.skip()));
+        Async::new(Box::new(on_drop(move || {
+            drop((opener, next));
+            s.block_on(gate.read()).unwrap();
+        })))
+    }
+    drop(chain(50, s.route()));
+}
 
 fn a_chain_completes(s) {
     on_a_small_stack(|| {

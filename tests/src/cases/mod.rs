@@ -23,6 +23,7 @@ macro_rules! cases {
 }
 
 pub mod batches;
+pub mod causes;
 pub mod channels;
 pub mod commutative;
 pub mod depth;
@@ -37,6 +38,7 @@ pub mod routes;
 pub mod scopes;
 pub mod stopping;
 pub mod timers;
+pub mod turns;
 pub mod values;
 pub mod waits;
 pub mod wakes;

@@ -3,6 +3,7 @@
 
 mod deadlocks;
 mod explorer;
+mod names;
 mod pictures;
 mod registry;
 #[cfg(unix)]

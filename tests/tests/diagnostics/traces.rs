@@ -169,7 +169,8 @@ fn slices_never_overlap_on_a_track_though_tasks_block_and_run_batches() {
                 ends.insert(slice["tid"].as_u64(), start + length).is_none_or(|end| end <= start)
             );
         }
-        assert!(slices.iter().filter(|it| it["name"] == "batch items").count() >= 11);
+        // Each task runs before its batch, in its items and after it.
+        assert!(slices.len() >= 3 * 11);
         assert_eq!(trace.summary().tasks, 11);
     });
 }

@@ -9,6 +9,7 @@ mod budget;
 mod options;
 mod placement;
 mod priorities;
+mod remnant;
 mod shutdown;
 mod stealing;
 mod window;

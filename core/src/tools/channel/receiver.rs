@@ -2,6 +2,7 @@
 
 use super::{End, Shared, Site, State, TryRecvError};
 use crate::observe;
+use crate::scheduler::Checkpoint;
 use crate::tools::line::{Ticket, update};
 use core::future::poll_fn;
 use core::panic::Location;
@@ -20,12 +21,14 @@ pub struct Receiver<T> {
     shared: Shared<T>,
     end: End,
     ticket: Ticket,
+    checkpoint: Checkpoint,
     has_given_none: bool,
 }
 
 impl<T> Receiver<T> {
     pub(super) fn new(shared: Shared<T>, end: End) -> Self {
-        Self { shared, end, ticket: Ticket::default(), has_given_none: false }
+        let (ticket, checkpoint) = Default::default();
+        Self { shared, end, ticket, checkpoint, has_given_none: false }
     }
 
     /// Waits for the next message. `None` means that the channel is closed and empty. Dropping the
@@ -59,10 +62,11 @@ impl<T> Receiver<T> {
 
     #[inline]
     fn poll_recv(&mut self, cx: &Context<'_>, at: Option<Site>) -> Poll<Option<T>> {
+        let taker = (cx.waker(), self.checkpoint.is_due(cx));
         let message = update(&self.shared, |state, then| {
             if state.has_ended() {
-                Poll::Ready(None)
-            } else if state.messages.take(&mut self.ticket, cx.waker(), then) {
+                then.yield_if(taker).map(|()| None)
+            } else if state.messages.take(&mut self.ticket, taker, then) {
                 Poll::Ready(Some(state.pop(then)))
             } else {
                 Poll::Pending

@@ -2,6 +2,7 @@
 
 use super::{End, SendError, Shared, Site, State, TrySendError};
 use crate::observe;
+use crate::scheduler::{Checkpoint, context};
 use crate::tools::line::{Afterwards, Ticket, update};
 use core::future::poll_fn;
 use core::panic::Location;
@@ -67,12 +68,12 @@ impl<T> Sender<T> {
     }
 }
 
-struct Waiting<'a, T>(&'a Sender<T>, Ticket, Site);
+struct Waiting<'a, T>(&'a Sender<T>, Ticket, Site, Checkpoint);
 
 impl<'a, T> Waiting<'a, T> {
     #[track_caller]
     fn new(sender: &'a Sender<T>) -> Self {
-        Self(sender, Ticket::default(), Location::caller())
+        Self(sender, Ticket::default(), Location::caller(), Checkpoint::default())
     }
 
     /// Calls `with_room` under the lock, or gives `None` if the channel is closed.
@@ -82,10 +83,11 @@ impl<'a, T> Waiting<'a, T> {
         cx: &Context<'_>,
         with_room: impl FnOnce(&mut State<T>, &mut Afterwards),
     ) -> Poll<Option<()>> {
+        let taker = (cx.waker(), self.3.is_due(cx) && context::sends_in_a_loop(cx.waker()));
         let room = update(&self.0.0, |state, then| {
             if state.is_closed {
-                return Poll::Ready(None);
-            } else if !state.room.take(&mut self.1, cx.waker(), then) {
+                return then.yield_if(taker).map(|()| None);
+            } else if !state.room.take(&mut self.1, taker, then) {
                 return Poll::Pending;
             }
             with_room(state, then);

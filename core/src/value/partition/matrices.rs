@@ -20,6 +20,18 @@ mod of_faer {
         first.wrapping_offset(step(down, rows.start)).wrapping_offset(step(across, columns.start))
     }
 
+    /// Whether some steps down go as far as some steps across, within the shape.
+    fn strides_meet(down: usize, across: usize, (rows, columns): (usize, usize)) -> bool {
+        let (mut divisor, mut rest) = (down, across);
+        while rest != 0 {
+            (divisor, rest) = (rest, divisor % rest);
+        }
+        match divisor {
+            0 => rows.saturating_mul(columns) > 1,
+            _ => across / divisor < rows && down / divisor < columns,
+        }
+    }
+
     macro_rules! matrices {
         ($($type:ty),*) => {$(
             impl<E: Send + Sync> Split for $type {}
@@ -31,6 +43,10 @@ mod of_faer {
                 fn raw(&mut self) -> (Raw<E>, (usize, usize)) {
                     let (shape, down, across) = (self.shape(), self.row_stride(), self.col_stride());
                     ((self.as_ptr_mut(), down, across), shape)
+                }
+
+                fn overlaps_itself((_, down, across): Raw<E>, shape: (usize, usize)) -> bool {
+                    size_of::<E>() > 0 && strides_meet(down.unsigned_abs(), across.unsigned_abs(), shape)
                 }
             }
 

@@ -261,13 +261,21 @@ impl<T: Split> SharedWrite<Parted<T>> {
             found.get()
         };
         let error = match found {
-            Some((_, actual)) if actual == *shape => return Ok(()),
+            Some((raw, actual)) if actual == *shape && !T::overlaps_itself(raw, actual) => {
+                return Ok(());
+            }
             Some((_, actual)) => {
                 // SAFETY: the write is held.
                 let at = unsafe { self.epoch.taken_at() };
-                let why = format!(
-                    "a value of size {actual:?} was partitioned as one of {shape:?} at {at}"
-                );
+                let why = if actual == *shape {
+                    format!(
+                        "the matrix partitioned at {at} has strides that make it overlap itself"
+                    )
+                } else {
+                    format!(
+                        "a value of size {actual:?} was partitioned as one of {shape:?} at {at}"
+                    )
+                };
                 Error::new(ErrorKind::Refused, location, why).unseen(context::current())
             }
             None => cell::empty(location),

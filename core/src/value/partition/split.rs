@@ -12,6 +12,9 @@ use core::slice;
 /// | `Vec<E>`, `Box<[E]>`, `[E; N]`, `&mut [E]`, `&mut Vec<E>` | length | `&[E]` | `&mut [E]` | |
 /// | `Mat<E>`, `MatMut<E>` | `(rows, columns)` | `MatRef<E>` | `MatMut<E>` | `faer-0_24` |
 /// | `Array2<E>`, `ArrayViewMut2<E>` | `(rows, columns)` | `ArrayView2<E>` | `ArrayViewMut2<E>` | `ndarray-0_17` |
+///
+/// faer can make a `MatMut` whose rows or columns overlap. Accesses to its parts fail with
+/// [`Refused`](crate::ErrorKind::Refused).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be partitioned",
     note = "a `Vec`, boxed slice, array or `&mut [E]` can, if its elements are `Send + Sync`",
@@ -27,6 +30,11 @@ pub trait Elements: Send + Sync {
 
     /// It runs under a lock, and so runs no code of the user's.
     fn raw(&mut self) -> (Self::Raw, Self::Shape);
+
+    /// Whether two of its positions are one element, so that their parts would not be disjoint.
+    fn overlaps_itself(_: Self::Raw, _: Self::Shape) -> bool {
+        false
+    }
 }
 
 /// Users cannot name this trait. The second parameter is as in `Lend`.

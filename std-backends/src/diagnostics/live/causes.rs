@@ -3,7 +3,7 @@
 
 use super::Snapshot;
 use super::registry::Who;
-use super::waits::{Graph, Holder, Wait, Want};
+use super::waits::{Graph, Group, Holder, Wait, Want};
 use crate::backend::TaskState;
 use crate::diagnostics::Site;
 use crate::observe::Awaited;
@@ -75,12 +75,14 @@ pub(super) fn find(snapshot: &Snapshot) -> Vec<Cause<'_>> {
 /// For each node that waits, a step: towards what is stuck, if anything is.
 fn steps(graph: &Graph) -> Vec<Option<Step<'_>>> {
     let is_free = free_nodes(graph);
+    let most_urgent = |group: &Group| {
+        let urgency = |it: &Holder| (is_free[it.node] != group.needs_only_one, it.is_guess);
+        group.holders.iter().copied().min_by_key(urgency)
+    };
+    let holders = Vec::from_iter(graph.groups.iter().map(most_urgent));
     let step = |node: usize| {
-        let all = graph.waits[node].iter().map(|wait| {
-            let holders = wait.holders.iter().copied();
-            let urgency = |it: &Holder| (is_free[it.node] != wait.needs_only_one(), it.is_guess);
-            Step { node, wait, holder: holders.min_by_key(urgency) }
-        });
+        let all =
+            graph.waits[node].iter().map(|wait| Step { node, wait, holder: holders[wait.group] });
         all.min_by_key(|step| {
             step.holder.map_or(1, |holder| {
                 if is_free[holder.node] { 3 } else { 2 * usize::from(holder.is_guess) }
@@ -92,22 +94,25 @@ fn steps(graph: &Graph) -> Vec<Option<Step<'_>>> {
 
 /// Which nodes will go on if those do that wait for no other.
 fn free_nodes(graph: &Graph) -> Vec<bool> {
-    let mut waiters = vec![Vec::new(); graph.nodes.len()];
-    let mut holders_left = Vec::new();
+    let (mut memberships, mut holders_left) = (vec![Vec::new(); graph.nodes.len()], Vec::new());
+    for (number, group) in graph.groups.iter().enumerate() {
+        group.holders.iter().for_each(|holder| memberships[holder.node].push(number));
+        holders_left.push(if group.needs_only_one { 1 } else { group.holders.len() as isize });
+    }
+    let mut waiters = vec![Vec::new(); graph.groups.len()];
     for (node, waits) in graph.waits.iter().enumerate() {
-        for wait in waits {
-            wait.holders.iter().for_each(|it| waiters[it.node].push((node, holders_left.len())));
-            holders_left.push(if wait.needs_only_one() { 1 } else { wait.holders.len() as isize });
-        }
+        waits.iter().for_each(|wait| waiters[wait.group].push(node));
     }
     let mut waits_left = Vec::from_iter(graph.waits.iter().map(Vec::len));
     let mut freed = Vec::from_iter((0..graph.nodes.len()).filter(|&node| waits_left[node] == 0));
     while let Some(holder) = freed.pop() {
-        for &(node, wait) in &waiters[holder] {
-            holders_left[wait] -= 1;
-            if holders_left[wait] == 0 {
-                waits_left[node] -= 1;
-                freed.extend((waits_left[node] == 0).then_some(node));
+        for &group in &memberships[holder] {
+            holders_left[group] -= 1;
+            if holders_left[group] == 0 {
+                for &node in &waiters[group] {
+                    waits_left[node] -= 1;
+                    freed.extend((waits_left[node] == 0).then_some(node));
+                }
             }
         }
     }
@@ -149,7 +154,7 @@ fn follow<'a>(steps: &[Option<Step<'a>>]) -> Vec<Cause<'a>> {
                     seen[node] = Seen::OnPath(path.len());
                     path.push(step);
                     let Some(holder) = step.holder else {
-                        let entry = unclaimed.entry(identity(step.wait));
+                        let entry = unclaimed.entry(step.wait.group);
                         break *entry.or_insert_with(|| add(Root::Unclaimed(step)));
                     };
                     node = holder.node;
@@ -162,14 +167,6 @@ fn follow<'a>(steps: &[Option<Step<'a>>]) -> Vec<Cause<'a>> {
         }
     }
     causes
-}
-
-/// The same for two waits that are behind the same thing.
-pub(super) fn identity(wait: &Wait) -> Result<(u64, u32, bool), Awaited> {
-    match wait.want {
-        Want::Buffer(_, obstacle) => Ok(obstacle.key),
-        Want::Other(awaited) => Err(awaited),
-    }
 }
 
 type Likeness<'a> = (Discriminant<Root<'a>>, Option<TaskState>, Vec<Option<Site>>);

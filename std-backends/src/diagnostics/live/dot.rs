@@ -4,6 +4,7 @@ use super::Snapshot;
 use super::causes::{self, Root, Step};
 use super::registry::Who;
 use super::report;
+use super::waits::Group;
 use crate::diagnostics::text::{Count, DotLabel};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Write};
@@ -36,6 +37,10 @@ pub(super) fn write(snapshot: &Snapshot, mut to: impl Write) -> io::Result<()> {
     if let more @ 1.. = wanted.len() - drawn.len() {
         writeln!(to, "  label=\"not drawn: {}\"", Count(more, "other"))?;
     }
+    let drawn_of = |group: &Group| {
+        Vec::from_iter(group.holders.iter().copied().filter(|holder| drawn.contains(&holder.node)))
+    };
+    let drawn_holders = Vec::from_iter(graph.groups.iter().map(drawn_of));
     let mut unclaimed = HashMap::new();
     for &number in &drawn {
         let node = &graph.nodes[number];
@@ -56,7 +61,7 @@ pub(super) fn write(snapshot: &Snapshot, mut to: impl Write) -> io::Result<()> {
         for wait in graph.waits[number].iter().take(MOST_NODES) {
             let step = Step { node: number, wait, holder: None };
             let label = DotLabel(&[&format!("waits {}", report::want(graph, &step))]).to_string();
-            for holder in wait.holders.iter().filter(|holder| drawn.contains(&holder.node)) {
+            for holder in &drawn_holders[wait.group] {
                 let style =
                     if in_cycle.get(&number) == Some(&Some(holder.node)) { CAUSE } else { "" };
                 let line = if holder.is_guess { "dashed" } else { "solid" };
@@ -66,9 +71,9 @@ pub(super) fn write(snapshot: &Snapshot, mut to: impl Write) -> io::Result<()> {
                     holder.node
                 )?;
             }
-            if wait.holders.is_empty() {
+            if graph.groups[wait.group].holders.is_empty() {
                 let new = unclaimed.len();
-                let target = *unclaimed.entry(causes::identity(wait)).or_insert(new);
+                let target = *unclaimed.entry(wait.group).or_insert(new);
                 if target == new {
                     let what = report::unclaimed(graph, &step).0;
                     let lines = Vec::from_iter(what.split_inclusive(", "));

@@ -1,7 +1,8 @@
 //! Who holds up whom.
 //!
 //! A wait for a buffer points at the *oldest* access to that value which has not ended. So a long
-//! queue behind one cause is one step from it.
+//! queue behind one cause is one step from it. Waits for the same thing share one group of holders,
+//! since thousands of each can meet.
 
 use super::registry::{self, Entry, Who};
 use crate::Route;
@@ -10,6 +11,7 @@ use crate::diagnostics::Site;
 use crate::observe::{Access, Awaited, Mark, Probe, Progress};
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::mem;
 
 /// How many of those that seem to have a channel's other end are followed.
 const MOST_PEERS: usize = 8;
@@ -18,6 +20,7 @@ pub(super) struct Graph {
     pub(super) nodes: Vec<Node>,
     /// For each node. It has none if it is moving, or waits for something that we cannot see.
     pub(super) waits: Vec<Vec<Wait>>,
+    pub(super) groups: Vec<Group>,
     orphans: Vec<Claim>,
 }
 
@@ -42,8 +45,16 @@ pub(super) struct Claim {
 pub(super) struct Wait {
     pub(super) want: Want,
     pub(super) at: Option<Site>,
-    /// If there are none, no registered task or thread has what is in the way.
+    /// An index into the graph's.
+    pub(super) group: usize,
+}
+
+/// Those who have what is in the way of some waits.
+pub(super) struct Group {
+    /// If there are none, no registered task or thread has it.
     pub(super) holders: Vec<Holder>,
+    /// Whether any one of them can end the waits, and not only all together.
+    pub(super) needs_only_one: bool,
 }
 
 pub(super) enum Want {
@@ -75,11 +86,6 @@ pub(super) struct Holder {
 impl Wait {
     pub(super) fn is_declared(&self) -> bool {
         matches!(self.want, Want::Buffer(..)) && self.at.is_none()
-    }
-
-    /// Whether any one holder can end it, and not only all together.
-    pub(super) fn needs_only_one(&self) -> bool {
-        matches!(self.want, Want::Other(Awaited::Room(..) | Awaited::Message(..)))
     }
 }
 
@@ -123,13 +129,9 @@ impl Graph {
     }
 
     fn new(nodes: Vec<Node>, orphans: Vec<Claim>) -> Self {
-        let index = Index::new(&nodes, &orphans);
+        let mut index = Index::new(&nodes, &orphans);
         let waits = nodes.iter().map(|node| index.waits_of(node)).collect();
-        Self { nodes, waits, orphans }
-    }
-
-    pub(super) fn holders_for(&self, node: usize) -> impl Iterator<Item = usize> {
-        self.waits[node].iter().flat_map(|wait| &wait.holders).map(|holder| holder.node)
+        Self { nodes, waits, groups: index.groups, orphans }
     }
 
     /// The tasks of a scheduler and the entry `focus`, all that they wait for, and the threads that wait
@@ -138,19 +140,25 @@ impl Graph {
         let is_start = |node: &Node| {
             Some(node.id) == focus || node.task.is_some_and(|(_, own)| own.whole() == route)
         };
-        let mut kept = vec![false; self.nodes.len()];
-        let keep_from = |kept: &mut [bool], mut next: Vec<usize>| {
+        let (mut kept, mut followed) =
+            (vec![false; self.nodes.len()], vec![false; self.groups.len()]);
+        let mut keep_from = |kept: &mut [bool], mut next: Vec<usize>| {
             while let Some(node) = next.pop() {
-                if !std::mem::replace(&mut kept[node], true) {
-                    next.extend(self.holders_for(node));
+                for wait in self.waits[node].iter().filter(|_| !kept[node]) {
+                    if !mem::replace(&mut followed[wait.group], true) {
+                        next.extend(self.groups[wait.group].holders.iter().map(|it| it.node));
+                    }
                 }
+                kept[node] = true;
             }
         };
         let all = 0..self.nodes.len();
         keep_from(&mut kept, all.clone().filter(|&node| is_start(&self.nodes[node])).collect());
+        let has_kept = |group: &Group| group.holders.iter().any(|it| kept[it.node]);
+        let has_kept = Vec::from_iter(self.groups.iter().map(has_kept));
         let threads = all.filter(|&node| self.nodes[node].task.is_none());
-        let waiting = threads.filter(|&node| self.holders_for(node).any(|it| kept[it])).collect();
-        keep_from(&mut kept, waiting);
+        let waiting = threads.filter(|&node| self.waits[node].iter().any(|it| has_kept[it.group]));
+        keep_from(&mut kept, waiting.collect());
         let nodes =
             self.nodes.into_iter().zip(kept).filter_map(|(node, kept)| kept.then_some(node));
         Self::new(nodes.collect(), self.orphans)
@@ -167,6 +175,8 @@ struct Index {
     marks: HashMap<Mark, Vec<Holder>>,
     /// By the address of a task, or of its scope.
     tasks: HashMap<usize, Vec<Holder>>,
+    groups: Vec<Group>,
+    group_numbers: HashMap<Result<(u64, u32, bool), Awaited>, usize>,
 }
 
 fn find<K: Hash + Eq>(map: &HashMap<K, Vec<Holder>>, key: K, most: usize) -> Vec<Holder> {
@@ -205,41 +215,64 @@ impl Index {
         index
     }
 
-    fn waits_of(&self, node: &Node) -> Vec<Wait> {
+    fn waits_of(&mut self, node: &Node) -> Vec<Wait> {
         if !node.is_waiting() {
             return Vec::new();
         }
         let unready = node.claims.iter().enumerate().filter(|(_, claim)| !claim.progress.has_turn);
-        let buffers = unready.map(|(number, claim)| self.buffer_wait(number, claim));
-        let others = node.awaits.iter().map(|&(awaited, at)| {
-            let holders = match awaited {
-                Awaited::Task(address, _) | Awaited::Scope(address) => {
-                    find(&self.tasks, address, usize::MAX)
-                }
-                Awaited::Room(_, own) | Awaited::Message(_, own) => {
-                    find(&self.marks, own.of_other_end(), MOST_PEERS)
-                }
-                _ => Vec::new(),
-            };
-            Wait { want: Want::Other(awaited), at: at.or(node.blocked_at), holders }
-        });
-        buffers.chain(others).collect()
+        let buffers = unready.map(|(number, it)| (Want::Buffer(number, self.obstacle(it)), it.at));
+        let others = node.awaits.iter().map(|&(it, at)| (Want::Other(it), at.or(node.blocked_at)));
+        let wants = Vec::from_iter(buffers.chain(others));
+        let wait = |(want, at)| Wait { group: self.group_number(node, &want), want, at };
+        wants.into_iter().map(wait).collect()
     }
 
-    fn buffer_wait(&self, number: usize, claim: &Claim) -> Wait {
-        let Claim { access, progress: Progress { written, .. }, at } = claim;
-        let next = written.wrapping_add(1);
+    fn obstacle(&self, Claim { access, progress, .. }: &Claim) -> Obstacle {
+        let next = progress.written.wrapping_add(1);
         // Only reads can be in the way of the next write.
-        let (epoch, writes) =
-            if access.writes && access.epoch == next { (*written, false) } else { (next, true) };
-        let key = (access.value, epoch, writes);
-        let obstacle = Obstacle {
+        let key = match access.writes && access.epoch == next {
+            true => (access.value, progress.written, false),
+            false => (access.value, next, true),
+        };
+        Obstacle {
             key,
             write_taken_at: self.writes_taken_at.get(&(access.value, next)).copied(),
             orphaned_at: self.orphans.get(&key).copied().flatten(),
+        }
+    }
+
+    fn group_number(&mut self, node: &Node, want: &Want) -> usize {
+        let identity = match *want {
+            Want::Buffer(_, obstacle) => Ok(obstacle.key),
+            Want::Other(awaited) => Err(awaited),
         };
+        let number = *self.group_numbers.entry(identity).or_insert(self.groups.len());
+        if number == self.groups.len() {
+            let (holders, needs_only_one) = match *want {
+                Want::Buffer(claim, it) => {
+                    (self.in_the_way(it, node.claims[claim].access.mark), false)
+                }
+                Want::Other(Awaited::Task(address, _) | Awaited::Scope(address)) => {
+                    (find(&self.tasks, address, usize::MAX), false)
+                }
+                Want::Other(Awaited::Room(_, own) | Awaited::Message(_, own)) => {
+                    (find(&self.marks, own.of_other_end(), MOST_PEERS), true)
+                }
+                Want::Other(_) => (Vec::new(), false),
+            };
+            self.groups.push(Group { holders, needs_only_one });
+        }
+        number
+    }
+
+    /// `mark` is that of any buffer of the value.
+    fn in_the_way(
+        &self,
+        Obstacle { key: key @ (_, epoch, writes), .. }: Obstacle,
+        mark: Mark,
+    ) -> Vec<Holder> {
         let mut holders = find(&self.claims, key, usize::MAX);
-        let guesses = |most| find(&self.marks, access.mark.of_buffer(epoch, writes), most);
+        let guesses = |most| find(&self.marks, mark.of_buffer(epoch, writes), most);
         if !writes {
             holders.extend(guesses(usize::MAX));
         } else if holders.iter().all(|holder| holder.at.is_some()) {
@@ -247,6 +280,6 @@ impl Index {
             let guess = guesses(1).pop().filter(|it| holders.iter().all(|old| old.node < it.node));
             holders = guess.map_or(holders, |guess| vec![guess]);
         }
-        Wait { want: Want::Buffer(number, obstacle), at: *at, holders }
+        holders
     }
 }

@@ -1,6 +1,7 @@
 //! The recorded tasks and their dependencies, as a Graphviz graph.
 
 use super::Trace;
+use super::kinds::Kinds;
 use super::replay::Reason;
 use super::svg::{COLOURS, colour};
 use crate::diagnostics::text::{Count, DotLabel};
@@ -12,7 +13,7 @@ use std::time::Duration;
 const MOST_TASKS: usize = 2000;
 
 pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
-    let (kinds, mut seen) = (trace.kinds(COLOURS.len()).0, HashSet::new());
+    let (kinds, mut seen) = (Kinds::new(trace, COLOURS.len()).of_tasks, HashSet::new());
     let ran = Vec::from_iter(
         trace.slices.iter().map(|slice| slice.task).filter(|&task| seen.insert(task)),
     );

@@ -18,7 +18,7 @@ pub(super) enum Entry {
         at: u64,
     },
     InScope(usize),
-    /// Task zero is some items of a batch.
+    /// For the items of a batch, the task is the one that started it, or else zero.
     Ran {
         task: u64,
         start: u64,
@@ -26,6 +26,7 @@ pub(super) enum Entry {
         slot: u16,
         domain: Domain,
         has_ended: bool,
+        is_items: bool,
     },
     Acquired {
         task: u64,
@@ -86,14 +87,17 @@ impl Entry {
             Self::Declared(access) => (1, access, [0; 3], 1),
             Self::Spawned { parent, at } => (2, parent, [at, 0, 0], 2),
             Self::InScope(scope) => (3, 0, [scope as u64, 0, 0], 2),
-            Self::Ran { task, start, end, slot, domain, has_ended } => {
+            Self::Ran { task, start, end, slot, domain, has_ended, is_items } => {
                 let device = match domain {
                     Domain::Cuda(device) => device.map_or(1, |device| 2 + u64::from(device)),
                     _ => 0,
                 };
                 (
                     4,
-                    device << 17 | u64::from(has_ended) << 16 | u64::from(slot),
+                    device << 18
+                        | u64::from(is_items) << 17
+                        | u64::from(has_ended) << 16
+                        | u64::from(slot),
                     [task, start, end],
                     4,
                 )
@@ -116,7 +120,7 @@ impl Entry {
             3 => Self::InScope(next()? as usize),
             4 => {
                 let device =
-                    (first >> 17).checked_sub(1).map(|code| code.checked_sub(1).map(|it| it as u8));
+                    (first >> 18).checked_sub(1).map(|code| code.checked_sub(1).map(|it| it as u8));
                 let (domain, has_ended) =
                     (device.map_or(Domain::Host, Domain::Cuda), first >> 16 & 1 != 0);
                 Self::Ran {
@@ -126,6 +130,7 @@ impl Entry {
                     slot: first as u16,
                     domain,
                     has_ended,
+                    is_items: first >> 17 & 1 != 0,
                 }
             }
             5 => Self::Acquired { access: first, task: next()?, at: next()? },

@@ -5,6 +5,8 @@ mod chunk;
 mod clock;
 mod dot;
 mod entry;
+mod folded;
+mod kinds;
 mod log;
 #[cfg(feature = "perfetto")]
 mod perfetto;

@@ -2,11 +2,15 @@
 //!
 //! Epochs have put the accesses to each value in order, so a read depends on the last write that was
 //! released before it, and a write on the reads since then too. Those that share a write do not
-//! depend on each other.
+//! depend on each other. The items of a batch follow the task that started it, which goes on after them.
 
 use super::entry::Use;
 use super::trace::{Slice, Task};
 use std::collections::HashMap;
+use std::mem;
+
+/// Up to this many accesses of one kind each get an edge to every task that follows them.
+const FULLY_DRAWN: usize = 16;
 
 pub(super) struct Moment {
     pub(super) at: u64,
@@ -59,12 +63,37 @@ struct Link {
     previous: Option<usize>,
 }
 
+/// Accesses that did not wait for each other.
+#[derive(Default)]
+struct Group {
+    points: Vec<Point>,
+    /// The one with the longest path.
+    longest: Option<Point>,
+    /// How many have been given an edge.
+    drawn: usize,
+}
+
+impl Group {
+    fn add(&mut self, point: Point) {
+        self.points.push(point);
+        self.longest = self.longest.filter(|it| it.length >= point.length).or(Some(point));
+    }
+
+    /// Those to give an edge to one more task that follows them all. Between two large groups that
+    /// would be quadratic, so each of those gets one edge, and the longest one to every task.
+    fn sources(&mut self) -> impl Iterator<Item = Point> {
+        let drawn = mem::replace(&mut self.drawn, self.points.len());
+        let skipped = if self.points.len() <= FULLY_DRAWN { 0 } else { drawn };
+        self.points[skipped..].iter().copied().chain(self.longest.filter(|_| skipped > 0))
+    }
+}
+
 #[derive(Default)]
 struct Accesses {
-    writes: Vec<Point>,
-    reads: Vec<Point>,
+    writes: Group,
+    reads: Group,
     /// They take the place of the others at the next access of another kind.
-    shared: Vec<Point>,
+    shared: Group,
 }
 
 struct Replay<'a> {
@@ -76,16 +105,21 @@ struct Replay<'a> {
     values: HashMap<u64, Accesses>,
     /// The tasks that have ended and not been joined, by their address or their scope's.
     ended: HashMap<usize, Vec<Point>>,
+    /// The runs of items that have ended, by the task that waits for their batch.
+    items: HashMap<usize, Vec<Point>>,
     links: Vec<Link>,
     edges: Vec<Edge>,
 }
 
-/// Returns the edges, and the tasks on the critical path with their shares of it.
-pub(super) fn run(
-    tasks: &[Task],
-    slices: &[Slice],
-    mut moments: Vec<Moment>,
-) -> (Vec<Edge>, Vec<(usize, u64)>) {
+pub(super) struct Outcome {
+    pub(super) edges: Vec<Edge>,
+    /// Each task with its share, which includes that of its batches.
+    pub(super) critical_path: Vec<(usize, u64)>,
+    /// Those tasks, and the runs of items.
+    pub(super) on_critical_path: Vec<usize>,
+}
+
+pub(super) fn run(tasks: &[Task], slices: &[Slice], mut moments: Vec<Moment>) -> Outcome {
     for (index, slice) in slices.iter().enumerate() {
         moments.push(Moment {
             at: slice.start,
@@ -95,7 +129,7 @@ pub(super) fn run(
         moments.push(Moment { at: slice.end, task: slice.task, what: Happening::EndsSlice(index) });
     }
     moments.sort_by_key(|moment| (moment.at, moment.what));
-    let (parents, values, ended, links, edges) = Default::default();
+    let (parents, values, ended, items, links, edges) = Default::default();
     let mut replay = Replay {
         tasks,
         slices,
@@ -103,6 +137,7 @@ pub(super) fn run(
         parents,
         values,
         ended,
+        items,
         links,
         edges,
     };
@@ -110,13 +145,19 @@ pub(super) fn run(
 
     let last = replay.points.iter().flatten().max_by_key(|point| point.length);
     let (mut next, mut path) = (last.map(|point| (point.link, point.length)), Vec::new());
+    let mut on_critical_path = Vec::new();
     while let Some((link, end)) = next {
         let Link { task, length, previous } = replay.links[link];
-        path.push((task, end - length));
+        on_critical_path.push(task);
+        let task = tasks[task].owner.unwrap_or(task);
+        match path.last_mut() {
+            Some((later, share)) if *later == task => *share += end - length,
+            _ => path.push((task, end - length)),
+        }
         next = previous.map(|link| (link, length));
     }
     path.reverse();
-    (replay.edges, path)
+    Outcome { edges: replay.edges, critical_path: path, on_critical_path }
 }
 
 impl Replay<'_> {
@@ -124,12 +165,16 @@ impl Replay<'_> {
         let record = &self.tasks[task];
         match what {
             Happening::BeginsSlice(slice) => match self.points[task] {
-                Some(point) => self.points[task] = Some(Point { slice, at, ..point }),
+                Some(point) => {
+                    self.points[task] = Some(Point { slice, at, ..point });
+                    let items = self.items.remove(&task)?;
+                    items.into_iter().for_each(|it| self.depend(task, it, Reason::Joined));
+                }
                 None => {
                     self.links.push(Link { task, length: 0, previous: None });
                     self.points[task] =
                         Some(Point { slice, at, length: 0, link: self.links.len() - 1 });
-                    let parent = self.parents.remove(&task);
+                    let parent = self.parents.remove(&task).or_else(|| self.points[record.owner?]);
                     parent
                         .into_iter()
                         .for_each(|parent| self.depend(task, parent, Reason::Spawned));
@@ -141,7 +186,9 @@ impl Replay<'_> {
             },
             Happening::EndsSlice(slice) => {
                 let point = self.advance(task, at)?;
-                if self.slices[slice].ends_task {
+                if let Some(owner) = record.owner {
+                    self.items.entry(owner).or_default().push(point);
+                } else if self.slices[slice].ends_task {
                     record
                         .declared
                         .iter()
@@ -190,15 +237,15 @@ impl Replay<'_> {
 
     fn acquire(&mut self, task: usize, value: u64, kind: Use) {
         let mut accesses = self.values.remove(&value).unwrap_or_default();
-        if kind != Use::SharedWrite && !accesses.shared.is_empty() {
+        if kind != Use::SharedWrite && !accesses.shared.points.is_empty() {
             accesses = Accesses { writes: accesses.shared, ..Accesses::default() };
         }
-        accesses.writes.iter().for_each(|&write| self.depend(task, write, Reason::Wrote(value)));
+        accesses.writes.sources().for_each(|write| self.depend(task, write, Reason::Wrote(value)));
         if kind != Use::Read {
-            accesses.reads.iter().for_each(|&read| self.depend(task, read, Reason::Read(value)));
+            accesses.reads.sources().for_each(|read| self.depend(task, read, Reason::Read(value)));
         }
         if kind == Use::Write {
-            accesses.reads.clear();
+            accesses.reads = Group::default();
         }
         self.values.insert(value, accesses);
     }
@@ -206,9 +253,12 @@ impl Replay<'_> {
     fn release(&mut self, point: Point, value: u64, kind: Use) {
         let accesses = self.values.entry(value).or_default();
         match kind {
-            Use::Read => accesses.reads.push(point),
-            Use::Write => accesses.writes = vec![point],
-            Use::SharedWrite => accesses.shared.push(point),
+            Use::Read => accesses.reads.add(point),
+            Use::Write => {
+                accesses.writes = Group::default();
+                accesses.writes.add(point);
+            }
+            Use::SharedWrite => accesses.shared.add(point),
         }
     }
 

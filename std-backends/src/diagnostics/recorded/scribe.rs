@@ -23,6 +23,7 @@ struct Frame {
     domain: Domain,
     /// Whether it runs in the slot that its thread has, if any.
     keeps_slot: bool,
+    is_items: bool,
 }
 
 impl Scribe {
@@ -79,16 +80,29 @@ impl Scribe {
     #[inline]
     pub(in crate::diagnostics) fn note(&mut self, task: Option<Observed>, event: Event<'_>) {
         let (task, recording) = task.map_or((0, 0), |task| (task.id, task.interest.recording));
-        let frame = Frame { task, recording, domain: Domain::Host, keeps_slot: true };
+        let frame =
+            Frame { task, recording, domain: Domain::Host, keeps_slot: true, is_items: false };
         match event {
             Event::Resumed(domain) => self.enter(Frame { domain, ..frame }),
-            Event::ItemsBegan(it) => self.enter(Frame { recording: it.recording, ..frame }),
-            Event::Blocked(_) => self.enter(Frame { task: 0, recording: 0, ..frame }),
+            Event::ItemsBegan(it, caller) => {
+                let is_recorded = |task: &Observed| {
+                    task.interest.recording == it.recording && task.id & UNRECORDED == 0
+                };
+                let task = caller.filter(is_recorded).map_or(0, |task| task.id);
+                self.enter(Frame { task, recording: it.recording, is_items: true, ..frame });
+            }
+            Event::BatchBegan | Event::Blocked(_) => {
+                self.enter(Frame { task: 0, recording: 0, ..frame })
+            }
             // No number of workers would shorten it, so it counts as the task's work.
             Event::BlockedOutside(_) => self.enter(Frame { keeps_slot: false, ..frame }),
-            Event::Suspended | Event::Unblocked | Event::ItemsEnded => self.leave(false),
+            Event::Suspended | Event::Unblocked | Event::BatchEnded | Event::ItemsEnded => {
+                self.leave(false)
+            }
             // A task that is cancelled ends outside any activation of its own.
-            Event::Ended if self.stack.last().is_some_and(|it| it.task == task) => self.leave(true),
+            Event::Ended if self.stack.last().is_some_and(|it| it.task == task && !it.is_items) => {
+                self.leave(true)
+            }
             _ if task & UNRECORDED != 0 => {}
             _ => self.note_dependency(task, recording, event),
         }
@@ -136,11 +150,11 @@ impl Scribe {
     #[inline(always)]
     fn stop_clock(&mut self, has_ended: bool) {
         if let Some((start, slot)) = self.running.take()
-            && let Some(&Frame { task, recording, domain, .. }) = self.stack.last()
+            && let Some(&Frame { task, recording, domain, is_items, .. }) = self.stack.last()
             && let Some(pen) = self.pen(recording)
         {
             let end = pen.now().max(start + 1);
-            let entry = Entry::Ran { task, start, end, slot, domain, has_ended };
+            let entry = Entry::Ran { task, start, end, slot, domain, has_ended, is_items };
             if task & UNRECORDED == 0 { pen.write(entry) } else { pen.drop_entry(entry) }
         }
     }

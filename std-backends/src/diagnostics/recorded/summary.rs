@@ -1,5 +1,7 @@
 //! Why a recorded run took as long as it did.
 
+use super::folded::MOST_NAMES;
+use super::kinds::Kinds;
 use super::{Dropped, Trace};
 use crate::diagnostics::text::{Count, one_line};
 use std::cmp::Reverse;
@@ -21,6 +23,9 @@ pub struct Summary {
     pub elapsed: Duration,
     /// The time spent in tasks and batch items, less their waits. Calls of [`blocking`](crate::blocking) count.
     pub work: Duration,
+    /// For each name, how many tasks ran and their work, the most work first. With more than 64 names,
+    /// tasks go by where they were submitted.
+    pub work_by_name: Vec<(String, usize, Duration)>,
     /// The work along the longest chain of dependencies. No number of workers could be faster.
     pub critical_path: Duration,
     /// The name of each task on that chain, first to last, and its share.
@@ -34,7 +39,8 @@ pub struct Summary {
     /// For each kind of task on the critical path, how many are and their share.
     critical_kinds: Vec<(String, usize, Duration)>,
     mean_task: Duration,
-    has_batches: bool,
+    /// Whether any batch was started outside the recorded tasks.
+    has_stray_batches: bool,
 }
 
 impl Summary {
@@ -49,14 +55,18 @@ impl Summary {
         let mean_task =
             ran().map(|task| task.work).sum::<u64>().checked_div(ran().count() as u64).map(time);
 
-        let (kinds, labels) = trace.kinds(MOST_KINDS);
+        let totals = Kinds::new(trace, MOST_NAMES).all.into_iter().filter(|kind| kind.work > 0);
+        let mut work_by_name = Vec::from_iter(totals.map(|it| (it.label, it.tasks, time(it.work))));
+        work_by_name.sort_by_key(|(.., work)| Reverse(*work));
+
+        let Kinds { of_tasks: kinds, all: labels } = Kinds::new(trace, MOST_KINDS);
         let mut by_kind = BTreeMap::<usize, (usize, u64)>::new();
         for &(task, share) in &trace.critical_path {
             let (count, total) = by_kind.entry(kinds[task]).or_default();
             (*count, *total) = (*count + 1, *total + share);
         }
         let label =
-            |(kind, (count, total)): (usize, _)| (labels[kind].0.clone(), count, time(total));
+            |(kind, (count, total)): (usize, _)| (labels[kind].label.clone(), count, time(total));
         let mut critical_kinds = Vec::from_iter(by_kind.into_iter().map(label));
         critical_kinds.sort_by_key(|(.., total)| Reverse(*total));
         let workers = if trace.slots == 0 { trace.tracks.len() } else { trace.slots };
@@ -65,12 +75,13 @@ impl Summary {
             tasks: ran().count(),
             elapsed: time(end - start),
             work: time(busy.iter().sum()),
+            work_by_name,
             critical_path: time(shares.clone().map(|(_, share)| share).sum()),
             critical_tasks: shares
                 .map(|&(task, share)| (trace.tasks[task].name(), time(share)))
                 .collect(),
             idle: trace.tracks.iter().zip(&busy).take(workers).map(idle).collect(),
-            has_batches: trace.tasks.iter().any(|task| task.is_batch()),
+            has_stray_batches: trace.tasks.iter().any(|task| task.location.is_none()),
             tasks_are_too_small: mean_task.is_some_and(|mean| mean < SMALL_TASK),
             dropped: trace.dropped,
             critical_kinds,
@@ -113,10 +124,9 @@ impl fmt::Display for Summary {
                 self.critical_path,
                 Count(self.critical_tasks.len(), "task")
             )?;
-            for (label, count, time) in self.critical_kinds.iter().take(MOST_KINDS) {
-                let share = share(*time, self.critical_path);
-                write!(f, "\n  {share:3.0}%  {time:.2?} in {count} × {}", one_line(label))?;
-            }
+            write_shares(f, &self.critical_kinds, self.critical_path)?;
+            f.write_str("\nwork by name:")?;
+            write_shares(f, &self.work_by_name, self.work)?;
             f.write_str("\nidle:")?;
             for (worker, time) in &self.idle {
                 write!(
@@ -127,8 +137,8 @@ impl fmt::Display for Summary {
                 )?;
             }
         }
-        if self.has_batches {
-            f.write_str("\nwarning: the critical path does not follow batches, so the best speed-up is only a guess")?;
+        if self.has_stray_batches {
+            f.write_str("\nwarning: the critical path does not follow batches outside tasks, so the best speed-up is only a guess")?;
         }
         if self.tasks_are_too_small {
             write!(
@@ -140,6 +150,18 @@ impl fmt::Display for Summary {
         }
         self.dropped.warning().map_or(Ok(()), |warning| write!(f, "\nwarning: {warning}"))
     }
+}
+
+fn write_shares(
+    f: &mut fmt::Formatter<'_>,
+    kinds: &[(String, usize, Duration)],
+    whole: Duration,
+) -> fmt::Result {
+    kinds.iter().take(MOST_KINDS).try_for_each(|(label, count, time)| {
+        let share = 100.0 * time.div_duration_f64(whole);
+        let count = if *count == 0 { String::new() } else { format!("{count} × ") };
+        write!(f, "\n  {share:3.0}%  {time:.2?} in {count}{}", one_line(label))
+    })
 }
 
 impl Dropped {

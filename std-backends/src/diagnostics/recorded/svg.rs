@@ -1,6 +1,7 @@
 //! The run as a timeline: a row for each worker, and a colour for each kind of task.
 
 use super::Trace;
+use super::kinds::Kinds;
 use super::trace::Slice;
 use crate::diagnostics::text::{one_line, shortened};
 use std::io::{self, Write};
@@ -34,10 +35,11 @@ struct Timeline<'a> {
 }
 
 pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
-    let ((start, end), (kinds, labels)) = (trace.span(), trace.kinds(COLOURS.len()));
+    let ((start, end), Kinds { of_tasks: kinds, all: labels }) =
+        (trace.span(), Kinds::new(trace, COLOURS.len()));
     let timeline = Timeline { trace, kinds, start, scale: PLOT / (end - start).max(1) as f64 };
     let mut legend = Vec::from_iter(
-        labels.iter().enumerate().take(COLOURS.len()).map(|(kind, it)| (colour(kind), &*it.0)),
+        labels.iter().enumerate().take(COLOURS.len()).map(|(kind, it)| (colour(kind), &*it.label)),
     );
     legend.extend((labels.len() > COLOURS.len()).then_some((colour(usize::MAX), "others")));
     legend.push(("#000000", "on the critical path"));

@@ -3,7 +3,7 @@
 use super::entry::{Entry, Use, value_and_use};
 use super::log::{Dropped, Log};
 use super::replay::{self, Edge, Happening, Moment};
-use super::{Summary, dot, svg};
+use super::{Summary, dot, folded, svg};
 use crate::backend::Domain;
 use crate::diagnostics::Site;
 use std::collections::HashMap;
@@ -28,9 +28,11 @@ pub struct Trace {
 
 #[derive(Default)]
 pub(super) struct Task {
-    name: Option<Arc<str>>,
-    /// Items of a batch have none.
-    location: Option<Site>,
+    pub(super) name: Option<Arc<str>>,
+    /// Items of a batch have that of the task that started it, if one did.
+    pub(super) location: Option<Site>,
+    /// For items, that task.
+    pub(super) owner: Option<usize>,
     pub(super) address: usize,
     pub(super) scope: Option<usize>,
     /// Each value, and whether it is written.
@@ -58,7 +60,7 @@ impl Task {
     }
 
     pub(super) fn is_batch(&self) -> bool {
-        self.location.is_none()
+        self.location.is_none() || self.owner.is_some()
     }
 }
 
@@ -115,12 +117,17 @@ impl Reader {
     fn read_slices(&mut self, log: &Log, slots: usize, time: impl Fn(u64) -> u64) {
         let mut own_tracks = HashMap::new();
         for entry in log.entries() {
-            let Entry::Ran { task, start, end, slot, domain, has_ended } = entry else { continue };
-            let task = match self.indices.get(&task) {
-                Some(&index) => index,
-                None if task != 0 => continue,
-                None => {
-                    self.tasks.push(Task::default());
+            let Entry::Ran { task, start, end, slot, domain, has_ended, is_items } = entry else {
+                continue;
+            };
+            let task = match (self.indices.get(&task).copied(), is_items) {
+                (Some(index), false) => index,
+                (None, false) => continue,
+                (owner, true) => {
+                    let label =
+                        owner.map(|it| (self.tasks[it].name.clone(), self.tasks[it].location));
+                    let (name, location) = label.unwrap_or_default();
+                    self.tasks.push(Task { name, location, owner, ..Task::default() });
                     self.tasks.len() - 1
                 }
             };
@@ -149,7 +156,7 @@ impl Trace {
         slices.sort_by_key(|slice| slice.start);
         let moment =
             |(task, at, what)| Some(Moment { task: *indices.get(&task)?, at: time(at), what });
-        let (edges, critical_path) =
+        let replay::Outcome { edges, critical_path, on_critical_path } =
             replay::run(&tasks, &slices, moments.into_iter().filter_map(moment).collect());
         let mut trace = Self {
             tasks,
@@ -161,7 +168,7 @@ impl Trace {
             value_names,
             dropped,
         };
-        trace.critical_path.iter().for_each(|&(task, _)| trace.tasks[task].is_critical = true);
+        on_critical_path.into_iter().for_each(|task| trace.tasks[task].is_critical = true);
         trace
     }
 
@@ -169,36 +176,6 @@ impl Trace {
     pub(super) fn span(&self) -> (u64, u64) {
         let end = self.slices.iter().map(|slice| slice.end).max();
         (self.slices.first().map_or(0, |slice| slice.start), end.unwrap_or(0))
-    }
-
-    /// Sorts the tasks into kinds: by name, or by place if there are more than `most` names. Returns each
-    /// task's kind, and each kind's label and work, the most work first.
-    pub(super) fn kinds(&self, most: usize) -> (Vec<usize>, Vec<(String, u64)>) {
-        let group = |by_name: bool| {
-            let (mut indices, mut kinds) = (HashMap::new(), Vec::new());
-            let of_tasks = Vec::from_iter(self.tasks.iter().map(|task| {
-                let key = task.name.as_ref().filter(|_| by_name).ok_or(task.location);
-                let kind = *indices.entry(key).or_insert(kinds.len());
-                if kind == kinds.len() {
-                    kinds.push((task, task.name(), 0));
-                }
-                let (first, label, work) = &mut kinds[kind];
-                if first.name != task.name && first.name() == *label {
-                    *label = task.place();
-                }
-                *work += task.work;
-                kind
-            }));
-            (of_tasks, kinds)
-        };
-        let (of_tasks, kinds) =
-            Some(group(true)).filter(|it| it.1.len() <= most).unwrap_or_else(|| group(false));
-        let mut order = Vec::from_iter(0..kinds.len());
-        order.sort_by_key(|&kind| std::cmp::Reverse(kinds[kind].2));
-        let mut ranks = vec![0; kinds.len()];
-        order.iter().enumerate().for_each(|(rank, &kind)| ranks[kind] = rank);
-        let labels = order.iter().map(|&kind| (kinds[kind].1.clone(), kinds[kind].2)).collect();
-        (of_tasks.into_iter().map(|kind| ranks[kind]).collect(), labels)
     }
 
     /// Where the time went. Display it to read it.
@@ -224,7 +201,17 @@ impl Trace {
         svg::write(self, BufWriter::new(to))
     }
 
-    /// Writes the graph of the first 2,000 tasks that ran, for Graphviz.
+    /// Writes a graph with one node for all the tasks of each name, for Graphviz. It stays readable at
+    /// any size. With more than 64 names, tasks go by where they were submitted.
+    ///
+    /// # Errors
+    /// Those of `to`.
+    pub fn write_dot_by_name(&self, to: impl Write) -> io::Result<()> {
+        folded::write(self, BufWriter::new(to))
+    }
+
+    /// Writes the graph of the first 2,000 tasks that ran, for Graphviz. Past a hundred or so, prefer
+    /// [`write_dot_by_name`](Self::write_dot_by_name).
     ///
     /// # Errors
     /// Those of `to`.

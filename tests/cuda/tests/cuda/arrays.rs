@@ -146,6 +146,26 @@ on_both! {
         assert_eq!(x.get_wait().unwrap(), [1, 2, 3]);
     }
 
+    fn a_copy_into_a_longer_slice_stays_within_the_view() {
+        let (cuda, x) = (Cuda::new().unwrap(), Array::from(vec![7; 2]));
+        let seen = cuda.submit_cuda(x.read(), |stream, x| {
+            let mut host = vec![0; 4];
+            Ok(stream.memcpy_dtoh(&x, &mut host).map(|()| host)?)
+        });
+        assert_eq!(join(&cuda, seen), [7, 7, 0, 0]);
+    }
+
+    fn loops_that_never_wait_for_the_device_can_be_timed_out() {
+        async fn times_out(step: impl AsyncFn()) {
+            let for_ever = async { loop { step().await } };
+            let outcome: Result<(), _> = epochal::timeout(std::time::Duration::from_millis(1), for_ever).await;
+            assert_fails(outcome, ErrorKind::TimedOut, "");
+        }
+        let cuda = Cuda::new().unwrap();
+        join(&cuda, cuda.spawn_cuda(times_out(async || epochal_cuda::set_device(0).await.unwrap())));
+        join(&cuda, cuda.spawn(times_out(async || assert!(epochal_cuda::stream().await.is_err()))));
+    }
+
     fn a_view_refuses_another_stream() {
         let (cuda, mut x) = (Cuda::new().unwrap(), Array::zeros(3));
         let task = cuda.submit_cuda(x.write(), |stream, mut x| {

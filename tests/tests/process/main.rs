@@ -2,6 +2,11 @@
 //! Each test runs again in a process of its own.
 #![cfg(not(loom))]
 
+mod panics;
+#[cfg(target_os = "linux")]
+mod threads;
+mod warnings;
+
 use epochal::prelude::*;
 use epochal::{ErrorKind, current_scheduler, global_scheduler};
 use epochal_contract::child::{in_child, passes};
@@ -105,10 +110,11 @@ fn a_scope_that_can_neither_wait_nor_cancel_aborts() {
 mod linux {
     use super::*;
     use epochal_contract::support::{Count, panic_text, until};
+    use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::process::Command;
 
     /// Sanitizers need far more address space, and do not allow threads after a fork.
-    fn skipped_under_a_sanitizer() -> bool {
+    pub fn skipped_under_a_sanitizer() -> bool {
         if cfg!(epochal_sanitizer) {
             eprintln!("skipped: it cannot run under a sanitizer");
         }
@@ -187,29 +193,39 @@ mod linux {
             let pool = PoolScheduler::new(2).unwrap();
             let started = epochal_contract::support::Count::default();
             pool.execute_batch(2, |_| (started.bump(), started.await_reaching(2)).1);
-            // SAFETY: the other threads are idle, and the child ends with `_exit`.
-            let child = unsafe { libc::fork() };
-            if child == 0 {
-                let in_the_child = std::panic::AssertUnwindSafe(|| {
-                    assert!(panic_text(|| pool.spawn(async {})).contains("before fork()"));
-                    assert!(panic_text(|| pool.run_all()).contains("before fork()"));
-                    assert!(panic_text(|| pool.execute_batch(2, |_| ())).contains("before fork()"));
-                    drop(pool);
-                    let new = PoolScheduler::new(2).unwrap();
-                    join(&new, new.spawn(async {}));
-                });
-                // SAFETY: it has no precondition.
-                unsafe { libc::_exit(std::panic::catch_unwind(in_the_child).is_err().into()) }
-            }
-            let mut status = -1;
-            // SAFETY: the call only writes `status`.
-            unsafe { libc::waitpid(child, &mut status, 0) };
-            assert_eq!((status, join(&pool, pool.spawn(async { 1 }))), (0, 1));
+            let mut inherited = Some(pool);
+            in_forked_child(|| {
+                let pool = inherited.take().unwrap();
+                assert!(panic_text(|| pool.spawn(async {})).contains("before fork()"));
+                assert!(panic_text(|| pool.run_all()).contains("before fork()"));
+                assert!(panic_text(|| pool.execute_batch(2, |_| ())).contains("before fork()"));
+                drop(pool);
+                let new = PoolScheduler::new(2).unwrap();
+                join(&new, new.spawn(async {}));
+            });
+            let pool = inherited.unwrap();
+            assert_eq!(join(&pool, pool.spawn(async { 1 })), 1);
         });
     }
 
+    /// The other threads are idle.
+    pub fn in_forked_child(test: impl FnOnce()) {
+        let mut status = -1;
+        // SAFETY: no other thread holds a lock, the child ends with `_exit`, and `waitpid` only writes
+        // `status`. `prctl` ends a child that hangs.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+                libc::_exit(catch_unwind(AssertUnwindSafe(test)).is_err().into())
+            }
+            libc::waitpid(child, &mut status, 0);
+        }
+        assert_eq!(status, 0);
+    }
+
     /// Whether every other thread is asleep, and so holds no lock.
-    fn others_sleep() -> bool {
+    pub fn others_sleep() -> bool {
         let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
         let states = threads.map(|it| std::fs::read_to_string(it.path().join("stat")));
         states.filter(|stat| !stat.as_ref().is_ok_and(|it| it.contains(") S "))).count() == 1
@@ -237,19 +253,7 @@ mod linux {
         passes(|| {
             nap();
             until(others_sleep);
-            // SAFETY: the other threads are idle, and the child ends with `_exit`.
-            let child = unsafe { libc::fork() };
-            if child == 0 {
-                // SAFETY: neither call has a precondition. The first ends a child that hangs.
-                unsafe {
-                    libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-                    libc::_exit(std::panic::catch_unwind(nap).is_err().into())
-                }
-            }
-            let mut status = -1;
-            // SAFETY: the call only writes `status`.
-            unsafe { libc::waitpid(child, &mut status, 0) };
-            assert_eq!(status, 0);
+            in_forked_child(nap);
         });
     }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 /// The process that made this.
+#[derive(Debug)]
 pub(crate) struct Origin(usize);
 
 impl Origin {

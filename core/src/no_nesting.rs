@@ -1,0 +1,10 @@
+//! Stands in for `nesting` where there are no thread-locals: destructors simply recurse.
+
+#[cfg(feature = "alloc")]
+pub(crate) fn is_too_deep() -> bool {
+    false
+}
+
+pub(crate) fn run(destroy: impl FnOnce()) {
+    destroy();
+}

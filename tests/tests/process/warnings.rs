@@ -1,0 +1,93 @@
+//! Tasks that would be lost, or hang, without a word.
+
+use epochal::prelude::*;
+use epochal_contract::child::passes;
+use epochal_contract::support::{Count, join, until};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::task::{Context, Waker};
+use std::{env, thread};
+
+#[cfg(unix)]
+#[test]
+fn tasks_that_are_queued_on_the_global_pool_at_the_exit_are_reported() {
+    let printed = passes(|| {
+        let pool = PoolScheduler::new(1).unwrap();
+        pool.pause();
+        epochal::set_global_scheduler(pool);
+        epochal::submit((), |()| ());
+    });
+    // On a machine that is too busy to drop the pool in time, the other line comes.
+    assert!(printed.contains("wait for a task before"), "{printed}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_task_that_never_ends_on_the_global_pool_does_not_hold_the_exit_up() {
+    let printed = passes(|| {
+        epochal::set_global_scheduler(PoolScheduler::new(1).unwrap());
+        let started = Count::default();
+        let count = started.clone();
+        epochal::submit((), move |()| (count.bump(), count.await_reaching(2)));
+        started.await_reaching(1);
+    });
+    assert!(printed.contains("while a task of the global scheduler runs"), "{printed}");
+}
+
+#[test]
+fn a_global_pool_with_no_task_left_reports_no_failure() {
+    let printed = passes(|| {
+        epochal::set_global_scheduler(PoolScheduler::new(2).unwrap());
+        epochal::block_on(epochal::spawn(async {})).unwrap();
+    });
+    assert!(!printed.contains("cancelled"), "{printed}");
+}
+
+/// Runs `hang` in a process of its own, until that has printed its two lines.
+#[track_caller]
+fn explains_its_hang(hang: fn()) {
+    if env::var_os("EPOCHAL_TEST_CHILD").is_some() {
+        return epochal_contract::support::within_deadline(hang);
+    }
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    child.env("EPOCHAL_TEST_CHILD", "1").stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut child = child.spawn().unwrap();
+    let lines = BufReader::new(child.stderr.take().unwrap()).lines().take(2);
+    let printed = String::from_iter(lines.map(Result::unwrap));
+    child.kill().and_then(|()| child.wait()).unwrap();
+    for part in [file!(), "default scheduler of thread \"foreign\"", "set_global_scheduler"] {
+        assert!(printed.contains(part), "{printed}");
+    }
+}
+
+fn on_a_foreign_thread(work: impl FnOnce() + Send + 'static) {
+    let stay = || (work(), Count::default().await_reaching(1));
+    thread::Builder::new().name("foreign".into()).spawn(stay).unwrap();
+}
+
+#[test]
+fn a_task_that_another_librarys_thread_submits_for_a_pool_is_found() {
+    explains_its_hang(|| {
+        let pool = PoolScheduler::new(1).unwrap();
+        let parent = pool.submit((), |()| {
+            let mut value = Async::new(0);
+            let write = value.write();
+            on_a_foreign_thread(|| drop(epochal::submit(write, |value| *value = 1)));
+            value.take_wait()
+        });
+        join(&pool, parent).unwrap();
+    });
+}
+
+#[test]
+fn a_task_that_another_executor_awaits_with_no_scheduler_is_found() {
+    explains_its_hang(|| {
+        on_a_foreign_thread(|| {
+            let mut task = std::pin::pin!(epochal::submit((), |()| ()));
+            assert!(task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+            Count::default().await_reaching(1);
+        });
+        until(|| (thread::park(), false).1);
+    });
+}
