@@ -68,7 +68,8 @@ fn a_shutdown_waits_for_the_destructors_of_its_threads_thread_locals() {
 
 #[test]
 fn a_shutdown_with_a_deadline_leaves_a_destructor_that_hangs() {
-    thread_local!(static LOCAL: Cell<Option<OnDrop<Box<dyn FnOnce()>>>> = const { Cell::new(None) });
+    type Destructor = OnDrop<Box<dyn FnOnce()>>;
+    thread_local!(static LOCAL: Cell<Option<Destructor>> = const { Cell::new(None) });
     passes(|| {
         let released = Count::default();
         let count = released.clone();
