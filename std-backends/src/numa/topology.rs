@@ -117,9 +117,10 @@ impl Topology {
 
 fn read_this_machine() -> Result<(Layout, Option<hwlocality::Topology>), BoxError> {
     // Linux disallows a node with no memory, and hwloc would then hide whose its CPUs are.
-    let builder = TopologyBuilder::new().with_flags(BuildFlags::INCLUDE_DISALLOWED)?;
-    // That component would move the calling thread to every CPU in turn.
-    let hwloc = builder.without_component("x86")?.build()?;
+    let builder = || TopologyBuilder::new().with_flags(BuildFlags::INCLUDE_DISALLOWED);
+    // That component would move the calling thread to every CPU in turn. On other processors hwloc
+    // lacks it, and refuses its name.
+    let hwloc = builder()?.without_component("x86").or_else(|_| builder())?.build()?;
     let mut layout = xml::read(&hwloc.export_xml(XMLExportFlags::empty())?)?;
     // hwloc's environment variables can describe another.
     if !hwloc.is_this_system() {

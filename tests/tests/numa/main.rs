@@ -10,6 +10,7 @@ mod buffers;
 mod dispatch;
 mod kernel;
 mod machines;
+mod other_processors;
 mod restricted;
 mod spanning;
 
