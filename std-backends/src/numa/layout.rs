@@ -23,6 +23,8 @@ pub(super) struct Layout {
 pub(super) struct Place {
     pub(super) number: usize,
     pub(super) memory: u64,
+    /// Whether the process may use that memory.
+    pub(super) is_allowed: bool,
     /// The part of the machine that the node is attached to, and then each around that.
     pub(super) parts: Vec<Range<usize>>,
 }
@@ -39,6 +41,7 @@ impl Place {
 
 impl Layout {
     pub(super) fn into_nodes(mut self) -> Result<Vec<Node>, String> {
+        self.nodes.iter_mut().filter(|place| !place.is_allowed).for_each(|place| place.memory = 0);
         check_numbers("CPU", self.cpus.iter().flatten().copied())?;
         check_numbers("node", self.nodes.iter().map(|place| place.number))?;
         if self.nodes.len() > MOST_NODES {

@@ -4,7 +4,9 @@
 mod binder;
 mod buffer;
 mod builder;
+mod indexes;
 mod layout;
+mod notation;
 mod pages;
 mod status;
 mod synthetic;

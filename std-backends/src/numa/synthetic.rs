@@ -1,77 +1,78 @@
-//! Reads the part of hwloc's notation that shapes nodes. hwloc's own reader can abort on the rest.
+//! Has hwloc build a made-up machine.
+//!
+//! hwloc is far too slow for tens of thousands of CPUs, aborts on some `indexes` and silently
+//! ignores others. So it builds the same nodes with few CPUs, which are then widened and numbered.
 #![forbid(unsafe_code)]
 
-use super::layout::{Layout, NUMBERS, Place};
+use super::layout::{Layout, MOST_NODES};
+use super::notation::{self, Item};
+use super::{indexes, xml};
 use crate::BoxError;
-
-const LEVELS: [&str; 9] = ["group", "package", "die", "node", "l3", "l2", "l1", "core", "pu"];
-const UNITS: [(&str, u32); 5] = [("KiB", 10), ("MiB", 20), ("GiB", 30), ("TiB", 40), ("", 0)];
+use hwlocality::topology::builder::{BuildFlags, TopologyBuilder};
 
 pub(super) fn read(description: &str) -> Result<Layout, BoxError> {
-    // How many parts the machine has at each level so far, and down to the nodes.
-    let (mut totals, mut nodes, mut last) = (vec![1], None, "");
-    let mut rest = description.trim_start();
-    while !rest.is_empty() {
-        let (level, after) = rest.split_at(rest.find([' ', '(']).unwrap_or(rest.len()));
-        let (options, after) = match after.strip_prefix('(') {
-            Some(inside) => inside.split_once(')').ok_or("a bracket is not closed")?,
-            None => ("", after),
-        };
-        let (name, count) = (level.split_once(':'))
-            .and_then(|(name, count)| Some((name, count.parse::<usize>().ok()?)))
-            .filter(|(name, count)| LEVELS.contains(name) && *count > 0)
-            .ok_or_else(|| format!("{level:?} is not NAME:COUNT with a name from {LEVELS:?}"))?;
-        let total = count.checked_mul(totals[totals.len() - 1]).filter(|&total| total <= NUMBERS);
-        totals.push(total.ok_or_else(|| format!("it has more than {NUMBERS} CPUs"))?);
-        if name == "node" && nodes.is_none() {
-            nodes = Some((totals.clone(), options));
-        } else if name == "node" || !options.is_empty() {
-            return Err("it can have one level of nodes, and only that takes options".into());
+    let items = notation::items(description)?;
+    let last = items.iter().rposition(Item::is_level).ok_or("it must end in pu:COUNT")?;
+    let words = words_for_hwloc(&items);
+    // hwloc's environment variables can impose this process's limits on a made-up machine.
+    let builder = TopologyBuilder::new().with_flags(BuildFlags::INCLUDE_DISALLOWED)?;
+    let builder = builder.from_synthetic(&words.join(" "));
+    let builder = builder.map_err(|_| why_refused(&items, &words, last))?;
+    let mut layout = xml::read_loaded(&builder.build()?)?;
+
+    let (built, cpus) = (layout.cpus.len(), items[last].total);
+    for node in &mut layout.nodes {
+        node.is_allowed = true;
+        node.parts.iter_mut().for_each(|it| *it = it.start * cpus / built..it.end * cpus / built);
+    }
+    layout.cpus = indexes::read(&items[..=last], cpus)?.into_iter().map(Some).collect();
+    // Of hwloc's names for levels, only `node` and `numanode` start so.
+    let numbers_nodes = |item: &Item| item.name.starts_with('n') && item.indexes.is_some();
+    // Too many nodes were cut short, and are refused for that.
+    if let Some(position) = items.iter().rposition(numbers_nodes)
+        && layout.nodes.len() <= MOST_NODES
+    {
+        let numbers = indexes::read(&items[..=position], layout.nodes.len())?;
+        layout.nodes.sort_by_key(|node| node.number);
+        layout.nodes.iter_mut().zip(numbers).for_each(|(node, number)| node.number = number);
+    }
+    match items[..last].iter().find(|item| item.name.is_empty() && item.indexes.is_some()) {
+        Some(item) => Err(format!("{:?} needs a name, since it has indexes", item.text).into()),
+        None => Ok(layout),
+    }
+}
+
+/// A level is cut off just past `MOST_NODES` parts. So either all nodes are above the cut, or
+/// there are still too many.
+fn words_for_hwloc(items: &[Item]) -> Vec<String> {
+    let mut parts = 1;
+    let word = |(position, item): (usize, &Item)| {
+        let memory = item.memory.map_or(String::new(), |bytes| format!("(memory={bytes})"));
+        let Some(count) = item.count else { return format!("[{}{memory}]", item.name) };
+        let count = count.min(MOST_NODES / parts + 1);
+        parts *= count;
+        let is_repeated = items[..position].iter().any(|above| above.name == item.name);
+        match &*item.name {
+            "" => format!("{count}{memory}"),
+            // hwloc takes each of these once only.
+            "package" | "die" | "core" if is_repeated => format!("group:{count}"),
+            name => format!("{name}:{count}{memory}"),
         }
-        (last, rest) = (name, after.trim_start());
-    }
-    if last != "pu" {
-        return Err("it must end in pu:COUNT".into());
-    }
-
-    let cpus = totals[totals.len() - 1];
-    let (totals, options) = nodes.unwrap_or((vec![1], ""));
-    let count = totals[totals.len() - 1];
-    let (numbers, memory) = read_options(options, count)?;
-    let place = |(index, number)| {
-        let part = |total: &usize| {
-            let (size, first) = (cpus / total, index * (cpus / count));
-            first - first % size..first - first % size + size
-        };
-        Place { number, memory, parts: totals.iter().rev().map(part).collect() }
     };
-    let nodes = numbers.into_iter().enumerate().map(place).collect();
-    Ok(Layout { cpus: (0..cpus).map(Some).collect(), nodes, ..Layout::default() })
+    items.iter().enumerate().map(word).collect()
 }
 
-/// The nodes' numbers, and the memory of each.
-fn read_options(options: &str, count: usize) -> Result<(Vec<usize>, u64), String> {
-    let (mut numbers, mut memory) = (Vec::from_iter(0..count), 1 << 30);
-    for option in options.split_whitespace() {
-        let read = match option.split_once('=') {
-            Some(("memory", size)) => bytes(size).map(|bytes| memory = bytes),
-            Some(("indexes", list)) => (list.split(',').map(|number| number.parse().ok()))
-                .collect::<Option<Vec<_>>>()
-                .filter(|list| list.len() == count)
-                .map(|list| numbers = list),
-            _ => None,
-        };
-        read.ok_or_else(|| {
-            format!(
-                "{option:?} is neither like memory=8GiB, nor indexes= and a number for each node"
-            )
-        })?;
+/// hwloc gives no reason, so it is asked about each item alone.
+fn why_refused(items: &[Item], words: &[String], last: usize) -> String {
+    let refuses = |text: &str| TopologyBuilder::new().from_synthetic(text).is_err();
+    let is_wrong = |&at: &usize| at != last && refuses(&format!("{} pu:1", words[at]));
+    match (0..items.len()).find(is_wrong) {
+        Some(at) => format!("{:?} is not a level that hwloc allows there", items[at].text),
+        None if refuses(&words[last]) => {
+            format!("it must end in pu:COUNT, not {:?}", items[last].text)
+        }
+        None => "it must name all levels or none, repeat only groups and caches, and have nodes \
+                 either as one level or in square brackets"
+            .into(),
     }
-    Ok((numbers, memory))
-}
-
-fn bytes(size: &str) -> Option<u64> {
-    let (number, shift) =
-        UNITS.iter().find_map(|(unit, shift)| Some((size.strip_suffix(unit)?, shift)))?;
-    number.parse::<u64>().ok()?.checked_mul(1 << shift)
 }

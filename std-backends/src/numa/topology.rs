@@ -7,7 +7,6 @@ use crate::{BoxError, Error, ErrorKind};
 use hwlocality::cpu::binding::CpuBindingFlags;
 use hwlocality::cpu::cpuset::CpuSet;
 use hwlocality::topology::builder::{BuildFlags, TopologyBuilder};
-use hwlocality::topology::export::xml::XMLExportFlags;
 use std::panic::Location;
 use std::sync::Arc;
 use std::{fmt, iter};
@@ -55,22 +54,25 @@ impl Topology {
 
     /// A made-up machine, in hwloc's notation: `node:2 core:4 pu:2`. Nothing is bound on it.
     ///
-    /// The levels are `group`, `package`, `die`, `node`, `l3`, `l2`, `l1`, `core` and, last, `pu`.
-    /// Nodes take two options, as in `node:2(memory=8GiB indexes=0,8)`; the default memory is 1 GiB.
+    /// What `lstopo --of synthetic` prints can be pasted in. Nodes are a level, as in
+    /// `node:2(memory=8GiB indexes=0,8)`, or are attached to one, as in `package:2 [numa] pu:4`.
+    /// The default memory is 1 GiB.
     ///
     /// # Errors
-    /// [`Setup`](ErrorKind::Setup) for any other description, or one with more than 1,024 nodes or
-    /// 65,536 CPUs.
+    /// [`Setup`](ErrorKind::Setup) if it is not in that notation, or has more than 1,024 nodes,
+    /// 65,536 CPUs or 32 levels.
     #[track_caller]
     pub fn synthetic(description: &str) -> Result<Self, Error> {
         let what = format!("the synthetic topology {description:?}");
         Self::load(&what, || Ok((synthetic::read(description)?, None)))
     }
 
-    /// A machine as `lstopo --disallowed machine.xml` saved it. Nothing is bound on it.
+    /// A machine as `lstopo --disallowed machine.xml` saved it, with hwloc 1 or 2. Nothing is bound
+    /// on it. If the file gives no memory sizes, each node has 1 GiB.
     ///
     /// # Errors
-    /// [`Setup`](ErrorKind::Setup) if the text is not such a file.
+    /// [`Setup`](ErrorKind::Setup) if the text is not such a file, or has more than 1,024 nodes or
+    /// 65,536 CPUs.
     #[track_caller]
     pub fn from_xml(text: &str) -> Result<Self, Error> {
         Self::load("the text as hwloc's XML", || Ok((xml::read(text)?, None)))
@@ -121,7 +123,7 @@ fn read_this_machine() -> Result<(Layout, Option<hwlocality::Topology>), BoxErro
     // That component would move the calling thread to every CPU in turn. On other processors hwloc
     // lacks it, and refuses its name.
     let hwloc = builder()?.without_component("x86").or_else(|_| builder())?.build()?;
-    let mut layout = xml::read(&hwloc.export_xml(XMLExportFlags::empty())?)?;
+    let mut layout = xml::read_loaded(&hwloc)?;
     // hwloc's environment variables can describe another.
     if !hwloc.is_this_system() {
         return Ok((layout, None));
