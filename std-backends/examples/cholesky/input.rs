@@ -1,11 +1,12 @@
 //! Reading a Matrix Market file, and refusing a matrix that cannot be factorised.
 
+use crate::text;
 use crate::tiles::Tiles;
 use faer::Mat;
 use nalgebra_sparse::io::{MatrixMarketScalar, load_coo_from_matrix_market_str};
 use nalgebra_sparse::{CooMatrix, CscMatrix};
+use std::panic;
 use std::path::Path;
-use std::{fs, panic};
 
 /// The matrix is stored dense, twice: about 3 GiB at this size.
 pub const LARGEST_SIZE: usize = 20_000;
@@ -25,8 +26,7 @@ pub fn check_size(size: usize, tile: usize) -> Result<(), String> {
 }
 
 pub fn read(path: &Path, tile: usize) -> Result<Tiles<Mat<f64>>, String> {
-    let bytes = fs::read(path).map_err(|error| error.to_string())?;
-    let entries = parse(&String::from_utf8_lossy(&bytes))?;
+    let entries = read_entries(path)?;
     let (size, columns) = (entries.nrows(), entries.ncols());
     if size != columns {
         return Err(format!("the matrix is not square: it is {size} by {columns}"));
@@ -50,6 +50,17 @@ pub fn read(path: &Path, tile: usize) -> Result<Tiles<Mat<f64>>, String> {
         }
     }
     Ok(tiles)
+}
+
+fn read_entries(path: &Path) -> Result<CooMatrix<f64>, String> {
+    let text = text::read(path)?;
+    parse(&text).map_err(|reason| match text::first_binary_line(&text) {
+        None => reason,
+        Some(line) => format!(
+            "not a valid Matrix Market file: line {line} is not text; unpack it first if it is an \
+             archive, or is packed with anything but gzip"
+        ),
+    })
 }
 
 fn parse(text: &str) -> Result<CooMatrix<f64>, String> {
@@ -79,7 +90,8 @@ fn load<T: MatrixMarketScalar>(text: &str) -> Result<CooMatrix<T>, String> {
     loaded.or(Err("a size or an index is too large"))?.map_err(|error| {
         // Its messages have several lines, and quote the file.
         let words = Vec::from_iter(error.message().split_whitespace()).join(" ");
-        let reason = String::from_iter(words.chars().filter(|c| !c.is_control()).take(300));
+        let plain = |it| if matches!(it, ' '..='~') { it } else { '?' };
+        let reason = String::from_iter(words.chars().map(plain).take(300));
         format!("not a valid Matrix Market file: {reason}")
     })
 }

@@ -9,6 +9,7 @@ mod numa;
 mod pictures;
 #[cfg(test)]
 mod tests;
+mod text;
 mod tiles;
 
 use clap::{Parser, ValueEnum};
@@ -28,8 +29,8 @@ use tiles::Tiles;
 #[derive(Parser)]
 #[command(name = "cholesky")]
 struct Arguments {
-    /// A Matrix Market file: real or integer, with at most 20000 rows [default: a covariance matrix]
-    #[arg(value_name = "FILE.mtx")]
+    /// A Matrix Market file, plain or gzipped: real or integer, with at most 20000 rows [default: a covariance matrix]
+    #[arg(value_name = "FILE.mtx[.gz]")]
     file: Option<PathBuf>,
     /// The size of the covariance matrix, at most 20000
     #[arg(long, value_name = "N", default_value_t = 4096, conflicts_with = "file")]

@@ -1,4 +1,6 @@
 use super::*;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 const SYMMETRIC: &str = "%%MatrixMarket matrix coordinate real symmetric\n";
 const GENERAL: &str = "%%MatrixMarket matrix coordinate real general\n";
@@ -12,6 +14,20 @@ fn run_file(content: impl AsRef<[u8]>, words: &str) -> Result<Report, String> {
     std::fs::write(&file, content).unwrap();
     let start = ["cholesky", file.path().to_str().unwrap()];
     run(&Arguments::parse_from(start.into_iter().chain(words.split_whitespace())))
+}
+
+fn gzip(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(content.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// Why the file is refused, which must be one line of plain characters.
+fn plain_refusal(content: impl AsRef<[u8]>) -> String {
+    let refusal = run_file(content, "").unwrap_err();
+    let (_path, reason) = refusal.split_once(": ").unwrap();
+    assert!(reason.chars().all(|it| matches!(it, ' '..='~')), "{reason:?}");
+    reason.into()
 }
 
 /// The second difference, whose determinant is `size + 1`, with `last` as its last entry.
@@ -169,4 +185,64 @@ fn an_unfit_matrix_gets_a_reason_on_one_line() {
     assert!(run_with("no-such.mtx").unwrap_err().starts_with("no-such.mtx: "));
     assert!(run_with("--size 20001").unwrap_err().contains("20000"));
     assert!(run_with("--tile 1").unwrap_err().contains("at least 8"));
+}
+
+#[test]
+fn a_file_is_unpacked_if_it_is_gzip_whatever_its_name() {
+    let (folder, plain) = (tempfile::tempdir().unwrap(), second_difference(20, 2.0));
+    let windows = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
+    let in_two_members = [gzip(&plain[..99]), gzip(&plain[99..])].concat();
+    for content in [gzip(&plain), gzip(windows), in_two_members, plain.into()] {
+        for path in ["a.mtx.gz", "a.mtx"].map(|name| folder.path().join(name)) {
+            std::fs::write(&path, &content).unwrap();
+            let report = run(&Arguments::parse_from(["cholesky".into(), path])).unwrap();
+            assert!((report.log_determinant - 21f64.ln()).abs() < 1e-12, "{report}");
+        }
+    }
+}
+
+#[test]
+fn gzip_data_that_is_cut_short_or_damaged_is_refused_as_that() {
+    let whole = gzip(second_difference(20, 2.0));
+    for length in 2..whole.len() {
+        assert_eq!(plain_refusal(&whole[..length]), "the gzip data is cut short");
+    }
+    // The method, the data and the checksum.
+    for position in [2, whole.len() / 2, whole.len() - 6] {
+        let mut damaged = whole.clone();
+        damaged[position] ^= 0x55;
+        assert!(plain_refusal(damaged).starts_with("the gzip data is "), "byte {position}");
+    }
+}
+
+#[test]
+fn unpacking_stops_at_the_limit() {
+    let mebibyte = gzip(vec![b' '; 1 << 20]);
+    assert_eq!(text::unpack(&mebibyte, 1).unwrap().len(), 1 << 20);
+    let refusal = text::unpack(&mebibyte.repeat(10_000), 1).unwrap_err();
+    assert!(refusal.contains("more than 1 MiB"), "{refusal}");
+}
+
+#[test]
+fn a_binary_file_is_refused_without_being_quoted() {
+    let plain = second_difference(3, 2.0);
+    let bytes = Vec::from_iter((0..=255).rev());
+    let archive = [b"a/a.mtx".as_slice(), &[0; 505], plain.as_bytes()].concat();
+    let utf_16 = Vec::from_iter(plain.encode_utf16().flat_map(u16::to_le_bytes));
+    let after_a_header = [SYMMETRIC.as_bytes(), b"% caf\xe9\n\n", &bytes].concat();
+    for (file, line) in [
+        (gzip(&bytes), 1),
+        (bytes, 1),
+        (gzip(archive), 1),
+        (gzip(gzip(&plain)), 1),
+        (utf_16, 1),
+        (after_a_header, 4),
+    ] {
+        let reason = plain_refusal(file);
+        assert!(reason.contains(&format!("line {line} is not text")), "{reason}");
+    }
+    // The parser quotes these: a comment where the sizes should be, and a turn to right-to-left.
+    for end in [b"% \xff\x1b[2J".as_slice(), "1 1 1\n1 1 \u{202e}2".as_bytes()] {
+        assert!(plain_refusal([SYMMETRIC.as_bytes(), end].concat()).starts_with("not a valid"));
+    }
 }
