@@ -62,6 +62,41 @@ fn a_local_task_that_another_thread_cancels_is_dropped_on_its_own(s) {
     assert_eq!(threads.take(), [thread::current().id()]);
 }
 
+fn a_local_task_is_not_run_by_the_thread_that_wakes_it(s) {
+    let (_current, threads, (gate, key)) = (ScopedScheduler::new(s), Log::new(), gate());
+    let (held, read, (started, has_started)) = (bound(&threads), gate.read(), self::gate());
+    let task = spawn_local(async move {
+        has_started.skip();
+        read.await.unwrap();
+        (thread::current().id(), drop(held)).0
+    });
+    started.get_wait().unwrap();
+    thread::scope(|threads| _ = threads.spawn(|| (key.skip(), s.block_on(yield_now()), s.run_all())));
+    assert!(!task.is_finished());
+    assert_eq!((join(s, task), threads.take()), (thread::current().id(), vec![thread::current().id()]));
+}
+
+fn a_local_task_that_is_suspended_when_its_thread_exits_fails_its_handle_and_its_write(s) {
+    let (threads, mut value, (gate, key)) = (Log::new(), Async::new(0), gate());
+    let (log, route, write, read) = (threads.clone(), s.route(), value.write(), gate.read());
+    let thread = thread::spawn(move || {
+        let (_current, held) = (ScopedScheduler::new(&route), bound(&log));
+        let (started, has_started) = self::gate();
+        let task = spawn_local(async move {
+            let (_held, value) = (held, write.await.unwrap());
+            has_started.skip();
+            read.await.unwrap();
+            value.commit();
+        });
+        started.get_wait().unwrap();
+        task
+    });
+    let (id, task) = (thread.thread().id(), thread.join().unwrap());
+    key.skip();
+    assert_eq!(s.block_on(task).unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!((value.get_wait().is_err(), threads.take()), (true, vec![id]));
+}
+
 fn a_local_task_fails_when_its_thread_exits(s) {
     let (threads, route, _announced) = (Log::new(), s.route(), OutsideWake::announce());
     let log = threads.clone();

@@ -127,6 +127,29 @@ fn a_suspended_task_can_be_rerouted(s) {
     assert_eq!((before, after.unwrap()), (s.route(), other.route()));
 }
 
+fn a_task_that_awaits_its_buffers_can_be_rerouted_to_and_from_any_kind_of_scheduler(s) {
+    let (debug, pool) = (DebugScheduler::new(), PoolScheduler::new(1).unwrap());
+    for other in [debug.route(), pool.route()] {
+        for (from, to) in [(s.route(), other), (other, s.route())] {
+            let (gate, key) = gate();
+            let task = from.submit(gate.read(), |_| current_scheduler());
+            task.reroute(to).unwrap();
+            key.skip();
+            assert_eq!(join(&to, task), to);
+        }
+    }
+}
+
+fn a_task_that_cannot_migrate_goes_on_where_it_is(s) {
+    let gone = s.another().route();
+    let task = s.spawn(async move {
+        let refusal = migrate(gone).await.unwrap_err();
+        yield_now().await;
+        (refusal.kind(), current_scheduler())
+    });
+    assert_eq!(join(s, task), (ErrorKind::Refused, s.route()));
+}
+
 fn a_task_can_migrate_and_come_back(s) {
     let other = PoolScheduler::new(1).unwrap();
     let (home, away) = (s.route(), other.route());

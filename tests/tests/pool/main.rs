@@ -4,6 +4,7 @@
 #[macro_use]
 extern crate epochal_contract;
 
+mod admission;
 mod blocking;
 mod budget;
 mod options;
@@ -11,6 +12,8 @@ mod placement;
 mod priorities;
 mod remnant;
 mod shutdown;
+#[cfg(target_os = "linux")]
+mod sleeping;
 mod stealing;
 mod window;
 

@@ -2,10 +2,13 @@
 
 use crate::patient;
 use epochal::prelude::*;
+use epochal::{ScopedScheduler, sleep};
 use epochal_contract::support::{Count, gate, join};
+use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::task::{Context, Wake, Waker};
+use std::time::{Duration, Instant};
 
 /// Submits a chain, and returns by how many tasks the submitter was ahead at most.
 fn furthest_ahead(s: &impl Scheduler, tasks: usize) -> usize {
@@ -42,6 +45,15 @@ fn it_can_be_switched_off() {
     pool.run_all();
 }
 
+fn a_debug_scheduler_has_none() {
+    let debug = DebugScheduler::new();
+    assert_eq!(furthest_ahead(&debug, 100_000), 100_000);
+    debug.run_all();
+    let task = debug.submit((), |()| furthest_ahead(&epochal::current_scheduler(), 100_000));
+    assert_eq!(join(&debug, task), 100_000);
+    debug.run_all();
+}
+
 fn it_gives_way_when_nothing_can_run() {
     let pool = patient(2).window(Some(16)).build().unwrap();
     let (gate, key) = gate();
@@ -70,6 +82,23 @@ fn it_gives_way_when_the_submitter_holds_a_lock_that_its_tasks_want() {
     assert_eq!(*lock.lock().unwrap(), 200);
 }
 
+fn while_nothing_completes_it_gives_way_in_steps_and_holds_again_after_each() {
+    let (patience, release) = (Duration::from_millis(50), Count::default());
+    let (pool, busy) = (patient(1).patience(patience).build().unwrap(), release.clone());
+    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
+    release.await_reaching(1);
+    // A slow machine can only add to the count.
+    let was_held = |_: &usize| {
+        let start = Instant::now();
+        pool.submit((), |()| ());
+        start.elapsed() >= patience
+    };
+    let holds = (0..6 * (2048 + 256)).filter(was_held).count();
+    release.bump();
+    pool.run_all();
+    assert!(holds >= 4, "it held the submitter {holds} times in six windows");
+}
+
 fn it_gives_way_while_only_unrelated_tasks_complete() {
     let pool = patient(1).window(Some(16)).patience(Duration::from_millis(2)).build().unwrap();
     let endless = pool.spawn(async { while epochal::spawn(async {}).await.is_ok() {} });
@@ -94,6 +123,32 @@ fn it_never_holds_back_a_wake() {
     release.bump();
     pool.run_all();
     assert!(tasks.iter().all(epochal::JoinHandle::is_finished));
+}
+
+fn timers_go_on_while_a_waker_on_their_thread_submits_past_it() {
+    struct Flood(epochal::Route, Count);
+    impl Wake for Flood {
+        fn wake(self: Arc<Self>) {
+            self.1.bump();
+            (0..1000).for_each(|_| drop(self.0.submit((), |()| ())));
+            self.1.bump();
+        }
+    }
+    let (pool, other) = (patient(1).window(Some(16)).build().unwrap(), crate::pool(1));
+    let (release, flooding, nap) = (Count::default(), Count::default(), Duration::from_millis(5));
+    let busy = release.clone();
+    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
+    release.await_reaching(1);
+    let waker = Waker::from(Arc::new(Flood(pool.route(), flooding.clone())));
+    let _real_time = ScopedScheduler::new(&other);
+    // Long enough not to be over at its first poll, which would wake it on this thread.
+    let mut timer = sleep(100 * nap);
+    assert!(Pin::new(&mut timer).poll(&mut Context::from_waker(&waker)).is_pending());
+    flooding.await_reaching(1);
+    join(&other, other.spawn(async move { sleep(nap).await }));
+    release.bump();
+    flooding.await_reaching(2);
+    pool.run_all();
 }
 
 fn by_default_it_grows_to_find_work_for_idle_workers() {

@@ -1,8 +1,8 @@
 //! Several devices: affinity, moving between them, and contexts.
 
 use crate::rig::*;
-use epochal::{ErrorKind, yield_now};
-use epochal_contract::support::{Log, join, panic_text, until};
+use epochal::{ErrorKind, current_scheduler, migrate, yield_now};
+use epochal_contract::support::{Log, gate, join, on_drop, panic_text, until};
 use epochal_cuda::prelude::*;
 use epochal_cuda::{CudaTask, current_device, set_device, stream};
 
@@ -52,6 +52,24 @@ on_both! {
         assert!(text.contains("on device 1"), "{text}");
     }
 
+    fn a_task_cannot_move_to_a_scheduler_that_lacks_its_device() {
+        needs!(two devices);
+        let (cuda, other) = (Cuda::new().unwrap(), Cuda::builder().devices([0]).build().unwrap());
+        let (there, (gate, key)) = (other.route(), gate());
+        let read = gate.read();
+        let task = cuda.spawn_cuda(async move {
+            set_device(1).await.unwrap();
+            read.await.unwrap();
+            assert_fails(migrate(there).await, ErrorKind::Refused, "on device 1");
+            yield_now().await;
+            (current_scheduler(), here())
+        });
+        cuda.run_all();
+        assert_fails(task.reroute(there), ErrorKind::Refused, "on device 1");
+        key.skip();
+        assert_eq!(join(&cuda, task), (cuda.route(), 1));
+    }
+
     fn a_nested_task_runs_on_its_own_device_and_its_parent_resumes_on_its_own() {
         needs!(two devices);
         let cuda = Cuda::new().unwrap();
@@ -73,6 +91,26 @@ on_both! {
         let task = cuda.spawn_cuda(async { select(1) });
         assert_fails(cuda.block_on(task), ErrorKind::Panicked, "away from CUDA device 0 by hand");
         assert_eq!(join(&cuda, cuda.spawn_cuda(async { here() })), 0);
+    }
+
+    fn a_switch_by_hand_is_caught_in_a_declared_task_and_in_any_activation() {
+        needs!(two devices);
+        if !cfg!(debug_assertions) {
+            return skipped("only debug builds check");
+        }
+        let cuda = Cuda::new().unwrap();
+        let declared = cuda.submit_cuda((), |_, ()| {
+            select(1);
+            Ok(())
+        });
+        let in_the_middle = cuda.spawn_cuda(async {
+            yield_now().await;
+            select(1);
+            yield_now().await;
+        });
+        for task in [declared, in_the_middle] {
+            assert_fails(cuda.block_on(task), ErrorKind::Panicked, "away from CUDA device 0 by hand");
+        }
     }
 
     fn a_view_refuses_a_stream_of_another_device() {
@@ -111,6 +149,20 @@ on_both! {
 }
 
 epochal_contract::tests! {
+    fn a_task_resumes_on_its_device_though_a_destructor_has_switched_its_worker() {
+        needs!(two devices);
+        let (cuda, (gate, key)) = (CudaScheduler::new().unwrap(), gate());
+        let read = gate.read();
+        let suspended = cuda.spawn_cuda(async move { read.await.map(|_| selected()) });
+        cuda.run_all();
+        cuda.pause();
+        // Its worker drops the result, outside any task's own code.
+        drop(cuda.spawn_cuda(async { on_drop(|| select(1)) }));
+        cuda.run_all();
+        key.skip();
+        assert_eq!(join(&cuda, suspended).unwrap(), Some(0));
+    }
+
     fn staying_on_a_device_takes_no_turn_in_its_queue() {
         let (cuda, log) = (CudaScheduler::new().unwrap(), Log::new());
         let (first, second) = (log.clone(), log.clone());

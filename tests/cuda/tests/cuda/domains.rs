@@ -1,9 +1,9 @@
 //! Host tasks and CUDA tasks: who admits which, nesting, and what the arenas share.
 
 use crate::rig::*;
-use epochal::{ErrorKind, ScopedScheduler, Task, current_scheduler};
+use epochal::{ErrorKind, ScopedScheduler, Shutdown, Task, current_scheduler, migrate, yield_now};
 use epochal_contract::child::passes;
-use epochal_contract::support::{Count, Log, Peak, join, panic_text};
+use epochal_contract::support::{Count, Log, Peak, gate, join, panic_text};
 use epochal_cuda::prelude::*;
 use epochal_cuda::{CudaTask, current_device, set_device, stream};
 use std::sync::Arc;
@@ -31,6 +31,25 @@ on_both! {
         let (stream, moved) = join(&cuda, cuda.spawn(async { (stream().await, set_device(0).await) }));
         assert_fails(stream, ErrorKind::Refused, "only a CUDA task");
         assert_fails(moved, ErrorKind::Refused, "only a CUDA task");
+    }
+
+    fn a_cuda_task_can_move_to_another_cuda_scheduler_and_not_to_a_host_only_one() {
+        let ([first, second], pool) = ([(); 2].map(|()| Cuda::new().unwrap()), PoolScheduler::new(1).unwrap());
+        let (host_only, back, (gate, key)) = (pool.route(), first.route(), gate());
+        let read = gate.read();
+        let task = first.spawn_cuda(async move {
+            read.await.unwrap();
+            assert_fails(migrate(host_only).await, ErrorKind::Refused, "CUDA domain");
+            yield_now().await;
+            let rerouted = (current_scheduler(), selected());
+            migrate(back).await.unwrap();
+            [rerouted, (current_scheduler(), selected())]
+        });
+        first.run_all();
+        assert_fails(task.reroute(host_only), ErrorKind::Refused, "CUDA domain");
+        task.reroute(second.route()).unwrap();
+        key.skip();
+        assert_eq!(join(&second, task), [(second.route(), Some(0)), (back, Some(0))]);
     }
 
     fn it_can_be_the_scoped_scheduler() {
@@ -144,6 +163,40 @@ epochal_contract::tests! {
         let (on_device, elsewhere) = (on_device.take(), elsewhere.take());
         assert_eq!(on_device, [(on_device[0].0, Some(0)); 200]);
         assert!(elsewhere.iter().all(|(thread, device)| *thread != on_device[0].0 && device.is_none()));
+    }
+
+    fn each_device_has_a_worker_of_its_own() {
+        needs!(two devices);
+        let (cuda, met) = (CudaScheduler::builder().devices([0, 1]).build().unwrap(), Count::default());
+        let tasks = [0, 1].map(|device| {
+            let met = met.clone();
+            cuda.submit_cuda_on(device, (), move |_, ()| {
+                met.bump();
+                met.await_reaching(2);
+                Ok((thread::current().id(), selected()))
+            })
+        });
+        let [first, second] = tasks.map(|task| join(&cuda, task));
+        assert!(first.0 != second.0 && (first.1, second.1) == (Some(0), Some(1)), "{first:?}, {second:?}");
+    }
+
+    fn a_worker_restores_its_threads_earlier_device_on_exit() {
+        for earlier in [None, Some(1)] {
+            if earlier.is_some() {
+                needs!(two devices);
+            }
+            let (at_exit, exits) = (Log::new(), Count::default());
+            let (log, count) = (at_exit.clone(), exits.clone());
+            let host = (PoolScheduler::builder().participants(1))
+                .on_thread_start(move |_| earlier.into_iter().for_each(select))
+                .on_thread_exit(move |_| (log.push(selected()), count.bump()).1);
+            let cuda = CudaScheduler::builder().host(host).devices([0]).build().unwrap();
+            assert_eq!(join(&cuda, cuda.spawn_cuda(async { selected() })), Some(0));
+            cuda.shutdown(Shutdown::Drain);
+            exits.await_reaching(2);
+            let at_exit = at_exit.take();
+            assert!(at_exit.iter().all(|&device| device == earlier), "{at_exit:?}");
+        }
     }
 
     fn pause_and_run_all_span_the_arenas() {

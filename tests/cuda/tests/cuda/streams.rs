@@ -3,11 +3,14 @@
 use crate::rig::*;
 use epochal::{ErrorKind, yield_now};
 use epochal_contract::support::{Count, Drops, Log, Peak, join, on_drop, until};
+use epochal_cuda::cudarc::driver::result;
 use epochal_cuda::prelude::*;
 use epochal_cuda::stream;
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::thread;
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Wake, Waker};
+use std::thread::{self, ThreadId};
 
 on_both! {
     fn awaiting_a_stream_suspends_the_task_and_run_all_does_not_wait_for_it() {
@@ -99,5 +102,50 @@ on_both! {
         cuda.run_all();
         drop((cuda, hold));
         dropped.await_reaching(1);
+    }
+}
+
+/// Logs the threads on which it is woken and dropped.
+struct Spy(Log<ThreadId>, Count);
+
+impl Wake for Spy {
+    fn wake(self: Arc<Self>) {
+        self.0.push(thread::current().id());
+    }
+}
+
+impl Drop for Spy {
+    fn drop(&mut self) {
+        self.0.push(thread::current().id());
+        self.1.bump();
+    }
+}
+
+epochal_contract::tests! {
+    fn the_drivers_callback_neither_wakes_a_waker_nor_drops_it() {
+        // Only the stand-in is known to have one thread for callbacks.
+        needs!(the stand-in);
+        static CALLBACK_THREAD: OnceLock<ThreadId> = OnceLock::new();
+        extern "C" fn note_thread(_: *mut c_void) {
+            CALLBACK_THREAD.get_or_init(|| thread::current().id());
+        }
+        let (cuda, threads, dropped) = (CudaScheduler::new().unwrap(), Log::new(), Count::default());
+        // The watcher's own tick can beat any one callback.
+        for round in 1..=50 {
+            let hold = Hold::new(&cuda);
+            let block = hold.blocker();
+            let mut finished = join(&cuda, cuda.submit_cuda((), move |stream, ()| {
+                // SAFETY: the stream is this task's, and the function makes no CUDA call.
+                unsafe { result::stream::launch_host_function(stream.cu_stream(), note_thread, std::ptr::null_mut()) }?;
+                block(stream)?;
+                Ok(Box::pin(stream.finished()))
+            }));
+            let waker = Waker::from(Arc::new(Spy(threads.clone(), dropped.clone())));
+            assert!(finished.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+            drop((waker, hold));
+            dropped.await_reaching(round);
+        }
+        let threads = threads.take();
+        assert!(threads.len() == 100 && !threads.contains(CALLBACK_THREAD.wait()), "{threads:?}");
     }
 }
