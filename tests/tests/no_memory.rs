@@ -8,13 +8,14 @@ use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-/// Refuses blocks that are larger than its number.
+/// Refuses the first block that is larger than its number. Reporting that may need another.
 struct Stingy(AtomicUsize);
 
 // SAFETY: it passes every call on to the system's allocator, or fails it.
 unsafe impl GlobalAlloc for Stingy {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if layout.size() > self.0.load(SeqCst) {
+            self.0.store(usize::MAX, SeqCst);
             return std::ptr::null_mut();
         }
         // SAFETY: passed on from the caller.

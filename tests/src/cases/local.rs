@@ -6,6 +6,7 @@ use epochal::{ErrorKind, OutsideWake, ScopedScheduler, StopToken, Task, spawn_lo
 use std::future::pending;
 use std::rc::Rc;
 use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 /// A value that is not `Send`, and logs the thread that drops it.
 fn bound(threads: &Log<ThreadId>) -> impl Sized + use<> {
@@ -71,7 +72,9 @@ fn a_local_task_is_not_run_by_the_thread_that_wakes_it(s) {
         (thread::current().id(), drop(held)).0
     });
     started.get_wait().unwrap();
-    thread::scope(|threads| _ = threads.spawn(|| (key.skip(), s.block_on(yield_now()), s.run_all())));
+    // A wait that nothing wakes gives a turn to every scheduler that its thread helps.
+    let wake_and_wait = || (key.skip(), s.block_on_timeout(Duration::ZERO, pending::<()>()).is_err());
+    thread::scope(|threads| _ = threads.spawn(wake_and_wait));
     assert!(!task.is_finished());
     assert_eq!((join(s, task), threads.take()), (thread::current().id(), vec![thread::current().id()]));
 }
