@@ -83,7 +83,9 @@ pub mod backend {
     };
     #[cfg(feature = "std")]
     pub use crate::scheduler::{
-        checkpoint, set_global_route,
+        checkpoint,
+        context::with_fresh_budget,
+        set_global_route,
         wait::{help_on_this_thread, wait_until},
     };
     pub use crate::task::{Activation, Runnable, TaskList, TaskRef, TaskStack, TaskState};

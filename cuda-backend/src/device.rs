@@ -135,8 +135,9 @@ pub fn current_device() -> Option<usize> {
 /// CUDA task. The task stays where it is.
 #[track_caller]
 pub fn set_device(device: usize) -> impl Future<Output = Result<(), Error>> {
-    let location = Location::caller();
-    let moved = poll_fn(move |cx| {
+    let (location, mut checkpoint) = (Location::caller(), backend::checkpoint());
+    poll_fn(move |cx| {
+        std::task::ready!(std::pin::Pin::new(&mut checkpoint).poll(cx));
         let here = Device::current(location)?.context.ordinal();
         backend::set_domain(domain_of(device))?;
         if here == device {
@@ -144,9 +145,5 @@ pub fn set_device(device: usize) -> impl Future<Output = Result<(), Error>> {
         }
         cx.waker().wake_by_ref();
         Poll::Pending
-    });
-    async {
-        backend::checkpoint().await;
-        moved.await
-    }
+    })
 }

@@ -43,6 +43,10 @@ pub fn global_scheduler() -> Route {
 /// Reports the tasks that are left, as dropping any scheduler does. A running one does not hold the exit
 /// up. The route stays, so that other threads' tasks are cancelled and not stranded.
 extern "C" fn drop_at_exit() {
+    // A task that exits gives up on the others, and the application may be waiting for them.
+    if crate::backend::current_domain().is_some() {
+        return;
+    }
     let Some(scheduler) = OWNED.try_lock().ok().and_then(|mut owned| owned.take()) else { return };
     if !process::finish_within(Duration::from_millis(100), || drop(scheduler)) {
         let _ = writeln!(

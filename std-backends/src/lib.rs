@@ -89,6 +89,7 @@ pub mod backend {
         Activation, Backend, Batch, Blocking, Domain, Help, InFlight, Link, Port, Prepare,
         RawBackend, RawVTable, Runnable, StaticPort, TaskList, TaskMemory, TaskRef, TaskStack,
         TaskState, Wait, checkpoint, current_domain, help_on_this_thread, set_domain, wait_until,
+        with_fresh_budget,
     };
 }
 

@@ -8,7 +8,7 @@ use crate::{Error, Scheduler};
 use std::sync::{Condvar, Mutex, MutexGuard, Once};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{fmt, mem};
+use std::{fmt, io, mem};
 
 /// How long a thread with nothing to watch stays for more.
 const LINGER: Duration = Duration::from_secs(1);
@@ -66,13 +66,19 @@ impl Watcher {
 
     /// Has it look again. The process aborts if the thread cannot be started.
     pub fn rouse(&'static self) {
+        self.try_rouse()
+            .unwrap_or_else(|error| fatal(format_args!("{} cannot start: {error}", self.name)));
+    }
+
+    pub(crate) fn try_rouse(&'static self) -> io::Result<()> {
         self.listed.call_once(|| lock_std(&ALL).push(self));
         let mut state = self.state();
         state.is_roused = true;
         match state.active() {
             Some(thread) => thread.unpark(),
-            None => (state.thread, state.has_left) = (Some((self.start(), Origin::here())), false),
+            None => (state.thread, state.has_left) = (Some((self.start()?, Origin::here())), false),
         }
+        Ok(())
     }
 
     /// Ends the threads that have nothing to watch, so that none outlasts the last scheduler.
@@ -102,10 +108,9 @@ impl Watcher {
         lock_std(&self.state)
     }
 
-    fn start(&'static self) -> JoinHandle<()> {
+    fn start(&'static self) -> io::Result<JoinHandle<()>> {
         let watch = move || Port::new(|_| Relief(self)).block_on(async { self.watch() });
         process::start_helper(self.name, watch)
-            .unwrap_or_else(|error| fatal(format_args!("{} cannot start: {error}", self.name)))
     }
 
     fn watch(&self) {

@@ -10,6 +10,22 @@ use std::env;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+#[test]
+fn a_port_hides_no_method_of_its_backend() {
+    struct Closes(Count);
+    impl Closes {
+        fn close(&self) {
+            self.0.bump();
+        }
+    }
+    impl Backend for Closes {
+        fn queue(&self, _: Runnable) {}
+    }
+    let port = Port::new(|_| Closes(Count::default()));
+    port.close();
+    assert_eq!(port.0.get(), 1);
+}
+
 /// Passes each activation on to a pool. With no fault, it uses every default.
 struct Relay {
     pool: Route,

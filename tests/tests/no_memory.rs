@@ -33,7 +33,7 @@ static HEAP: Stingy = Stingy(AtomicUsize::new(usize::MAX));
 
 #[test]
 fn no_memory_for_a_task_is_fatal_and_says_so() {
-    const BYTES: usize = 1 << 15;
+    const BYTES: usize = 1 << 13;
     let (passed, printed) = in_child(&[], || {
         let (pool, capture) = (PoolScheduler::new(1).unwrap(), [0u8; BYTES]);
         pool.block_on(pool.spawn(async {})).unwrap();

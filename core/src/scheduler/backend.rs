@@ -82,7 +82,8 @@ pub trait Backend: Send + Sync + 'static {
     fn departed(&self) {}
 
     /// Called when a task that was admitted or moved here has ended, and no activation on this route
-    /// has said so: it was cancelled while it waited, or its [`Runnable`] was dropped.
+    /// has said so: it was cancelled while it waited, its [`Runnable`] was dropped, or it was rerouted
+    /// here during its last activation.
     #[cfg(feature = "alloc")]
     fn cancelled(&self) {}
 

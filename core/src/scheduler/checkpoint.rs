@@ -36,7 +36,7 @@ impl Checkpoint {
 /// suspending, or a few since the task was cancelled. Await it in a future of your own that can always
 /// be ready.
 #[cfg(feature = "std")]
-pub fn checkpoint() -> impl Future<Output = ()> {
+pub fn checkpoint() -> impl Future<Output = ()> + Unpin {
     let mut checkpoint = Checkpoint::default();
     core::future::poll_fn(move |cx| checkpoint.poll(cx))
 }

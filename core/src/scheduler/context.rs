@@ -17,9 +17,10 @@ use core::{iter, mem, ptr};
 
 type Site = &'static Location<'static>;
 
-const BUDGET: u8 = 128;
+/// How many futures may be ready at once in one poll. It is a power of two.
+const BUDGET: u32 = 128;
 /// Not none, so that a task can still send word that it has stopped its own token.
-const BUDGET_ONCE_CANCELLED: u8 = 4;
+const BUDGET_ONCE_CANCELLED: u32 = 4;
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
@@ -36,8 +37,8 @@ pub(super) struct Frame {
     outer: *const Frame,
     pub(super) route: Option<Route>,
     pub(super) role: Role,
-    /// How many more futures may be ready at once in this poll.
-    budget: Cell<u8>,
+    /// How much of the budget this poll has used.
+    spent: Cell<u32>,
     /// Boxed, since most frames need none.
     notes: Cell<Option<Box<Notes>>>,
 }
@@ -123,7 +124,7 @@ pub(super) fn in_frame<R>(route: Option<Route>, role: Role, f: impl FnOnce() -> 
         outer,
         route,
         role,
-        budget: Cell::new(BUDGET),
+        spent: Cell::new(0),
         notes: Cell::new(None),
     });
     INNERMOST.with(|innermost| innermost.set(&*frame));
@@ -224,22 +225,33 @@ pub(crate) fn batch_caller() -> Caller {
 }
 
 /// Counts a future that is about to be ready. Returns whether it should yield first.
+///
+/// A poll that goes on regardless, as a loop over `select` does, must still see its futures end. So the
+/// answer is yes only for the first half of each doubling: from 128 to 191, 256 to 383, and so on.
 #[inline]
 pub(crate) fn spend_budget() -> bool {
     innermost(|frame| {
         let Some(frame) = frame else { return false };
-        let most = match frame.role {
+        let least = match frame.role {
             // SAFETY: whoever entered the frame holds a reference.
-            Role::Task(task, _) if unsafe { task.is_cancelled() } => BUDGET_ONCE_CANCELLED,
-            Role::Task(..) | Role::BlockOn => BUDGET,
+            Role::Task(task, _) if unsafe { task.is_cancelled() } => BUDGET - BUDGET_ONCE_CANCELLED,
+            Role::Task(..) | Role::BlockOn => 0,
             _ => return false,
         };
-        frame.budget.replace(frame.budget.get().min(most).saturating_sub(1)) == 0
+        let spent = frame.spent.get().max(least);
+        frame.spent.set(spent.wrapping_add(1));
+        spent >= BUDGET && spent >> (spent.ilog2() - 1) == 0b10
     })
 }
 
-pub(super) fn refill_budget() {
-    innermost(|frame| frame.into_iter().for_each(|frame| frame.budget.set(BUDGET)));
+/// Calls `f` as if the running task or `block_on` had just resumed, so that the futures which it polls
+/// do not yield at a [`checkpoint`](crate::backend::checkpoint) for what came before.
+pub fn with_fresh_budget<R>(f: impl FnOnce() -> R) -> R {
+    innermost(|frame| {
+        let (spent, result) = (frame.map(|frame| frame.spent.take()), f());
+        frame.zip(spent).inspect(|(frame, spent)| frame.spent.set(*spent));
+        result
+    })
 }
 
 /// Whether the last send that found the budget spent had this waker too. Many sends that each have

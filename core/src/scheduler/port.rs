@@ -35,9 +35,12 @@ impl<B: Backend> Port<B> {
 
     /// Makes its route lead nowhere, as dropping it would. Until it is dropped, the backend still gives
     /// its [failure hook](Backend::failure_hook) to the tasks that are left, and hears when one is
-    /// [cancelled](Backend::cancelled) or [departs](Backend::departed).
-    pub fn close(&self) {
-        self.owner.0.target().word.fetch_or(CLOSED, AcqRel);
+    /// [cancelled](Backend::cancelled) or [departs](Backend::departed). Tasks that are admitted through
+    /// the port itself still reach the backend.
+    ///
+    /// It is no method, so that it does not hide a `close` of the backend's.
+    pub fn close(this: &Self) {
+        this.owner.0.target().word.fetch_or(CLOSED, AcqRel);
     }
 
     /// Makes this one more way into the scheduler that `whole` leads to, such as into one of its

@@ -131,8 +131,8 @@ pub(crate) fn block_on<F: Future>(
         let mut future = core::pin::pin!(future);
         let mut output = Poll::Pending;
         until(terms, |waker| {
-            context::refill_budget();
-            output = future.as_mut().poll(&mut Context::from_waker(waker));
+            let poll = || future.as_mut().poll(&mut Context::from_waker(waker));
+            output = context::with_fresh_budget(poll);
             context::settle(None);
             output.is_ready()
         })?;
@@ -156,10 +156,12 @@ pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
     Signal::with(|signal| {
         let wait = Wait { signal, terms, current: context::current(), stalled: Cell::new(false) };
         observe::note(|| Event::Polled);
-        let _refusal =
-            observe::blocked(Event::BlockedOutside(terms.location), || wait.block_in(&call_once));
+        reaper::suspended(|| {
+            let event = Event::BlockedOutside(terms.location);
+            let _refusal = observe::blocked(event, || wait.block_in(&call_once));
+            call_once();
+        });
     });
-    call_once();
     output.take().expect("it has been called").unwrap_or_else(|panic| panic.resume())
 }
 

@@ -24,7 +24,7 @@ unsafe impl Sync for Runnable {}
 pub enum Activation {
     /// The task ended. This is one task on the same route that its end released.
     Finished(Option<Runnable>),
-    /// The task waits for a wake, or has moved to another route.
+    /// The task waits for a wake, or has been given another route, which hears of its end.
     Suspended,
     /// The task was woken while it ran. It should go behind the others.
     Yielded(Runnable),
@@ -71,15 +71,18 @@ impl Runnable {
         unsafe {
             let header = task.header();
             if header.state.start() || !header.resume() {
-                return end_cancelled(task);
+                return end_cancelled(task, here);
             }
             let mut released = Released::new();
             let poll = || (header.vtable().poll)(task, &mut released);
             if context::in_task(task, header.location, here, poll).is_ready() {
                 #[cfg(feature = "alloc")]
                 if header.route.load() != here {
-                    // It was rerouted during its last activation.
+                    // It was rerouted meanwhile, so its end counts there and not here.
                     header.tell_route_of_end();
+                    task.release();
+                    released.dispatch();
+                    return Activation::Suspended;
                 }
                 task.release();
                 return Activation::Finished(released.dispatch_all_but_one_for(here));
@@ -92,7 +95,7 @@ impl Runnable {
                     Self(task).dispatch();
                     Activation::Suspended
                 }
-                Suspended::Cancelled => end_cancelled(task),
+                Suspended::Cancelled => end_cancelled(task, here),
             }
         }
     }
@@ -179,13 +182,16 @@ impl Runnable {
 /// # Safety
 /// The caller holds `task` `RUNNING` and cancelled, and gives up a reference to it.
 #[cold]
-unsafe fn end_cancelled(task: RawTask) -> Activation {
+unsafe fn end_cancelled(task: RawTask, here: Option<Route>) -> Activation {
     // SAFETY: passed on from the caller.
     unsafe {
-        task.header().state.end_in_activation();
+        let ends_here = task.header().route.load() == here;
+        if ends_here {
+            task.header().state.end_in_activation();
+        }
         reaper::destroy(task);
+        if ends_here { Activation::Finished(None) } else { Activation::Suspended }
     }
-    Activation::Finished(None)
 }
 
 /// # Safety

@@ -43,7 +43,8 @@ pub(super) fn watch(scheduler: &Arc<Rounds>) {
 }
 
 pub(super) fn rouse() {
-    WATCHER.rouse();
+    // The scheduler itself needs no thread, so it does without the warning.
+    let _ = WATCHER.try_rouse();
 }
 
 fn look() -> Option<Duration> {

@@ -24,6 +24,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 const SPARE_LIFETIME: Duration = Duration::from_secs(1);
+/// Those of thread-locals may be waiting for something that comes after the shutdown.
+const LONGEST_DESTRUCTORS: Duration = Duration::from_secs(1);
 
 pub(super) struct Crew {
     pub(super) group: OnceLock<Weak<Group>>,
@@ -108,14 +110,11 @@ impl Crew {
     /// Waits until each thread is blocked or has ended, with the destructors of its thread-locals.
     pub(super) fn await_exits(&self, deadline: Option<Instant>) {
         self.watchers.wait(deadline, || self.alive() <= self.blocked());
-        match (deadline, self.group.get().and_then(Weak::upgrade)) {
-            // loom's threads have no such destructors, and joining them would only add states.
-            _ if cfg!(loom) => {}
-            (Some(deadline), Some(group)) => {
-                let left = deadline.saturating_duration_since(Instant::now());
-                process::finish_within(left, move || group.crew.join_exited());
-            }
-            _ => blocking(|| self.join_exited()),
+        // loom's threads have no such destructors, and joining them would only add states.
+        if let Some(group) = self.group.get().and_then(Weak::upgrade).filter(|_| !cfg!(loom)) {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let left = left.unwrap_or(Duration::MAX).min(LONGEST_DESTRUCTORS);
+            blocking(|| process::finish_within(left, move || group.crew.join_exited()));
         }
     }
 }

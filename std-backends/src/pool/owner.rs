@@ -98,7 +98,7 @@ impl Drop for Owner {
         let slots = lock(&self.group.slot_entrances).take().unwrap_or_default();
         self.entrances.extend(slots.into_values());
         if self.group.options.failure_hook.is_some() {
-            self.group.close();
+            Port::close(&self.group);
             self.entrances.iter().for_each(Port::close);
             let ports = (self.group.clone(), mem::take(&mut self.entrances));
             self.group.keep_until_last_task(Box::new(ports));

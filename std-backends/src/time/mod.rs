@@ -60,12 +60,17 @@ pub fn timeout<F: IntoFuture>(
         let (mut future, mut timer) = (pin!(future), sleep(duration));
         timer.start();
         crate::backend::checkpoint().await;
-        poll_fn(|cx| match future.as_mut().poll(cx) {
-            Poll::Ready(output) => Poll::Ready(Ok(output)),
-            Poll::Pending => Pin::new(&mut timer).poll(cx).map(|()| {
-                let why = format!("what it waits for has not happened within {duration:?}");
-                Err(Error::new(ErrorKind::TimedOut, location, why))
-            }),
+        poll_fn(|cx| {
+            let mut output = future.as_mut().poll(cx);
+            if output.is_pending() && Pin::new(&mut timer).poll(cx).is_ready() {
+                // It may only have yielded at a checkpoint.
+                output = crate::backend::with_fresh_budget(|| future.as_mut().poll(cx));
+                if output.is_pending() {
+                    let why = format!("what it waits for has not happened within {duration:?}");
+                    return Poll::Ready(Err(Error::new(ErrorKind::TimedOut, location, why)));
+                }
+            }
+            output.map(Ok)
         })
         .await
     }

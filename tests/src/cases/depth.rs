@@ -89,6 +89,19 @@ fn a_destructor_deep_among_values_can_wait_for_one_that_it_has_dropped(s) {
     drop(chain(50, s.route()));
 }
 
+fn a_destructor_deep_among_values_can_block_on_one_that_it_has_dropped(_s) {
+    fn chain(length: usize) -> Async<Box<dyn Send + Sync>> {
+        let (sender, receiver) = std::sync::mpsc::channel::<()>();
+        let (sender, receiver) = (Async::new(sender), std::sync::Mutex::new(receiver));
+        let next = (length > 0).then(|| chain(length - 1));
+        Async::new(Box::new(on_drop(move || {
+            drop((sender, next));
+            epochal::blocking(|| receiver.lock().unwrap().recv().unwrap_err());
+        })))
+    }
+    drop(chain(50));
+}
+
 fn a_chain_completes(s) {
     on_a_small_stack(|| {
         let (value, first, drops) = writers(s);

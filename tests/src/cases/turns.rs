@@ -70,6 +70,36 @@ fn every_future_that_is_always_ready_yields_now_and_then(s) {
     }
 }
 
+fn a_future_that_only_yielded_does_not_time_out(s) {
+    let task = s.spawn(async {
+        let (gate, key) = crate::support::gate();
+        let twice = async || (gate.read().await.is_ok(), gate.read().await.is_ok());
+        let mut all = pin!(future::join_all((0..20).map(|_| timeout(Duration::from_millis(5), twice()))));
+        assert!(future::poll_immediate(&mut all).await.is_none());
+        key.skip();
+        epochal::sleep(Duration::from_millis(6)).await;
+        for _ in 0..120 {
+            epochal::backend::checkpoint().await;
+        }
+        all.await.iter().filter(|outcome| outcome.is_err()).count()
+    });
+    assert_eq!(join(s, task), 0);
+}
+
+fn a_loop_that_never_suspends_still_sees_its_futures_end(s) {
+    let task = s.spawn(async {
+        let token = StopToken::new();
+        token.stop();
+        let mut seen = 0;
+        for _ in 0..ROUNDS {
+            let first = future::select(token.stopped(), future::ready(())).await;
+            seen += usize::from(matches!(first, future::Either::Left(_)));
+        }
+        seen
+    });
+    assert!(join(s, task) > ROUNDS / 2);
+}
+
 fn a_stop_ends_a_loop_that_is_always_ready_within_a_few_rounds(s) {
     let (token, rounds) = (StopToken::new(), Count::default());
     let (own, count) = (token.clone(), rounds.clone());

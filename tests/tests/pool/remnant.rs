@@ -37,6 +37,20 @@ fn it_gets_the_tasks_that_are_cancelled_later_and_goes_with_the_last() {
     assert_eq!((calls.get(), drops.count()), (3002, 1));
 }
 
+fn a_task_that_is_rerouted_while_it_is_queued_ends_in_the_count_of_its_new_pool() {
+    let ((old, calls, drops), (new, _, new_drops), (gate, key)) = (counting(1), counting(1), gate());
+    old.pause();
+    let tasks = [old.spawn(async {}), old.spawn(async {})];
+    tasks.iter().for_each(|task| task.reroute(new.route()).unwrap());
+    tasks[1].cancel();
+    old.submit(gate.read(), |_| ());
+    old.run_all();
+    drop((old, new));
+    assert_eq!((drops.count(), new_drops.count()), (0, 1));
+    key.skip();
+    assert_eq!((calls.get(), drops.count()), (1, 1));
+}
+
 fn it_goes_with_the_pool_however_the_tasks_ended() {
     let ((pool, _, drops), (other, _, other_drops), (gate, key)) = (counting(3), counting(1), gate());
     for _ in 0..500 {

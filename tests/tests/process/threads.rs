@@ -67,7 +67,7 @@ fn a_shutdown_waits_for_the_destructors_of_its_threads_thread_locals() {
 }
 
 #[test]
-fn a_shutdown_with_a_deadline_leaves_a_destructor_that_hangs() {
+fn a_shutdown_or_a_drop_leaves_a_destructor_that_hangs() {
     type Destructor = OnDrop<Box<dyn FnOnce()>>;
     thread_local!(static LOCAL: Cell<Option<Destructor>> = const { Cell::new(None) });
     passes(|| {
@@ -77,6 +77,7 @@ fn a_shutdown_with_a_deadline_leaves_a_destructor_that_hangs() {
         let set = move |()| LOCAL.set(Some(on_drop(Box::new(move || count.await_reaching(1)))));
         join(&pool, pool.submit((), set));
         pool.shutdown_timeout(Shutdown::Drain, Duration::from_millis(20));
+        drop(pool);
         released.bump();
     });
 }

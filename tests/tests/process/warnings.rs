@@ -35,6 +35,34 @@ fn a_task_that_never_ends_on_the_global_pool_does_not_hold_the_exit_up() {
 }
 
 #[test]
+fn a_task_that_exits_does_not_fail_the_applications_wait() {
+    let printed = passes(|| {
+        epochal::set_global_scheduler(PoolScheduler::new(1).unwrap());
+        let mut value = Async::new(0);
+        let exit = epochal::submit(value.write(), |_| {
+            epochal::submit((), |()| ());
+            std::process::exit(0)
+        });
+        let _: epochal::JoinHandle<()> = exit;
+        value.get_wait().unwrap();
+    });
+    assert!(!printed.contains("epochal:"), "{printed}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_default_scheduler_works_where_no_thread_can_start() {
+    if crate::linux::skipped_under_a_sanitizer() {
+        return;
+    }
+    passes(|| {
+        // SAFETY: the child has no other thread that reads the environment.
+        unsafe { env::set_var("RUST_MIN_STACK", (1u64 << 60).to_string()) };
+        assert_eq!(epochal::block_on(epochal::spawn(async { 1 })).unwrap(), 1);
+    });
+}
+
+#[test]
 fn a_global_pool_with_no_task_left_reports_no_failure() {
     let printed = passes(|| {
         epochal::set_global_scheduler(PoolScheduler::new(2).unwrap());

@@ -22,8 +22,11 @@ pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
     )?;
     writeln!(to, "  label={}", DotLabel(&[&trace.dropped.warning().unwrap_or_default()]))?;
     for (number, kind) in all.iter().enumerate().filter(|(_, kind)| kind.work > 0) {
-        let work =
-            format!("{:.1?} in {}", Duration::from_nanos(kind.work), Count(kind.tasks, "task"));
+        let mut work = format!("{:.1?}", Duration::from_nanos(kind.work));
+        // A batch that no task started has none.
+        if kind.tasks > 0 {
+            work += &format!(" in {}", Count(kind.tasks, "task"));
+        }
         let (fill, width) = (colour(number), if critical.contains(&number) { 3 } else { 1 });
         let label = DotLabel(&[&kind.label, &work]);
         writeln!(to, "  k{number} [label={label}, fillcolor=\"{fill}80\", penwidth={width}]")?;

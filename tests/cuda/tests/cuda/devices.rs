@@ -25,6 +25,7 @@ on_both! {
     }
 
     fn set_device_moves_the_task_and_it_stays_there() {
+        let _: &dyn Unpin = &set_device(0);
         needs!(two devices);
         let cuda = Cuda::new().unwrap();
         let task = cuda.spawn_cuda(async {
