@@ -13,6 +13,8 @@ use std::thread;
 const WOKEN: usize = 1;
 /// A backend has work for the thread to help with.
 const NUDGED: usize = 2;
+/// The thread is in `while_blocked`.
+const BLOCKED: usize = 4;
 
 pub(crate) struct Signal {
     /// Setting a bit pairs with taking it.
@@ -53,9 +55,33 @@ impl Signal {
     }
 
     fn raise(&self, bit: usize) {
-        self.bits.fetch_or(bit, Release);
+        let _before = self.bits.fetch_or(bit, Release);
         #[cfg(feature = "std")]
-        self.thread.unpark();
+        {
+            if _before == BLOCKED {
+                super::stall::begin_announcement();
+            }
+            self.thread.unpark();
+        }
+    }
+
+    /// Runs `block`. From a raise until that returns, the thread counts as moving, so that a slow start after
+    /// its wake is not taken for a deadlock.
+    #[cfg(feature = "std")]
+    pub(super) fn while_blocked<R>(&self, block: impl FnOnce() -> R) -> R {
+        struct Unblock<'a>(&'a Signal);
+        impl Drop for Unblock<'_> {
+            fn drop(&mut self) {
+                if self.0.bits.fetch_and(!BLOCKED, AcqRel) != BLOCKED {
+                    super::stall::end_announcement();
+                }
+            }
+        }
+        if self.bits.fetch_or(BLOCKED, AcqRel) != 0 {
+            super::stall::begin_announcement();
+        }
+        let _unblock = Unblock(self);
+        block()
     }
 
     fn take(&self, bit: usize) -> bool {
@@ -76,7 +102,7 @@ impl Signal {
     }
 
     pub(super) fn is_raised(&self) -> bool {
-        self.bits.load(Acquire) != 0
+        self.bits.load(Acquire) & !BLOCKED != 0
     }
 
     pub(super) fn nudge_waker(self: &Arc<Self>) -> Waker {

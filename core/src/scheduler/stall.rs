@@ -16,15 +16,23 @@ pub struct OutsideWake(());
 impl OutsideWake {
     /// Makes the announcement.
     pub fn announce() -> Self {
-        ANNOUNCED.fetch_add(1, SeqCst);
+        begin_announcement();
         Self(())
     }
 }
 
 impl Drop for OutsideWake {
     fn drop(&mut self) {
-        ENDED.fetch_add(1, SeqCst);
+        end_announcement();
     }
+}
+
+pub(super) fn begin_announcement() {
+    ANNOUNCED.fetch_add(1, SeqCst);
+}
+
+pub(super) fn end_announcement() {
+    ENDED.fetch_add(1, SeqCst);
 }
 
 /// `None` while anything is running or announced. Two equal marks mean that nothing ran between.

@@ -255,7 +255,7 @@ impl Wait<'_> {
             self.stalled.set(false);
             if help != Help::Ran && !self.signal.is_raised() && !self.skip_idle_time() {
                 let watch = if let Help::Watch(period) = help { Some(period) } else { None };
-                self.block_in(&|| self.sleep(watch))?;
+                self.signal.while_blocked(|| self.block_in(&|| self.sleep(watch)))?;
             }
             if self.signal.take_wake() {
                 return Ok(());

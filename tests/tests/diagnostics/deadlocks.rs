@@ -4,7 +4,7 @@ use crate::{assert_says, below};
 use epochal::prelude::*;
 use epochal::{Error, Semaphore, channel, when_all};
 use epochal_contract::child::passes;
-use epochal_contract::support::{impatient, panic_text};
+use epochal_contract::support::{gate, impatient, panic_text};
 use std::time::Duration;
 
 /// Only there can a report see what a future has captured.
@@ -368,5 +368,36 @@ fn a_part_goes_by_the_name_of_its_whole() {
         let _forgotten = parts.write(1);
         let report = panic_text(|| s.block_on(s.submit(parts.read(..), |_| ())));
         assert_says(&report, &["the write of \"grid, part 1\"", &taken, "is still held"]);
+    });
+}
+
+#[test]
+fn a_thread_that_is_slow_to_start_after_its_wake_is_no_deadlock() {
+    use epochal::backend::{Backend, Blocking, Port, Runnable};
+    struct Sluggish(std::sync::mpsc::SyncSender<()>);
+    impl Backend for Sluggish {
+        fn queue(&self, _: Runnable) {}
+
+        fn wait(&self, wait: Blocking<'_>) -> Result<(), Error> {
+            self.0.send(()).unwrap();
+            wait.block().inspect(|()| std::thread::sleep(Duration::from_millis(50)))
+        }
+
+        fn idle_mark(&self) -> Option<u64> {
+            Some(0)
+        }
+    }
+    passes(|| {
+        let (s, (gate, key), mut value) = (impatient(), gate(), Async::new(0));
+        let (write, (blocks, has_blocked)) = (value.write(), std::sync::mpsc::sync_channel(1));
+        std::thread::spawn(move || {
+            let port = Port::new(|_| Sluggish(blocks));
+            let _moving =
+                port.block_on(async { (gate.read().await, epochal::OutsideWake::announce()) });
+            write.skip();
+        });
+        has_blocked.recv().unwrap();
+        key.skip();
+        assert!(s.block_on(s.submit(value.read(), |_| ())).is_ok());
     });
 }

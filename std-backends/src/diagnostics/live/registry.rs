@@ -156,6 +156,8 @@ impl Visitor {
     pub(in crate::diagnostics) fn note(&mut self, task: Option<u64>, event: Event<'_>) {
         match event {
             Event::Resumed(_) | Event::Polled => self.pending.clear(),
+            // One activation can poll a future twice.
+            Event::Awaits(what, at) if self.pending.contains(&(what, at)) => {}
             Event::Awaits(what, at) if self.pending.len() < MOST_AWAITS => {
                 self.pending.push((what, at))
             }
