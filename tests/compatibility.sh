@@ -65,6 +65,7 @@ fastrand = "2"
 flate2 = "1"
 futures-util = { version = "0.3", default-features = false, features = ["std"] }
 indicatif = { version = "0.18", default-features = false }
+mpi = { version = "0.8", default-features = false }
 nalgebra-sparse = { version = "0.12", features = ["io"] }
 serde = { version = "1", features = ["derive"] }
 tempfile = "3"
