@@ -12,85 +12,82 @@
 //!
 //! Without `std`, a panic in a task cannot be caught, and aborts if it would unwind.
 #![no_std]
+// Each layer is written for `std`, and smaller builds use only a part of it.
+#![cfg_attr(not(feature = "std"), allow(dead_code, unused_imports, unused_macros, unused_unsafe))]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
-#[cfg(feature = "alloc")]
-mod bag;
-#[cfg(feature = "alloc")]
-mod block;
-mod epoch;
-mod error;
-pub mod fixed;
-#[cfg(feature = "alloc")]
-mod lock;
-#[cfg_attr(not(feature = "std"), path = "no_nesting.rs")]
-mod nesting;
-#[cfg(not(feature = "std"))]
-#[path = "observe/absent.rs"]
-mod observe;
+// The layers, lowest first. Each uses only those before it, which `tests/layers.sh` checks.
+#[macro_use]
+mod sys;
+
 #[cfg(feature = "std")]
-#[doc(hidden)]
-pub mod observe;
-mod scheduler;
-#[cfg(feature = "alloc")]
-mod scope;
-mod stack;
-mod sync;
+pub mod trace;
+#[cfg(not(feature = "std"))]
+#[path = "trace/no_std.rs"]
+mod trace;
+
+mod raw;
+
+mod epoch;
+
+mod access;
+
 mod task;
+
+pub mod fixed;
+
+#[cfg(feature = "alloc")]
+mod data;
+
+#[cfg(feature = "alloc")]
+mod submit;
+
 #[cfg(feature = "alloc")]
 mod tools;
-mod unwind;
-mod value;
-mod waker_slot;
 
-pub use error::{Error, ErrorKind};
+pub use access::{Acquire, Buffers, ReadBuffer, ReadGuard, View, WriteBuffer, WriteGuard, mode};
 #[cfg(feature = "alloc")]
 #[doc(no_inline)]
 pub use partition::Partition;
-pub use scheduler::Route;
-pub use task::yield_now;
-pub use value::{Acquire, Buffers, ReadBuffer, ReadGuard, View, WriteBuffer, WriteGuard, mode};
+pub use raw::yield_now;
+pub use sys::{Error, ErrorKind, Route};
 #[cfg(feature = "alloc")]
 pub use {
-    error::{BoxError, FailureHook},
-    scheduler::{Priority, Scheduler},
-    scope::{Scope, ScopedJoinHandle},
-    task::{JoinHandle, Nested, Task, async_body::AsyncBody},
+    access::{CommuteBuffer, ReduceBuffer, Reduction, Sum},
+    data::{Async, partition},
+    raw::{Priority, StopToken, Stopped},
+    submit::{Nested, Scheduler, ScopedJoinHandle, Task},
+    sys::error::{BoxError, FailureHook},
+    task::{AsyncBody, JoinHandle, Scope},
     tools::{Member, Members, WhenAll, WhenAny, when_all, when_any},
-    tools::{Permit, Pipeline, Semaphore, StopToken, Stopped, channel},
-    value::{Async, CommuteBuffer, ReduceBuffer, Reduction, Sum, partition},
+    tools::{Permit, Pipeline, Semaphore, channel},
 };
 #[cfg(feature = "std")]
 pub use {
-    scheduler::{OutsideWake, ScopedScheduler, wait::blocking},
-    task::migrate,
+    raw::{OutsideWake, migrate, wait::blocking},
+    submit::ScopedScheduler,
 };
 
 /// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a `Port` or a
 /// [`StaticPort`](backend::StaticPort).
 pub mod backend {
-    #[cfg(feature = "std")]
-    pub use crate::block::TaskMemory;
-    pub use crate::scheduler::{Backend, Domain, RawBackend, RawVTable, StaticPort};
+    pub use crate::raw::{Activation, Backend, RawBackend, RawVTable, Runnable, StaticPort};
+    pub use crate::raw::{TaskList, TaskRef, TaskStack};
+    pub use crate::sys::{Domain, TaskState};
     #[cfg(feature = "alloc")]
-    pub use crate::scheduler::{
-        Batch, Help, InFlight, Link, Port,
-        wait::{Blocking, Wait},
+    pub use crate::{
+        access::{AccessKind, Accesses, Destination, Prepare, TakesPlainBuffers},
+        raw::wait::{Blocking, Wait},
+        raw::{Batch, Help, InFlight, Link, Port},
     };
     #[cfg(feature = "std")]
-    pub use crate::scheduler::{
-        checkpoint,
-        context::with_fresh_budget,
-        set_global_route,
-        wait::{help_on_this_thread, wait_until},
+    pub use crate::{
+        raw::wait::{help_on_this_thread, wait_until},
+        raw::{checkpoint, current_domain, set_domain, set_global_route, with_fresh_budget},
+        sys::block::TaskMemory,
     };
-    pub use crate::task::{Activation, Runnable, TaskList, TaskRef, TaskStack, TaskState};
-    #[cfg(feature = "std")]
-    pub use crate::task::{current_domain, set_domain};
-    #[cfg(feature = "alloc")]
-    pub use crate::value::Prepare;
 }

@@ -27,18 +27,19 @@
 //! The driver, NVRTC, cuBLAS and cuSOLVER are each loaded when they are first needed, so building
 //! needs no toolkit.
 
+mod accesses;
 mod array;
 mod builder;
 mod device;
 mod driver;
 mod kernel;
 mod launch;
-mod operands;
 mod scheduler;
 mod stream;
 mod task;
 mod view;
 
+pub use accesses::{CudaBuffers, CudaView};
 pub use array::{ArrayRead, ArrayWrite, CudaArray};
 pub use builder::CudaBuilder;
 pub use bytemuck::Pod;
@@ -46,7 +47,6 @@ pub use cudarc;
 pub use device::{DeviceStatus, current_device, set_device};
 pub use driver::device_count;
 pub use kernel::Kernel;
-pub use operands::{CudaBuffers, CudaView};
 pub use scheduler::{CudaScheduler, DebugCudaScheduler, SubmitCuda};
 pub use stream::{Stream, stream};
 pub use task::CudaTask;

@@ -1,7 +1,7 @@
 //! A device's pool of streams, and one on loan.
 
 use crate::device::Device;
-use crate::driver::{Context, Lane, Trouble};
+use crate::driver::{Context, Timeline, Trouble};
 use crate::{Kernel, lock};
 use cudarc::cublas::CudaBlas;
 use cudarc::cusolver::DnHandle;
@@ -15,35 +15,37 @@ use std::sync::{Arc, Mutex};
 use std::{fmt, ptr};
 
 pub(crate) struct Streams {
-    /// One for each free lane.
+    /// One for each free timeline.
     permits: Semaphore,
     /// The one that has been free for longest comes first.
-    free: Mutex<VecDeque<&'static Lane>>,
+    free: Mutex<VecDeque<&'static Timeline>>,
 }
 
 impl Streams {
     pub(crate) fn new(context: &'static Context, count: usize) -> Result<Arc<Self>, Trouble> {
         let streams = Self { permits: Semaphore::new(count), free: Mutex::default() };
         for _ in 0..count {
-            let lane = Lane::take(context)?;
-            lock(&streams.free).push_back(lane);
+            let timeline = Timeline::take(context)?;
+            lock(&streams.free).push_back(timeline);
         }
         Ok(Arc::new(streams))
     }
 
     /// Takes `preferred` if that is free.
-    pub(crate) async fn acquire(self: &Arc<Self>, preferred: Option<&'static Lane>) -> Stream {
+    pub(crate) async fn acquire(self: &Arc<Self>, preferred: Option<&'static Timeline>) -> Stream {
         let _permit = self.permits.acquire().await;
         let mut free = lock(&self.free);
-        let index = free.iter().position(|free| preferred.is_some_and(|lane| ptr::eq(*free, lane)));
-        let lane = free.remove(index.unwrap_or(0)).expect("there is a lane for each permit");
-        Stream { lane, pool: self.clone(), _permit }
+        let index =
+            free.iter().position(|free| preferred.is_some_and(|timeline| ptr::eq(*free, timeline)));
+        let timeline =
+            free.remove(index.unwrap_or(0)).expect("there is a timeline for each permit");
+        Stream { timeline, pool: self.clone(), _permit }
     }
 }
 
 impl Drop for Streams {
     fn drop(&mut self) {
-        lock(&self.free).drain(..).for_each(Lane::give_back);
+        lock(&self.free).drain(..).for_each(Timeline::give_back);
     }
 }
 
@@ -64,16 +66,16 @@ pub fn stream() -> impl Future<Output = Result<Stream, Error>> {
 ///
 /// It dereferences to cudarc's stream. Dropping it gives it back without waiting for its work.
 pub struct Stream {
-    pub(crate) lane: &'static Lane,
+    pub(crate) timeline: &'static Timeline,
     pool: Arc<Streams>,
-    /// Dropped after the lane has gone back.
+    /// Dropped after the timeline has gone back.
     _permit: Permit,
 }
 
 impl Stream {
     /// The number of its device.
     pub fn device(&self) -> usize {
-        self.lane.context.ordinal()
+        self.timeline.context.ordinal()
     }
 
     /// Starts a launch of `kernel` on this stream.
@@ -82,7 +84,7 @@ impl Stream {
     /// [`Device`](epochal::ErrorKind::Device) if it cannot be compiled or loaded.
     #[track_caller]
     pub fn kernel(&self, kernel: &'static Kernel) -> Result<LaunchArgs<'_>, Error> {
-        Ok(self.launch_builder(here(kernel.function(self.lane.context))?))
+        Ok(self.launch_builder(here(kernel.function(self.timeline.context))?))
     }
 
     /// Its cuBLAS handle. Later tasks get the same one, so restore any setting that you change.
@@ -91,7 +93,7 @@ impl Stream {
     /// [`Device`](epochal::ErrorKind::Device) if cuBLAS cannot be loaded or started.
     #[track_caller]
     pub fn blas(&self) -> Result<&CudaBlas, Error> {
-        here(self.lane.blas())
+        here(self.timeline.blas())
     }
 
     /// Its cuSOLVER handle. Later tasks get the same one, so restore any setting that you change.
@@ -100,7 +102,7 @@ impl Stream {
     /// [`Device`](epochal::ErrorKind::Device) if cuSOLVER cannot be loaded or started.
     #[track_caller]
     pub fn solver(&self) -> Result<&DnHandle, Error> {
-        here(self.lane.solver())
+        here(self.timeline.solver())
     }
 
     /// Copies all of `source` to the start of `target`.
@@ -120,7 +122,7 @@ impl Stream {
     ) -> Result<(), DriverError> {
         // SAFETY: the slice is used only on this stream, and while the guard lasts.
         let (target, _in_use) = unsafe { target.stream_synced_mut_slice(self) };
-        self.lane.stream.memcpy_dtoh(source, &mut target[..source.len()])
+        self.timeline.stream.memcpy_dtoh(source, &mut target[..source.len()])
     }
 
     /// Suspends the task until the work enqueued so far has ended. The future does not need the
@@ -130,7 +132,7 @@ impl Stream {
     /// [`Device`](epochal::ErrorKind::Device) if the device has faulted.
     #[track_caller]
     pub fn finished(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let (fence, location) = (self.lane.fence(), Location::caller());
+        let (fence, location) = (self.timeline.fence(), Location::caller());
         async move {
             checkpoint().await;
             fence.passed().await.map_err(|trouble| trouble.at(location))
@@ -148,13 +150,13 @@ impl Deref for Stream {
     type Target = Arc<CudaStream>;
 
     fn deref(&self) -> &Arc<CudaStream> {
-        &self.lane.stream
+        &self.timeline.stream
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        lock(&self.pool.free).push_back(self.lane);
+        lock(&self.pool.free).push_back(self.timeline);
     }
 }
 

@@ -40,11 +40,11 @@ impl<T: Send + 'static> CudaTask<T> {
         F: for<'a> FnOnce(&'a Stream, CudaView<'a, B>) -> Result<T, BoxError> + Send + 'static,
     {
         let location = Location::caller();
-        let task = Task::try_declared(Launch(buffers), move |(stream, views)| {
+        let task = Task::try_declared(Launch::with(buffers), move |(stream, views)| {
             on_own_device(|| body(stream, views)).map_err(|error| {
                 // After a fault every call fails, so the fault is the better explanation.
                 stream
-                    .lane
+                    .timeline
                     .context
                     .probe()
                     .map_or_else(|fault| fault.at(location).into(), |()| error)

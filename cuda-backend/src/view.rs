@@ -111,7 +111,7 @@ fn check_stream(own: &Stream, given: &CudaStream) {
     );
     // cudarc's copy between devices names the source's stream, and then enqueues on the target's.
     assert!(
-        own.lane.context.is_current(),
+        own.timeline.context.is_current(),
         "a view on CUDA device {} was used while that device was not current",
         own.device()
     );

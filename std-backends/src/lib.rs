@@ -77,8 +77,6 @@ pub use numa::NumaScheduler;
 pub use pool::{Counters, Leftovers, PoolBuilder, PoolScheduler, Shutdown, participant_index};
 pub use time::{Sleep, now, sleep, sleep_until, timeout};
 
-use epochal_core::observe;
-
 /// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a
 /// [`Port`](backend::Port).
 pub mod backend {
@@ -86,10 +84,10 @@ pub mod backend {
     pub use crate::diagnostics::interest::keep_registry;
     pub use crate::watcher::Watcher;
     pub use epochal_core::backend::{
-        Activation, Backend, Batch, Blocking, Domain, Help, InFlight, Link, Port, Prepare,
-        RawBackend, RawVTable, Runnable, StaticPort, TaskList, TaskMemory, TaskRef, TaskStack,
-        TaskState, Wait, checkpoint, current_domain, help_on_this_thread, set_domain, wait_until,
-        with_fresh_budget,
+        AccessKind, Accesses, Activation, Backend, Batch, Blocking, Destination, Domain, Help,
+        InFlight, Link, Port, Prepare, RawBackend, RawVTable, Runnable, StaticPort,
+        TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack, TaskState, Wait, checkpoint,
+        current_domain, help_on_this_thread, set_domain, wait_until, with_fresh_budget,
     };
 }
 

@@ -1,9 +1,17 @@
-//! A gate is one word: a list of waiters while it is closed, then "open" for good.
+//! A gate is one word: a list of waiters while it is closed, then "open" for good. A waiter is an input of
+//! a declared task, or a waker.
+//!
+//! Nothing is ever unlinked from a gate, so a waiter must outlive its wait. An input lives in its
+//! task's block, which it keeps alive. A waker lives in a node of its own, and an abandoned node
+//! is reused by the epoch's next wait, so they do not pile up while a gate stays closed.
 
-use super::Waiter;
-use crate::stack::{Linked, List};
-use crate::sync::{AcqRel, Acquire, AtomicPtr, Relaxed};
+use super::Claim;
+use crate::raw::{RawTask, ReadyTasks};
+use crate::sys::list::{Linked, List, Next, Stack};
+use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Guarded, Relaxed};
+use crate::sys::waker_slot::{FIRED, WakerSlot};
 use core::ptr::{self, NonNull};
+use core::task::Waker;
 
 const OPEN: *mut Waiter = ptr::without_provenance_mut(1);
 /// Beside the list of a closed write gate: the writer has gone, and the opener ends its write.
@@ -65,5 +73,161 @@ impl Gate {
     pub(super) unsafe fn take_unshared(&self) -> List<Waiter> {
         // SAFETY: passed on from the caller, which is also why Relaxed is enough.
         unsafe { List::from_head(self.0.load(Relaxed)) }
+    }
+}
+
+pub(crate) struct Waiter {
+    next: Next<Waiter>,
+    /// `None` in a `WakerNode`.
+    task: Guarded<Option<RawTask>>,
+}
+
+impl Linked for Waiter {
+    #[inline]
+    fn next(&self) -> &Next<Self> {
+        &self.next
+    }
+}
+
+impl Waiter {
+    #[inline]
+    pub(crate) fn new(task: Option<RawTask>) -> Self {
+        Self { next: Guarded::new(None), task: Guarded::new(task) }
+    }
+
+    /// # Safety
+    /// The waiters came out of a gate whose turn has come.
+    #[inline(always)]
+    pub(super) unsafe fn notify_all(mut waiters: List<Self>, ready: &mut ReadyTasks) {
+        while let Some(waiter) = waiters.pop() {
+            // SAFETY: a waiter is valid until it is notified, and is not touched after that.
+            unsafe {
+                match waiter.as_ref().task.get() {
+                    Some(task) => ready.add(task.inputs_ready(1)),
+                    None => ready.wake(WakerNode::fire(waiter.cast())),
+                }
+            }
+        }
+    }
+}
+
+/// One of a node's two owners: the gate, and the wait or else the epoch's spares.
+const OWNER: usize = FIRED << 1;
+
+#[repr(C)]
+pub(crate) struct WakerNode {
+    waiter: Waiter,
+    /// The slot's bits, and the owners above them. Its updates pair with each other.
+    word: AtomicUsize,
+    slot: WakerSlot,
+    next_spare: Next<WakerNode>,
+    free: unsafe fn(NonNull<WakerNode>),
+}
+
+impl Linked for WakerNode {
+    fn next(&self) -> &Next<Self> {
+        &self.next_spare
+    }
+}
+
+impl WakerNode {
+    pub(crate) fn new(free: unsafe fn(NonNull<Self>)) -> Self {
+        Self {
+            waiter: Waiter::new(None),
+            word: AtomicUsize::new(2 * OWNER),
+            slot: WakerSlot::new(),
+            next_spare: Guarded::new(None),
+            free,
+        }
+    }
+
+    /// Gives up the gate's share.
+    unsafe fn fire(node: NonNull<Self>) -> Option<Waker> {
+        // SAFETY: the gate's share keeps the node until we release it.
+        unsafe {
+            let this = node.as_ref();
+            let waker = this.slot.fired(this.word.fetch_or(FIRED, AcqRel));
+            Self::release(node);
+            waker
+        }
+    }
+
+    unsafe fn release(node: NonNull<Self>) {
+        // SAFETY: the caller gives up its share, and only the last owner goes on.
+        unsafe {
+            if node.as_ref().word.fetch_sub(OWNER, AcqRel) < 2 * OWNER {
+                (node.as_ref().free)(node);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn release_spares(spares: &Stack<Self>) {
+        let mut spares = spares.take_all();
+        while let Some(node) = spares.pop() {
+            // SAFETY: the spares own a share of each node.
+            unsafe { Self::release(node) };
+        }
+    }
+}
+
+/// # Safety
+/// The caller holds the claim, and `node` is `None` or was set by `poll_turn` for this claim.
+impl Claim {
+    /// Returns whether the turn has come. If not, `waker` is woken when it does.
+    pub(super) unsafe fn poll_turn(
+        self,
+        node: &mut Option<NonNull<WakerNode>>,
+        waker: &Waker,
+    ) -> bool {
+        // SAFETY: the wait's share keeps the node, and makes us its slot's only waiter.
+        unsafe {
+            if self.has_turn() {
+                return true;
+            }
+            *node = node.or_else(|| self.node_in_gate());
+            match node {
+                Some(node) => !node.as_ref().slot.arm(&node.as_ref().word, waker),
+                None if self.has_turn() => true,
+                None => {
+                    // A fixed value has no node left, so this wait polls.
+                    waker.wake_by_ref();
+                    false
+                }
+            }
+        }
+    }
+
+    /// Returns `None` if the gate has opened, or there is no room for a node.
+    unsafe fn node_in_gate(self) -> Option<NonNull<WakerNode>> {
+        // SAFETY: the claim keeps the epoch and the value. A node that did not get in is unshared.
+        unsafe {
+            let epoch = self.epoch.get();
+            if !self.writes {
+                let mut spares = epoch.spare_nodes.take_all();
+                if let Some(node) = spares.pop() {
+                    epoch.spare_nodes.push_all(spares);
+                    return Some(node);
+                }
+            }
+            let node = (epoch.value.as_ref().storage.new_waker_node)(epoch.value)?;
+            if self.enqueue(node.cast()) {
+                return Some(node);
+            }
+            (node.as_ref().free)(node);
+            None
+        }
+    }
+
+    /// Ends the wait, and gives up its share of the node.
+    pub(super) unsafe fn stop_waiting(self, node: NonNull<WakerNode>) {
+        // SAFETY: the wait's share passes to the spares or is released.
+        unsafe {
+            if node.as_ref().slot.disarm(&node.as_ref().word) && !self.writes {
+                self.epoch.get().spare_nodes.push(node);
+            } else {
+                WakerNode::release(node);
+            }
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! Epochs: one write of a value, and the reads that follow it.
 //!
 //! A value's epochs form a chain, which owns the value. An epoch is held by its writer, by each
-//! of its readers, and by the `Async` while it is the last in the chain.
+//! of its readers, and by the `Async` while it is the last in the chain. `hold` wraps those
+//! in safe types, and `storage` is where epochs and values live.
 //!
 //! ```text
 //!  write gate opens ─▶ writer ends ─▶ read gate opens ─▶ last holder leaves ─▶ next write gate
@@ -10,37 +11,22 @@
 //! Every step is a release that the next one acquires, which orders all access to the value.
 
 mod gate;
-mod waiter;
+mod hold;
+mod storage;
 
-pub(crate) use waiter::{Waiter, WakerNode};
+pub(crate) use gate::Waiter;
+pub use hold::{Borrowed, Claimant, Kind, Reads, Writes};
+pub(crate) use hold::{Chain, Hold, Shares, Turn, TurnWait};
+pub(crate) use storage::{Ending, EpochSource, Heap, StaticEpochs, StaticValue};
 
-use crate::observe::Ledger;
-use crate::stack::Stack;
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed, check_count};
-use crate::task::Released;
-use crate::{Error, nesting};
+use crate::raw::ReadyTasks;
+use crate::sys::list::Stack;
+use crate::sys::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed, check_count};
+use crate::sys::{Error, Site, nesting};
 use core::panic::Location;
 use core::ptr::NonNull;
-use gate::Gate;
-
-/// The seam between epochs and the storage of a value, which is all that knows its type.
-pub(crate) struct Storage {
-    pub(crate) new_waker_node: unsafe fn(NonNull<ValueHeader>) -> Option<NonNull<WakerNode>>,
-    pub(crate) free_epoch: unsafe fn(NonNull<Epoch>),
-    /// Drops the value. It does not unwind.
-    pub(crate) destroy: unsafe fn(NonNull<ValueHeader>),
-    pub(crate) has_destructor: bool,
-    /// Whether `destroy` is sound even after the last buffer's borrows have ended.
-    pub(crate) may_outlive_buffers: bool,
-}
-
-/// The untyped start of a value.
-pub(crate) struct ValueHeader {
-    pub(crate) storage: &'static Storage,
-    /// Guarded by the epochs, like the content.
-    pub(crate) failure: Guarded<Option<Error>>,
-    pub(crate) ledger: Ledger,
-}
+use gate::{Gate, WakerNode};
+use storage::{ValueCell, ValueHeader};
 
 pub(crate) struct Epoch {
     write_gate: Gate,
@@ -53,7 +39,7 @@ pub(crate) struct Epoch {
     value: NonNull<ValueHeader>,
     /// Set by a writer that fails before its turn.
     early_failure: Guarded<Option<Error>>,
-    taken_at: &'static Location<'static>,
+    taken_at: Site,
 }
 
 #[cfg(all(not(loom), feature = "alloc", target_pointer_width = "64"))]
@@ -67,6 +53,11 @@ static_assertions::assert_eq_size!(Epoch, [usize; 8]);
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct EpochPtr(NonNull<Epoch>);
 
+// SAFETY: an epoch has its own protocol. Whoever reaches the value through it has the value's bounds.
+unsafe impl Send for EpochPtr {}
+// SAFETY: as above.
+unsafe impl Sync for EpochPtr {}
+
 impl EpochPtr {
     /// Starts a chain, held by the `Async` and open to readers.
     ///
@@ -74,7 +65,7 @@ impl EpochPtr {
     /// `place` is room for an epoch from `value`'s storage, and the chain takes over both.
     #[inline]
     #[track_caller]
-    pub(crate) unsafe fn first(place: NonNull<Epoch>, value: NonNull<ValueHeader>) -> Self {
+    unsafe fn first(place: NonNull<Epoch>, value: NonNull<ValueHeader>) -> Self {
         let written = Epoch {
             read_gate: Gate::new(true),
             holders: AtomicUsize::new(1),
@@ -98,26 +89,40 @@ impl EpochPtr {
     }
 
     #[inline]
-    pub(crate) unsafe fn taken_at(self) -> &'static Location<'static> {
+    pub(crate) unsafe fn taken_at(self) -> Site {
         // SAFETY: passed on from the caller.
         unsafe { self.get().taken_at }
     }
 
-    /// The writer, the readers and the `Async`, a moment ago.
-    #[cfg(feature = "alloc")]
-    pub(crate) unsafe fn holders(self) -> usize {
-        // SAFETY: passed on from the caller. Acquire pairs with `drop_holder`.
-        unsafe { self.get() }.holders.load(Acquire)
+    /// The value's failure. The caller's turn has come too.
+    #[inline]
+    pub(crate) unsafe fn failure(self) -> Option<Error> {
+        // SAFETY: it changes only as a write begins or ends, and the caller's turn keeps other writes out.
+        unsafe { self.value().as_ref().failure.with(Clone::clone) }
+    }
+
+    /// The value, which is a `T`. Only an access whose turn has come may follow the pointer.
+    #[inline]
+    pub(crate) unsafe fn content<T>(self) -> *mut Option<T> {
+        // SAFETY: the chain of epochs keeps the value alive.
+        unsafe { self.value().cast::<ValueCell<T>>().as_ref().content.get() }
+    }
+
+    /// Drops the value's failure and its content, a `T` whose destructor may panic. The caller is the
+    /// writer, and its turn has come.
+    #[inline]
+    pub(crate) unsafe fn clear<T>(self) {
+        // SAFETY: the writer has exclusive access.
+        drop(unsafe {
+            (self.value().as_ref().failure.replace(None), (*self.content::<T>()).take())
+        });
     }
 
     /// Appends an epoch, held by its writer and the `Async`. The caller is the `Async`, with
     /// exclusive access, and gives up its hold on this one, unless there is no room.
     #[inline]
     #[track_caller]
-    pub(crate) unsafe fn advance(
-        self,
-        allocate: impl FnOnce() -> Option<NonNull<Epoch>>,
-    ) -> Option<Self> {
+    unsafe fn advance(self, allocate: impl FnOnce() -> Option<NonNull<Epoch>>) -> Option<Self> {
         // SAFETY: nobody reads `next` before our release, and a sole holder may reuse the epoch.
         unsafe {
             let epoch = self.get();
@@ -129,56 +134,56 @@ impl EpochPtr {
             let next = allocate()?;
             next.write(Epoch::unwritten(epoch.value, false));
             epoch.next.replace(Some(Self(next)));
-            Released::dispatch_after(|released| self.release(released));
+            ReadyTasks::dispatch_after(|ready| self.release(ready));
             Some(Self(next))
         }
     }
 
     /// Adds a hold, for a reader.
     #[inline]
-    pub(crate) unsafe fn add_reader(self) {
+    unsafe fn add_reader(self) {
         // SAFETY: passed on from the caller. Relaxed as in `Arc::clone`: its hold keeps the epoch.
         check_count(unsafe { self.get() }.holders.fetch_add(1, Relaxed));
     }
 
     /// Gives up a reader's hold or the `Async`'s.
     #[inline]
-    pub(crate) unsafe fn release(self, released: &mut Released) {
+    pub(crate) unsafe fn release(self, ready: &mut ReadyTasks) {
         // SAFETY: only the last holder goes on.
         unsafe {
             if self.get().has_one_holder() || self.drop_holder() {
-                self.retire(released);
+                self.retire(ready);
             }
         }
     }
 
     /// Ends the write, whose turn has come, and gives up the writer's hold.
     #[inline]
-    pub(crate) unsafe fn end_write(self, failure: Option<Error>, released: &mut Released) {
+    pub(crate) unsafe fn end_write(self, failure: Option<Error>, ready: &mut ReadyTasks) {
         // SAFETY: only the last holder goes on.
         unsafe {
-            if self.admit_readers(failure, released) {
-                self.retire(released);
+            if self.admit_readers(failure, ready) {
+                self.retire(ready);
             }
         }
     }
 
     /// Ends the write whether or not its turn has come, and gives up the writer's hold.
-    pub(crate) unsafe fn leave_write(self, failure: Option<Error>, released: &mut Released) {
+    pub(crate) unsafe fn leave_write(self, failure: Option<Error>, ready: &mut ReadyTasks) {
         // SAFETY: `early_failure` is the writer's until `leave` passes it, with the hold, to
         // whoever opens the gate.
         unsafe {
             let epoch = self.get();
             epoch.early_failure.replace(failure);
             if !epoch.write_gate.leave() {
-                self.end_write(epoch.early_failure.replace(None), released);
+                self.end_write(epoch.early_failure.replace(None), ready);
             }
         }
     }
 
     /// Gives up the hold of a writer whose turn has come. Returns whether it was the last.
     #[inline]
-    unsafe fn admit_readers(self, failure: Option<Error>, released: &mut Released) -> bool {
+    unsafe fn admit_readers(self, failure: Option<Error>, ready: &mut ReadyTasks) -> bool {
         // SAFETY: the value is the writer's until the read gate opens. The waiters do not live in
         // the epoch, so they can be notified after the hold is gone; by then a woken reader that
         // lets go can be the last, and the value is dropped when it expects.
@@ -187,7 +192,7 @@ impl EpochPtr {
             if let Some(failure) = failure {
                 epoch.value.as_ref().fail(failure);
             }
-            epoch.value.as_ref().ledger.count_write();
+            epoch.value.as_ref().debug_info.count_write();
             let (waiters, last) = if epoch.has_one_holder() {
                 (epoch.read_gate.take_unshared(), true)
             } else {
@@ -195,7 +200,7 @@ impl EpochPtr {
                 WakerNode::release_spares(&epoch.spare_nodes);
                 (waiters, self.drop_holder())
             };
-            Waiter::notify_all(waiters, released);
+            Waiter::notify_all(waiters, ready);
             last
         }
     }
@@ -210,7 +215,7 @@ impl EpochPtr {
 
     /// Frees an epoch that nobody holds, and passes the value on. It loops, rather than recurses,
     /// through writers that left before their turn.
-    unsafe fn retire(mut self, released: &mut Released) {
+    unsafe fn retire(mut self, ready: &mut ReadyTasks) {
         // SAFETY: `self` is ours alone in each round. A writer that left passed its hold to us.
         unsafe {
             loop {
@@ -222,7 +227,7 @@ impl EpochPtr {
                     if !storage.has_destructor && value.as_ref().failure.with(Option::is_none) {
                         return (storage.destroy)(value);
                     }
-                    released.dispatch();
+                    ready.dispatch();
                     let destroy = move || (storage.destroy)(value);
                     return if storage.may_outlive_buffers {
                         nesting::run(destroy)
@@ -231,9 +236,9 @@ impl EpochPtr {
                     };
                 };
                 let (waiters, writer_left) = next.get().write_gate.open();
-                Waiter::notify_all(waiters, released);
+                Waiter::notify_all(waiters, ready);
                 if !writer_left
-                    || !next.admit_readers(next.get().early_failure.replace(None), released)
+                    || !next.admit_readers(next.get().early_failure.replace(None), ready)
                 {
                     return;
                 }
@@ -267,27 +272,9 @@ impl Epoch {
     }
 }
 
-impl ValueHeader {
-    #[inline]
-    pub(crate) fn new(storage: &'static Storage) -> Self {
-        Self { storage, failure: Guarded::new(None), ledger: Ledger::new() }
-    }
-
-    /// The first failure stands. The caller has exclusive access to the value.
-    #[cold]
-    unsafe fn fail(&self, failure: Error) {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            if self.failure.with(Option::is_none) {
-                self.failure.replace(Some(failure));
-            }
-        }
-    }
-}
-
 /// A hold on an epoch, and whether it is the writer's.
 #[derive(Clone, Copy)]
-pub struct Claim {
+pub(crate) struct Claim {
     pub(crate) epoch: EpochPtr,
     pub(crate) writes: bool,
 }

@@ -1,9 +1,7 @@
 //! The smallest scheduler: one queue, run by whoever asks.
 
-use crate::Route;
-use crate::backend::{Backend, Runnable, StaticPort, TaskStack};
-use crate::sync::const_fn;
-use core::fmt;
+use crate::raw::{Backend, Runnable, StaticPort, TaskStack};
+use crate::sys::{Route, sync::const_fn};
 
 /// Runs tasks oldest first, on whichever thread or core calls it.
 ///
@@ -94,19 +92,15 @@ impl Backend for Queue {
 
     /// A wait has no way to sleep here, so it spins through this.
     #[cfg(feature = "alloc")]
-    fn help(&self, _: &crate::backend::Wait<'_>) -> Result<crate::backend::Help, crate::Error> {
+    fn help(&self, _: &crate::raw::wait::Wait<'_>) -> Result<crate::raw::Help, crate::sys::Error> {
         let task = self.next_task();
         // The executor's own loop may have looked while we held the round, and we may now leave.
         if !self.round.is_empty() {
             self.signal();
         }
         task.map_or_else(core::hint::spin_loop, Runnable::run);
-        Ok(crate::backend::Help::Ran)
+        Ok(crate::raw::Help::Ran)
     }
 }
 
-impl fmt::Debug for Executor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Executor").finish_non_exhaustive()
-    }
-}
+impl_debug!([] Executor, |_| { .. });

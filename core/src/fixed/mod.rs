@@ -23,10 +23,11 @@
 
 mod executor;
 mod pool;
+mod value;
 
-pub use crate::value::fixed::{FixedAsync, ValueStorage};
 pub use executor::Executor;
 pub use pool::{TaskPool, room_for};
+pub use value::{FixedAsync, ValueStorage};
 
 use core::fmt;
 
@@ -39,10 +40,6 @@ impl<T> fmt::Display for Full<T> {
     }
 }
 
-impl<T> fmt::Debug for Full<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+impl_debug!([T] Full<T>, |it| [it]);
 
 impl<T> core::error::Error for Full<T> {}

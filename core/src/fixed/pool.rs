@@ -1,11 +1,11 @@
 //! Room for tasks in a static.
 
 use super::Full;
-use crate::Route;
-use crate::sync::{array_of, const_fn};
+use crate::access::{Buffers, View};
+use crate::sys::Route;
+use crate::sys::sync::{array_of, const_fn};
 use crate::task::Place;
 use crate::task::body::{self, FreeForm};
-use crate::value::{Buffers, View};
 use core::fmt;
 
 /// Room in a static for `COUNT` tasks of up to `BYTES` bytes each, besides their headers.

@@ -1,10 +1,8 @@
-//! The kinds of task body: a future, and a closure over views.
+//! The kinds of task body: a future, and a closure over views, which may be async.
 
-use crate::Error;
-use crate::error::Cause;
-use crate::value::{Buffers, Inputs, View};
+use crate::access::{Buffers, Inputs, View, poll_views};
+use crate::sys::{Error, Site, error::Cause};
 use core::marker::PhantomData;
-use core::panic::Location;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
@@ -14,8 +12,6 @@ pub(crate) enum Failure {
     Input(Error),
     Returned(Cause),
 }
-
-pub(super) type Site = &'static Location<'static>;
 
 pub(crate) trait Body: Send {
     type Buffers: Buffers;
@@ -48,26 +44,6 @@ impl<F: Future<Output: Send> + Send> Body for FreeForm<F> {
     ) -> Poll<Result<F::Output, Failure>> {
         // SAFETY: the future is pinned whenever its wrapper is.
         unsafe { self.map_unchecked_mut(|body| &mut body.0) }.poll(cx).map(Ok)
-    }
-}
-
-/// A free-form task that its error fails.
-#[cfg(feature = "alloc")]
-pub(crate) struct FallibleFuture<F>(pub(crate) F);
-
-#[cfg(feature = "alloc")]
-impl<R: Send, F: Future<Output = Result<R, Cause>> + Send> Body for FallibleFuture<F> {
-    type Buffers = ();
-    type Output = R;
-
-    unsafe fn poll(
-        self: Pin<&mut Self>,
-        _: &(),
-        _: Site,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<R, Failure>> {
-        // SAFETY: the future is pinned whenever its wrapper is.
-        unsafe { self.map_unchecked_mut(|body| &mut body.0) }.poll(cx).map_err(Failure::Returned)
     }
 }
 
@@ -108,10 +84,68 @@ where
         cx: &mut Context<'_>,
     ) -> Poll<Result<R, Failure>> {
         // SAFETY: the views end this body, and the closure cannot keep them.
-        let views = unsafe { crate::value::poll_views::<B>(inputs, location, cx) };
+        let views = unsafe { poll_views::<B>(inputs, location, cx) };
         let views = ready!(views).map_err(Failure::Input)?;
         let body = self.0.take().expect("a declared task runs once");
         Poll::Ready(body(views).map_err(Failure::Returned))
+    }
+}
+
+/// An async closure whose future is `Send`, which `AsyncFnOnce + Send` alone does not promise.
+///
+/// Every such closure implements this.
+pub trait AsyncBody<Views, R>: FnOnce(Views) -> Self::Future {
+    /// What calling the closure returns.
+    type Future: Future<Output = Result<R, Cause>> + Send;
+}
+
+impl<F, Views, Fut, R> AsyncBody<Views, R> for F
+where
+    F: FnOnce(Views) -> Fut,
+    Fut: Future<Output = Result<R, Cause>> + Send,
+{
+    type Future = Fut;
+}
+
+/// An async closure that is called once all of its buffers are ready, and keeps them to its end.
+///
+/// The future's views claim to live for `'a`. They do not, but a closure that works for every
+/// lifetime cannot tell.
+pub(crate) enum DeclaredAsync<'a, B, F, R>
+where
+    B: Buffers + 'a,
+    F: AsyncBody<View<'a, B>, R>,
+{
+    Waiting(Option<F>),
+    Started(F::Future),
+}
+
+impl<'a, B, F, R> Body for DeclaredAsync<'a, B, F, R>
+where
+    B: Buffers + 'a,
+    F: for<'any> AsyncBody<View<'any, B>, R> + Send,
+    R: Send,
+{
+    type Buffers = B;
+    type Output = R;
+
+    unsafe fn poll(
+        self: Pin<&mut Self>,
+        inputs: &Inputs<B>,
+        location: Site,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<R, Failure>> {
+        // SAFETY: only the future is pinned, and it is never moved.
+        let this = unsafe { self.get_unchecked_mut() };
+        if let Self::Waiting(body) = this {
+            // SAFETY: the inputs are ready, and are held until the future is dropped.
+            let views = unsafe { poll_views::<B>(inputs, location, cx) };
+            let views: View<'a, B> = ready!(views).map_err(Failure::Input)?;
+            *this = Self::Started(body.take().expect("a declared task starts once")(views));
+        }
+        let Self::Started(future) = this else { unreachable!("it was started above") };
+        // SAFETY: as above.
+        unsafe { Pin::new_unchecked(future) }.poll(cx).map_err(Failure::Returned)
     }
 }
 

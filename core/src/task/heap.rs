@@ -1,15 +1,14 @@
 //! A task on the heap: one block with the header, the inputs, and the body or its result.
 
 use super::body::Body;
-use super::header::{Header, TaskVTable};
-use super::state::Reason;
+use super::scope::{ScopeRef, ScopeState};
 use super::steps::{self, discard};
-use super::{JoinHandle, RawTask, Released, Runnable, TaskRef, waker};
-use crate::scheduler::Link;
-use crate::scope::Member;
-use crate::value::{self, Declare, Inputs};
-use crate::waker_slot::WakerSlot;
-use crate::{Error, block};
+use super::{JoinHandle, Unadmitted};
+use crate::access::{self, AccessKind, Dependency, Inputs};
+use crate::raw::{
+    Header, Home, Link, RawTask, ReadyTasks, Reason, Runnable, TaskRef, TaskVTable, waker,
+};
+use crate::sys::{Error, block, waker_slot::WakerSlot};
 use core::mem::{self, ManuallyDrop};
 use core::panic::Location;
 use core::ptr::NonNull;
@@ -17,10 +16,10 @@ use core::task::{Poll, ready};
 
 /// The part of a heap task that does not depend on its types.
 #[repr(C)]
-pub(super) struct Joinable {
+pub(super) struct HeapHeader {
     pub(super) header: Header,
     pub(super) joiner: WakerSlot,
-    pub(super) scope: Option<Member>,
+    pub(super) scope: Option<ScopeRef>,
 }
 
 /// What a handle needs of a task whose types it does not know. A heap task's header points here.
@@ -29,20 +28,16 @@ pub(super) struct HeapVTable {
     task: TaskVTable,
     pub(super) link_inputs: unsafe fn(RawTask) -> Option<Runnable>,
     pub(super) discard_result: unsafe fn(RawTask),
-    /// Where the body starts, too.
     pub(super) result_offset: usize,
-    #[cfg(feature = "std")]
-    pub(super) body_size: usize,
-    #[cfg(feature = "std")]
-    pub(super) each_input: unsafe fn(RawTask, &mut VisitInput<'_>),
+    pub(super) body_needs_drop: bool,
+    pub(super) each_dependency: unsafe fn(RawTask, &mut Visit<'_>),
 }
 
-#[cfg(feature = "std")]
-type VisitInput<'a> = dyn FnMut(value::Input<'_>) + 'a;
+type Visit<'a> = dyn FnMut(&Dependency, AccessKind) + 'a;
 
 #[repr(C)]
 struct HeapTask<B: Body> {
-    joinable: Joinable,
+    heap_header: HeapHeader,
     /// Outlives the body: a cancelled task's waiter nodes stay in their gates until those open.
     inputs: Inputs<B::Buffers>,
     stage: Stage<B>,
@@ -58,63 +53,75 @@ union Stage<B: Body> {
 ///
 /// # Panics
 /// If `buffers` names one value twice. Its writes fail.
-///
-/// # Safety
-/// Whatever `body` and its output borrow outlives them: it is `'static`, or `scope` waits.
 #[inline(always)]
 #[track_caller]
-pub(super) unsafe fn create<B: Body>(
-    buffers: B::Buffers,
-    body: B,
-    scope: Option<&crate::scope::Members>,
-) -> JoinHandle<B::Output> {
-    let location = Location::caller();
-    let inputs = value::declare(buffers, location);
-    let vtable: &'static HeapVTable = &HeapTask::<B>::VTABLE;
-    let header = Header::new(NonNull::from(vtable).cast(), location);
-    let scope = scope.map(crate::scope::Members::join);
-    let task = block::allocate::<HeapTask<B>>();
-    // SAFETY: the block is new. It then holds a task with one reference, the handle's.
-    unsafe {
-        task.write(HeapTask {
-            joinable: Joinable { header, joiner: WakerSlot::new(), scope },
-            inputs,
-            stage: Stage { body: ManuallyDrop::new(body) },
-        });
-        JoinHandle::new(RawTask(task.cast()))
-    }
+pub(crate) fn create<B: Body + 'static>(buffers: B::Buffers, body: B) -> Unadmitted<B::Output> {
+    // SAFETY: the body is `'static`, and so are its buffers and output.
+    unsafe { create_borrowing(buffers, body, None) }
 }
 
 /// Makes a task and admits it.
 ///
 /// # Panics
-/// Also if the scheduler cannot run it. If `accepts` panics, the dropped handle cancels the task.
-///
-/// # Safety
-/// As for [`create`].
+/// Also if the scheduler cannot run it.
 #[inline(always)]
 #[track_caller]
-pub(crate) unsafe fn start<B: Body>(
+pub(crate) fn start<B: Body + 'static>(
     link: Link<'_>,
     buffers: B::Buffers,
     body: B,
-    scope: Option<&crate::scope::Members>,
 ) -> JoinHandle<B::Output> {
-    let detour = link.detour(buffers.home());
-    // SAFETY: passed on from the caller. The task is new, and is a `HeapTask<B>`.
+    // SAFETY: as in `create`.
+    unsafe { start_borrowing(link, buffers, body, None) }
+}
+
+/// # Safety
+/// Whatever `body` and its output borrow outlives them: it is `'static`, or `scope` waits.
+#[inline(always)]
+#[track_caller]
+unsafe fn create_borrowing<B: Body>(
+    buffers: B::Buffers,
+    body: B,
+    scope: Option<&ScopeState>,
+) -> Unadmitted<B::Output> {
+    let (location, mut home) = (Location::caller(), Home::default());
+    let inputs = access::declare(buffers, &mut home, location);
+    let vtable: &'static HeapVTable = &HeapTask::<B>::VTABLE;
+    let header = Header::new(NonNull::from(vtable).cast(), location);
+    let scope = scope.map(ScopeState::join);
+    let task = block::allocate::<HeapTask<B>>();
+    // SAFETY: the block is new. It then holds a task with one reference, the handle's.
     unsafe {
-        let handle = create(buffers, body, scope);
-        let list = |task: &TaskRef| scope.into_iter().for_each(|scope| scope.list(task.clone()));
-        let outcome = match detour {
-            // A copy for each type of task is faster, but slow to compile.
-            #[cfg(not(debug_assertions))]
-            None => handle.task.admit(link, HeapTask::<B>::link_inputs, list),
-            detour => handle.task.admit_erased(detour.unwrap_or(link), &list),
-        };
-        match outcome {
-            Ok(()) => handle,
-            Err(refusal) => handle.refuse(refusal),
-        }
+        task.write(HeapTask {
+            heap_header: HeapHeader { header, joiner: WakerSlot::new(), scope },
+            inputs,
+            stage: Stage { body: ManuallyDrop::new(body) },
+        });
+        Unadmitted::new(JoinHandle::new(RawTask(task.cast())), home)
+    }
+}
+
+/// # Safety
+/// As for `create_borrowing`.
+#[inline(always)]
+#[track_caller]
+pub(super) unsafe fn start_borrowing<B: Body>(
+    link: Link<'_>,
+    buffers: B::Buffers,
+    body: B,
+    scope: Option<&ScopeState>,
+) -> JoinHandle<B::Output> {
+    let list = |task: &TaskRef| scope.into_iter().for_each(|scope| scope.list(task.clone()));
+    // SAFETY: passed on from the caller. The task is a `HeapTask<B>`.
+    match unsafe {
+        create_borrowing(buffers, body, scope).admit_as(
+            link,
+            Some(HeapTask::<B>::link_inputs),
+            list,
+        )
+    } {
+        Ok(handle) => handle,
+        Err(refusal) => panic!("{refusal}"),
     }
 }
 
@@ -122,23 +129,23 @@ impl RawTask {
     /// # Safety
     /// This is a heap task, and the caller holds a reference.
     #[inline]
-    pub(super) unsafe fn joinable<'a>(self) -> &'a Joinable {
-        // SAFETY: a heap task starts with its `Joinable`.
+    pub(super) unsafe fn heap_header<'a>(self) -> &'a HeapHeader {
+        // SAFETY: a heap task starts with its `HeapHeader`.
         unsafe { self.0.cast().as_ref() }
     }
 
     /// It comes after `HeapTask::end` has returned, whose argument may borrow from the scope's caller.
     ///
     /// # Safety
-    /// As for `joinable`. The task has ended, and this is called once.
+    /// As for `heap_header`. The task has ended, and this is called once.
     #[inline(always)]
     unsafe fn leave_scope(self) {
         // SAFETY: passed on from the caller.
-        unsafe { self.joinable().scope.iter().for_each(|scope| scope.leave()) }
+        unsafe { self.heap_header().scope.iter().for_each(|scope| scope.leave()) }
     }
 
     /// # Safety
-    /// As for `joinable`.
+    /// As for `heap_header`.
     #[inline]
     pub(super) unsafe fn heap_vtable(self) -> &'static HeapVTable {
         // SAFETY: `create` pointed the header at a `HeapVTable`.
@@ -154,11 +161,9 @@ impl<B: Body> HeapTask<B> {
         link_inputs: Self::link_inputs,
         discard_result: Self::discard_result,
         result_offset: mem::offset_of!(Self, stage),
-        #[cfg(feature = "std")]
-        body_size: size_of::<B>(),
-        #[cfg(feature = "std")]
+        body_needs_drop: mem::needs_drop::<B>(),
         // SAFETY: passed on from the caller.
-        each_input: |task, mut f| B::Buffers::each(unsafe { Self::inputs(task) }, &mut f),
+        each_dependency: |task, f| access::each_dependency(unsafe { Self::inputs(task) }, f),
     };
 
     #[inline]
@@ -176,24 +181,24 @@ impl<B: Body> HeapTask<B> {
     #[inline(always)]
     unsafe fn link_inputs(task: RawTask) -> Option<Runnable> {
         // SAFETY: passed on from the caller.
-        unsafe { steps::link_inputs::<B::Buffers>(task, Self::inputs(task)) }
+        unsafe { steps::link_inputs(task, Self::inputs(task)) }
     }
 
-    unsafe fn poll(task: RawTask, released: &mut Released) -> Poll<()> {
+    unsafe fn poll(task: RawTask, ready: &mut ReadyTasks) -> Poll<()> {
         // SAFETY: the caller holds `RUNNING`, and a reference for the waker to borrow.
         unsafe {
             let (body, waker) = (Self::stage::<B>(task), waker::borrowed(task));
             let result = ready!(steps::poll(task, body, Self::inputs(task), &waker));
-            Self::end(task, true, result, released);
+            Self::end(task, true, result, ready);
             task.leave_scope();
         }
         Poll::Ready(())
     }
 
-    unsafe fn cancel(task: RawTask, reason: Reason, released: &mut Released) {
+    unsafe fn cancel(task: RawTask, reason: Reason, ready: &mut ReadyTasks) {
         // SAFETY: `RUNNING` makes the body ours.
         unsafe {
-            Self::end(task, false, Err(steps::cancellation(task, reason)), released);
+            Self::end(task, false, Err(steps::cancellation(task, reason)), ready);
             task.leave_scope();
         }
     }
@@ -205,19 +210,13 @@ impl<B: Body> HeapTask<B> {
         task: RawTask,
         had_turn: bool,
         mut result: Result<B::Output, Error>,
-        released: &mut Released,
+        ready: &mut ReadyTasks,
     ) {
         // SAFETY: `RUNNING` makes the stage and the inputs' claims ours until `finish`.
         unsafe {
-            let Joinable { header, joiner, scope } = task.joinable();
-            steps::end(
-                task,
-                Self::stage::<B>(task),
-                Self::inputs(task),
-                had_turn,
-                &mut result,
-                released,
-            );
+            let HeapHeader { header, joiner, scope } = task.heap_header();
+            let (body, inputs) = (Self::stage::<B>(task), Self::inputs(task));
+            steps::end(task, body, inputs, had_turn, &mut result, ready);
             let failure = result.as_ref().err();
             let has_lost = || !had_turn && header.state.load().cancelled() == Some(Reason::Lost);
             if let (Some(scope), Some(error)) = (scope, failure)
@@ -229,16 +228,16 @@ impl<B: Body> HeapTask<B> {
             let has_destructor = mem::needs_drop::<B::Output>() || failure.is_some();
             if header.state.finish_if_alone() {
                 if has_destructor {
-                    released.dispatch();
+                    ready.dispatch();
                 }
                 discard(result);
             } else {
                 Self::stage(task).write(result);
                 let before = header.state.finish();
-                released.wake(joiner.fired(before.0));
+                ready.wake(joiner.fired(before.0));
                 if !before.has_handle() {
                     if has_destructor {
-                        released.dispatch();
+                        ready.dispatch();
                     }
                     Self::discard_result(task);
                 }

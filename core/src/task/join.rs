@@ -1,11 +1,8 @@
 //! The handle to a task's result.
 
-use super::body::Site;
-use super::state::Reason;
-use super::{RawTask, TaskRef, TaskState};
-use crate::scheduler::{Checkpoint, Route, context};
-use crate::{Error, nesting, observe};
-use core::fmt;
+use crate::raw::{Checkpoint, RawTask, Reason, TaskRef, contain, context, observe};
+use crate::sys::{Error, Route, Site, TaskState, nesting};
+use crate::trace::{Awaited, Event};
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
 use core::panic::Location;
@@ -29,7 +26,8 @@ impl<T> JoinHandle<T> {
     /// `task` is a heap task whose output is `T`, and the caller gives up its handle's reference.
     #[inline]
     pub(super) unsafe fn new(task: RawTask) -> Self {
-        Self { task: ManuallyDrop::new(TaskRef(task)), result: PhantomData }
+        // SAFETY: passed on from the caller.
+        Self { task: ManuallyDrop::new(unsafe { TaskRef::new(task) }), result: PhantomData }
     }
 
     /// Cancels the task: at once if it is waiting, before it starts if it is queued, and at its
@@ -56,20 +54,14 @@ impl<T> JoinHandle<T> {
         self.task.reroute(route)
     }
 
-    /// Panics with `refusal` after cancelling the task, which was never admitted.
-    #[cold]
-    #[track_caller]
-    pub(crate) fn refuse(self, refusal: Error) -> ! {
-        self.cancel();
-        panic!("{refusal}")
-    }
-
     #[inline]
     pub(crate) fn poll_end(&mut self, cx: &Context<'_>, at: Option<Site>) -> Poll<()> {
-        let (task, word) = (self.task.0, self.task.header().state.word());
+        let (task, word) = (self.task.raw(), self.task.header().state.word());
         // SAFETY: the handle holds a reference, and is the slot's only waiter.
-        if unsafe { task.joinable().joiner.arm(word, cx.waker()) } {
-            observe::pending::task(task.address(), self.task.location(), at);
+        if unsafe { task.heap_header().joiner.arm(word, cx.waker()) } {
+            observe::note(|| {
+                Event::Awaits(Awaited::Task(task.address(), self.task.location()), at)
+            });
             Poll::Pending
         } else {
             Poll::Ready(())
@@ -79,10 +71,10 @@ impl<T> JoinHandle<T> {
     /// The result of a task that has ended. A failure does not yet count as received.
     #[inline]
     pub(crate) fn take_result(&mut self) -> Result<T, Error> {
-        let task = self.task.0;
+        let task = self.task.raw();
         let is_ours = self.task.header().state.claim_result();
         assert!(is_ours, "a join handle was polled after it gave its result");
-        observe::joined(task.address());
+        observe::note(|| Event::Joined(task.address()));
         // SAFETY: the claim makes the result ours, and `new` vouches for its type.
         unsafe { task.0.byte_add(task.heap_vtable().result_offset).cast().read() }
     }
@@ -121,14 +113,14 @@ impl<T> Drop for JoinHandle<T> {
 fn detach(handle: TaskRef) {
     let state = &handle.header().state;
     if !state.load().is_done() {
-        observe::abandoned::task(handle.0.address(), handle.location());
+        observe::note(|| Event::Abandons(Awaited::Task(handle.raw().address(), handle.location())));
     }
     // SAFETY: this was the handle of a heap task, and so the slot's only waiter.
     // A result that borrows is dropped at once, or else left to its scope.
     unsafe {
-        crate::unwind::contain(|| _ = handle.0.joinable().joiner.disarm(state.word()));
+        contain(|| _ = handle.raw().heap_header().joiner.disarm(state.word()));
         if state.detach().has_result()
-            && (handle.0.joinable().scope.is_none() || !nesting::is_too_deep())
+            && (handle.raw().heap_header().scope.is_none() || !nesting::is_too_deep())
         {
             nesting::run(move || handle.discard_result());
         }
@@ -147,12 +139,8 @@ impl TaskRef {
     /// this reference.
     pub(crate) unsafe fn discard_result(&self) {
         // SAFETY: passed on from the caller.
-        unsafe { (self.0.heap_vtable().discard_result)(self.0) }
+        unsafe { (self.raw().heap_vtable().discard_result)(self.raw()) }
     }
 }
 
-impl<T> fmt::Debug for JoinHandle<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "JoinHandle({}, {:?})", self.task.location(), self.task.state())
-    }
-}
+impl_debug!([T] JoinHandle<T>, |it| (format_args!("{}", it.task.location()), it.task.state()));

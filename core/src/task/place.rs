@@ -3,12 +3,10 @@
 //! The place never goes away, so its wakers hold no reference, and one that is kept does not keep
 //! it occupied. Such a waker can at most cause a spare poll of a later task that has no inputs.
 
-use super::body::Body;
-use super::header::{Header, TaskVTable};
-use super::state::{Reason, State};
-use super::{RawTask, Released, Runnable, steps};
-use crate::value::{self, Inputs};
-use crate::{Error, Route};
+use super::{body::Body, steps};
+use crate::access::{self, Declare, Inputs};
+use crate::raw::{Header, Home, RawTask, ReadyTasks, Reason, Runnable, State, TaskVTable};
+use crate::sys::{Error, Route, sync::const_fn};
 use core::cell::UnsafeCell;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::panic::Location;
@@ -28,7 +26,7 @@ unsafe impl<const BYTES: usize> Sync for Place<BYTES> {}
 pub(crate) struct Vacancy<const BYTES: usize>(RawTask);
 
 impl<const BYTES: usize> Place<BYTES> {
-    crate::sync::const_fn! {
+    const_fn! {
         /// All zeros, so that it takes no room in the program's image.
         pub(crate) fn new() -> Self {
             let place = Self(UnsafeCell::new(MaybeUninit::zeroed()));
@@ -75,11 +73,11 @@ impl<const BYTES: usize> Vacancy<BYTES> {
                 "a TaskPool cannot hold a task that is aligned to more than 8 bytes"
             );
             assert!(
-                !<B::Buffers as value::Declare>::SUSPENDS,
+                !<B::Buffers as Declare>::SUSPENDS,
                 "a TaskPool's tasks can declare only plain buffers"
             );
         }
-        let inputs = value::declare(buffers, Location::caller());
+        let inputs = access::declare(buffers, &mut Home::default(), Location::caller());
         let task = ManuallyDrop::new(self).0;
         let vtable: &'static TaskVTable = &Stored::<B>::VTABLE;
         // SAFETY: the place is ours and large enough, and we hold a reference until the end. Only a task with
@@ -90,7 +88,7 @@ impl<const BYTES: usize> Vacancy<BYTES> {
             (&raw mut (*stored).inputs).write(inputs);
             (&raw mut (*stored).body).write(body);
             task.header().route.store(route);
-            let runnable = steps::link_inputs::<B::Buffers>(task, &(*stored).inputs);
+            let runnable = steps::link_inputs(task, &(*stored).inputs);
             if size_of::<Inputs<B::Buffers>>() == 0 {
                 state(task).detach();
             }
@@ -128,31 +126,31 @@ impl<B: Body> Stored<B> {
         unsafe { (NonNull::new_unchecked(&raw mut (*stored).body), &(*stored).inputs) }
     }
 
-    unsafe fn poll(task: RawTask, released: &mut Released) -> Poll<()> {
+    unsafe fn poll(task: RawTask, ready: &mut ReadyTasks) -> Poll<()> {
         // SAFETY: the caller holds `RUNNING`. The waker's functions expect a place.
         unsafe {
             let (body, inputs) = Self::parts(task);
             let waker = ManuallyDrop::new(Waker::new(task.0.as_ptr().cast(), &WAKER));
-            Self::end(task, true, ready!(steps::poll(task, body, inputs, &waker)), released);
+            Self::end(task, true, ready!(steps::poll(task, body, inputs, &waker)), ready);
         }
         Poll::Ready(())
     }
 
-    unsafe fn cancel(task: RawTask, reason: Reason, released: &mut Released) {
+    unsafe fn cancel(task: RawTask, reason: Reason, ready: &mut ReadyTasks) {
         // SAFETY: the caller holds `RUNNING`.
-        unsafe { Self::end(task, false, Err(steps::cancellation(task, reason)), released) }
+        unsafe { Self::end(task, false, Err(steps::cancellation(task, reason)), ready) }
     }
 
     unsafe fn end(
         task: RawTask,
         had_turn: bool,
         mut result: Result<B::Output, Error>,
-        released: &mut Released,
+        ready: &mut ReadyTasks,
     ) {
         // SAFETY: the caller holds `RUNNING`, and a reference besides the place's.
         unsafe {
             let (body, inputs) = Self::parts(task);
-            steps::end(task, body, inputs, had_turn, &mut result, released);
+            steps::end(task, body, inputs, had_turn, &mut result, ready);
             steps::discard(result);
             state(task).finish();
             task.release();

@@ -4,11 +4,9 @@
 //! are not inlined there, so that their frames do not add up.
 
 use super::body::{Body, Failure};
-use super::state::Reason;
-use super::{RawTask, Released, Runnable};
-use crate::scheduler::context;
-use crate::value::{Buffers, Declare, Inputs};
-use crate::{Error, ErrorKind, unwind};
+use crate::access::{EachInput, Inputs, count_dependencies, each_dependency};
+use crate::raw::{RawTask, ReadyTasks, Reason, Runnable, contain, context};
+use crate::sys::{Error, ErrorKind, sync::Relaxed, unwind};
 use core::mem;
 use core::pin::Pin;
 use core::ptr::NonNull;
@@ -19,18 +17,15 @@ use core::task::{Context, Poll, Waker};
 /// # Safety
 /// They are the task's own. The task is unshared, and the caller keeps a reference throughout.
 #[inline(always)]
-pub(super) unsafe fn link_inputs<B: Buffers>(
-    task: RawTask,
-    inputs: &Inputs<B>,
-) -> Option<Runnable> {
+pub(super) unsafe fn link_inputs(task: RawTask, inputs: &impl EachInput) -> Option<Runnable> {
     // SAFETY: the task is unshared until its first input is linked, and cannot run before we have
     // been through all of them.
     unsafe {
-        let (header, count) = (task.header(), B::count(inputs) as u32);
+        let (header, count) = (task.header(), count_dependencies(inputs) as u32);
         header.state.admit();
-        header.unready.store(count, crate::sync::Relaxed);
+        header.unready.store(count, Relaxed);
         let mut ready = 0;
-        B::each(inputs, &mut |input| ready += u32::from(!input.wait_for_turn(task)));
+        each_dependency(inputs, |it, kind| ready += u32::from(!it.wait_for_turn(kind, task)));
         if ready == count {
             header.state.admit_ready();
             Some(Runnable::new(task))
@@ -58,7 +53,7 @@ pub(super) unsafe fn poll<B: Body>(
         let body = Pin::new_unchecked(body.as_mut());
         let mut outcome = Poll::Pending;
         let poll = || outcome = body.poll(inputs, location, &mut Context::from_waker(waker));
-        let unseen = |error: Error| error.unseen(task.header().route.load());
+        let unseen = |error| task.header().unseen(error);
         let error = match unwind::catch(poll) {
             Err(panic) => unseen(panic.into_error(ErrorKind::Panicked, location)),
             Ok(()) => match outcome {
@@ -88,7 +83,7 @@ pub(super) unsafe fn end<B: Body>(
     inputs: &Inputs<B::Buffers>,
     had_turn: bool,
     result: &mut Result<B::Output, Error>,
-    released: &mut Released,
+    ready: &mut ReadyTasks,
 ) {
     // SAFETY: `RUNNING` makes the body and the inputs' claims ours.
     unsafe {
@@ -97,22 +92,22 @@ pub(super) unsafe fn end<B: Body>(
         }
         if let Err(panic) = unwind::catch(|| body.drop_in_place()) {
             let error = panic.into_error(ErrorKind::Panicked, task.header().location);
-            let error = error.unseen(task.header().route.load());
+            let error = task.header().unseen(error);
             if result.is_ok() {
                 discard(mem::replace(result, Err(error)));
             }
         }
-        B::Buffers::finish(inputs);
+        inputs.each(|input| input.finish());
         let failure = result.as_ref().err();
         context::settle(failure);
-        task.header().leave();
-        B::Buffers::each(inputs, &mut |input| input.release(had_turn, failure, released));
+        task.header().extension.clear();
+        inputs.each(|input| input.release(had_turn, failure, ready));
     }
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn discard<T>(result: T) {
-    unwind::contain(|| drop(result));
+    contain(|| drop(result));
 }
 
 /// # Safety
@@ -120,11 +115,10 @@ pub(super) fn discard<T>(result: T) {
 #[cold]
 pub(super) unsafe fn cancellation(task: RawTask, reason: Reason) -> Error {
     // SAFETY: passed on from the caller.
-    let (header, is_stopped) = unsafe { (task.header(), task.header().is_stopped()) };
+    let (header, is_stopped) = unsafe { (task.header(), task.header().extension.is_stopped()) };
     let why = match reason {
         Reason::Requested if is_stopped => "the token that it was admitted under was stopped",
         Reason::Requested => "its owner cancelled or dropped it",
-        #[cfg(feature = "alloc")]
         Reason::Lost => "another member of its when_any ended first",
         Reason::Shutdown => {
             "its scheduler shut down; wait for a task before dropping its scheduler"
@@ -134,5 +128,5 @@ pub(super) unsafe fn cancellation(task: RawTask, reason: Reason) -> Error {
     let error = Error::new(ErrorKind::Cancelled, header.location, why);
     // Whoever asked for a cancellation knows of it.
     let was_asked_for = !matches!(reason, Reason::Shutdown | Reason::Forgotten);
-    if was_asked_for { error } else { error.unseen(header.route.load()) }
+    if was_asked_for { error } else { header.unseen(error) }
 }

@@ -1,6 +1,8 @@
 //! One of the tasks that `when_all` or `when_any` waits for.
 
-use crate::{Error, JoinHandle, Nested, ScopedJoinHandle, Task};
+use crate::submit::{Nested, ScopedJoinHandle, Task};
+use crate::sys::Error;
+use crate::task::JoinHandle;
 use core::marker::PhantomData;
 use core::task::{Context, Poll};
 
@@ -70,13 +72,14 @@ impl<M: Member> Joining<M> {
         if let Kind::Nested(nested) = &mut self.0
             && let Err(refusal) = nested.admit_once()
         {
-            self.0 = Kind::Refused(refusal.unseen(crate::scheduler::context::current()));
+            self.0 = Kind::Refused(refusal.unseen_here());
         }
     }
 
     #[inline]
     pub(super) fn has_ended(&mut self) -> bool {
-        self.handle().is_none_or(|handle| handle.is_finished())
+        !matches!(&self.0, Kind::Nested(nested) if nested.is_unadmitted())
+            && self.handle().is_none_or(|handle| handle.is_finished())
     }
 
     pub(super) fn cancel(&mut self) {

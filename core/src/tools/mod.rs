@@ -1,18 +1,16 @@
-//! Tools around the task graph: joining, stopping, and passing messages with back-pressure.
+//! Tools around the task graph: joining, and passing messages with back-pressure.
 #![forbid(unsafe_code)]
 
 pub mod channel;
-mod line;
 mod member;
 mod pipeline;
 mod semaphore;
-mod stop;
+mod wait_queue;
 mod when_all;
 mod when_any;
 
 pub use member::Member;
 pub use pipeline::Pipeline;
 pub use semaphore::{Permit, Semaphore};
-pub use stop::{StopToken, Stopped};
 pub use when_all::{Members, WhenAll, when_all};
 pub use when_any::{WhenAny, when_any};

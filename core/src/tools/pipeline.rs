@@ -1,10 +1,10 @@
 //! Streams whose stages run in tasks of their own, joined by bounded channels.
 
 use super::channel::{self, Receiver, Sender};
-use crate::scheduler::{Checkpoint, Link, Priority};
-use crate::{BoxError, Error, Nested, Route, Scheduler, StopToken, Task};
+use crate::raw::{Checkpoint, Link, Priority, StopToken};
+use crate::submit::{Nested, Scheduler, Task};
+use crate::sys::{Error, Route, error::BoxError};
 use alloc::sync::Arc;
-use core::fmt;
 use core::future::poll_fn;
 use core::panic::Location;
 use core::pin::{Pin, pin};
@@ -17,7 +17,7 @@ use futures_core::{FusedStream, Stream};
 /// last item. Dropping the pipeline cancels every stage, and does not wait for running ones.
 #[must_use = "dropping a pipeline cancels it"]
 pub struct Pipeline<T> {
-    terms: Terms,
+    link: OwnedLink,
     /// `None` once it has ended.
     last_stage: Option<Stage<T>>,
     checkpoint: Checkpoint,
@@ -25,11 +25,11 @@ pub struct Pipeline<T> {
 
 /// What its tasks are admitted with.
 #[derive(Clone)]
-struct Terms(Route, Priority, Option<StopToken>);
+struct OwnedLink(Route, Priority, Option<StopToken>);
 
-impl Terms {
-    fn link(&self) -> Link<'_> {
-        Link::from(self.0).giving(self.1, self.2.as_ref())
+impl OwnedLink {
+    fn borrow(&self) -> Link<'_> {
+        Link::from(self.0).with(|it| (it.priority, it.token) = (self.1, self.2.as_ref()))
     }
 }
 
@@ -57,8 +57,9 @@ impl<T: Send + 'static> Pipeline<T> {
         source: impl Stream<Item = Result<T, E>> + Send + 'static,
     ) -> Self {
         let link = scheduler.link();
-        let terms = Terms(link.route(), link.priority, link.token.cloned());
-        Self::start(terms, capacity, |sender| feed(source, sender, Item::Ready))
+        let link =
+            OwnedLink(link.route(), link.attributes.priority, link.attributes.token.cloned());
+        Self::start(link, capacity, |sender| feed(source, sender, Item::Ready))
     }
 
     /// Adds a stage that calls `f` on each item in a task of its own, and keeps their order. It
@@ -72,26 +73,26 @@ impl<T: Send + 'static> Pipeline<T> {
         width: usize,
         f: impl Fn(T) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Pipeline<U> {
-        let (terms, f, location) = (self.terms.clone(), Arc::new(f), Location::caller());
-        Pipeline::start(terms.clone(), width, move |sender| {
+        let (link, f, location) = (self.link.clone(), Arc::new(f), Location::caller());
+        Pipeline::start(link.clone(), width, move |sender| {
             feed(self, sender, move |item| {
                 let f = f.clone();
                 let task = Task::try_declared((), move |()| f(item));
-                Item::Running(task.start_as_if_at(location, terms.link()))
+                Item::Running(task.start_as_if_at(location, link.borrow()))
             })
         })
     }
 
     #[track_caller]
-    fn start<F>(terms: Terms, capacity: usize, body: impl FnOnce(Sender<Item<T>>) -> F) -> Self
+    fn start<F>(link: OwnedLink, capacity: usize, body: impl FnOnce(Sender<Item<T>>) -> F) -> Self
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
         assert!(capacity > 0, "a pipeline's stage needs room for at least one item");
         let (sender, items) = channel::bounded(capacity);
-        let task = Task::fallible(body(sender)).start_as_if_at(Location::caller(), terms.link());
+        let task = Task::fallible(body(sender)).start_as_if_at(Location::caller(), link.borrow());
         let last_stage = Some(Stage { task, awaited: None, items });
-        Self { terms, last_stage, checkpoint: Checkpoint::default() }
+        Self { link, last_stage, checkpoint: Checkpoint::default() }
     }
 }
 
@@ -147,8 +148,4 @@ impl<T> FusedStream for Pipeline<T> {
     }
 }
 
-impl<T> fmt::Debug for Pipeline<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pipeline").field("ended", &self.is_terminated()).finish_non_exhaustive()
-    }
-}
+impl_debug!([T] Pipeline<T>, |it| { ended: it.is_terminated(), .. });

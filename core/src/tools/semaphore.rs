@@ -1,11 +1,10 @@
 //! A limit on how many tasks do something at once.
 
-use super::line::{Line, Ticket, update};
-use crate::lock::Lock;
-use crate::observe;
-use crate::scheduler::Checkpoint;
+use super::wait_queue::{Ticket, WaitQueue, update};
+use crate::raw::{Checkpoint, observe};
+use crate::sys::{Site, lock::Lock};
+use crate::trace::{Awaited, Event};
 use alloc::sync::Arc;
-use core::fmt;
 use core::future::poll_fn;
 use core::panic::Location;
 use core::task::Poll;
@@ -13,8 +12,8 @@ use core::task::Poll;
 /// Hands out a fixed number of permits, in arrival order. Its clones share them.
 #[derive(Clone)]
 pub struct Semaphore {
-    line: Arc<Lock<Line>>,
-    made_at: &'static Location<'static>,
+    queue: Arc<Lock<WaitQueue>>,
+    made_at: Site,
 }
 
 /// One of a [`Semaphore`]'s permits. Dropping it gives it back.
@@ -28,7 +27,7 @@ impl Semaphore {
     #[track_caller]
     pub fn new(permits: usize) -> Self {
         assert!(permits > 0, "a semaphore needs at least one permit");
-        Self { line: Arc::new(Lock::new(Line::new(permits))), made_at: Location::caller() }
+        Self { queue: Arc::new(Lock::new(WaitQueue::new(permits))), made_at: Location::caller() }
     }
 
     /// Waits for a permit. Dropping the future gives up its place, and loses no permit.
@@ -38,22 +37,24 @@ impl Semaphore {
         poll_fn(move |cx| {
             let Waiting(this, ticket) = &mut wait;
             let taker = (cx.waker(), Checkpoint::default().is_due(cx));
-            if update(&this.line, |line, then| line.take(ticket, taker, then)) {
+            if update(&this.queue, |queue, then| queue.take(ticket, taker, then)) {
                 return Poll::Ready(Permit(this.clone()));
             }
-            observe::pending::permit(this.made_at, at);
+            observe::note(|| Event::Awaits(Awaited::Permit(this.made_at), Some(at)));
             Poll::Pending
         })
     }
 
     /// A permit, if one is free and nobody is waiting for it.
     pub fn try_acquire(&self) -> Option<Permit> {
-        self.line.with(|line| line.try_take(&mut Ticket::default())).then(|| Permit(self.clone()))
+        self.queue
+            .with(|queue| queue.try_take(&mut Ticket::default()))
+            .then(|| Permit(self.clone()))
     }
 
     /// How many permits were free a moment ago.
     pub fn available(&self) -> usize {
-        self.line.with(|line| line.free())
+        self.queue.with(|queue| queue.free())
     }
 }
 
@@ -62,20 +63,16 @@ struct Waiting<'a>(&'a Semaphore, Ticket);
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         if self.1.is_held() {
-            observe::abandoned::permit(self.0.made_at);
-            update(&self.0.line, |line, then| line.leave(&mut self.1, then));
+            observe::note(|| Event::Abandons(Awaited::Permit(self.0.made_at)));
+            update(&self.0.queue, |queue, then| queue.leave(&mut self.1, then));
         }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        update(&self.0.line, Line::give);
+        update(&self.0.queue, WaitQueue::give);
     }
 }
 
-impl fmt::Debug for Semaphore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Semaphore").field("available", &self.available()).finish()
-    }
-}
+impl_debug!([] Semaphore, |it| { available: it.available() });

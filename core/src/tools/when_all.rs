@@ -1,10 +1,9 @@
 //! Waiting for every one of several tasks.
 
 use super::member::{Joining, Member};
-use crate::Error;
-use crate::scheduler::{Checkpoint, context};
+use crate::raw::{Checkpoint, context};
+use crate::sys::Error;
 use alloc::{collections::VecDeque, vec::Vec};
-use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
@@ -66,11 +65,7 @@ impl<G: Group> Future for WhenAll<G> {
     }
 }
 
-impl<G> fmt::Debug for WhenAll<G> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WhenAll").finish_non_exhaustive()
-    }
-}
+impl_debug!([G] WhenAll<G>, |_| { .. });
 
 pub enum Collection {}
 
@@ -129,16 +124,8 @@ impl<M: Member> Group for Queue<M> {
 
 pub enum Tuple {}
 
-macro_rules! tuples {
-    ($($first:ident $($rest:ident)*)?) => {
-        tuple!($($first $($rest)*)?);
-        $(tuples!($($rest)*);)?
-    };
-}
-
 macro_rules! tuple {
     ($($M:ident)*) => {
-        #[allow(non_snake_case, clippy::unused_unit, reason = "any length")]
         impl<$($M: Member),*> IntoGroup<Tuple> for ($($M,)*) {
             type Group = ($(Joining<$M>,)*);
 
@@ -148,7 +135,6 @@ macro_rules! tuple {
             }
         }
 
-        #[allow(non_snake_case, unused, reason = "any length")]
         impl<$($M: Member),*> Group for ($(Joining<$M>,)*) {
             type Output = ($($M::Output,)*);
 
@@ -172,4 +158,4 @@ macro_rules! tuple {
         }
     };
 }
-tuples!(A B C D E F G H I J K L);
+for_each_tuple!(tuple);

@@ -1,12 +1,9 @@
 //! Waiting for the first of several tasks, and ending the others.
 
 use super::member::{Joining, Member};
-use crate::Error;
-use crate::lock::Lock;
-use crate::scheduler::{Checkpoint, context};
-use crate::task::reaper;
+use crate::raw::{Checkpoint, context, reaper};
+use crate::sys::{Error, lock::Lock};
 use alloc::{sync::Arc, task::Wake, vec::Vec};
-use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
@@ -17,8 +14,7 @@ use core::task::{Context, Poll, Waker, ready};
 /// finishes all the same has its result dropped, and its failure goes to the failure hook. A scope
 /// does not count a loser's cancellation among its failures.
 ///
-/// Dropping
-/// the future drops the members, which cancels a [`Task`](crate::Task) and detaches a handle.
+/// Dropping the future drops the members, which cancels a [`Task`](crate::Task) and detaches a handle.
 pub fn when_any<M: Member>(members: impl IntoIterator<Item = M>) -> WhenAny<M> {
     let members = members.into_iter().map(Joining::new).collect();
     WhenAny { members, race: None, winner: None, checkpoint: Checkpoint::default() }
@@ -94,8 +90,4 @@ impl<M: Member> Future for WhenAny<M> {
     }
 }
 
-impl<M: Member> fmt::Debug for WhenAny<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WhenAny").finish_non_exhaustive()
-    }
-}
+impl_debug!([M: Member] WhenAny<M>, |_| { .. });

@@ -19,14 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::{mem, ptr};
 
 /// Users cannot name this type.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    Write,
-    Overwrite,
-}
-
-pub(crate) struct Storage {
+pub struct Storage {
     pub(crate) bytes: usize,
     copies: Mutex<Copies>,
 }
@@ -195,7 +188,7 @@ impl Copies {
         };
         let rest = &self.host.bytes()[copy.filled..];
         let bytes = &rest[..CHUNK_BYTES.min(rest.len())];
-        // SAFETY: the range is in the copy, which only the upload lane has used. What comes later
+        // SAFETY: the range is in the copy, which only the upload timeline has used. What comes later
         // waits for `written`.
         copy.written = unsafe { chunk.upload(bytes, copy.start + copy.filled as u64) }?;
         copy.filled += bytes.len();

@@ -25,7 +25,7 @@ pub(super) struct DeviceCopy {
 impl DeviceCopy {
     /// Returns `None` if the driver has no memory left.
     pub(super) fn allocate(memory: &Arc<Memory>, bytes: usize) -> Result<Option<Self>, Trouble> {
-        let lane = memory.context.upload_lane();
+        let timeline = memory.context.upload_timeline();
         let start = memory.pool.allocate(bytes)?;
         let now = memory.tick();
         Ok(start.map(|start| Self {
@@ -33,7 +33,7 @@ impl DeviceCopy {
             start,
             bytes,
             filled: 0,
-            written: lane.fence(),
+            written: timeline.fence(),
             reads: Fences::default(),
             users: 1,
             last_use: now,
@@ -51,27 +51,27 @@ impl DeviceCopy {
 
     /// `source` is a whole copy of the same array, whose write has passed.
     pub(super) fn fill_from(&mut self, source: &mut Self) -> Result<(), Trouble> {
-        let (context, lane) = (self.memory.context, self.memory.context.upload_lane());
+        let (context, timeline) = (self.memory.context, self.memory.context.upload_timeline());
         let (to, from) = (context.raw.cu_ctx(), source.memory.context.raw.cu_ctx());
-        let stream = lane.stream.cu_stream();
-        // SAFETY: only this lane has used the copy, and what comes later waits for `written`.
+        let stream = timeline.stream.cu_stream();
+        // SAFETY: only this timeline has used the copy, and what comes later waits for `written`.
         // Whatever next writes or frees the source waits for its `reads`.
         context.call("copy from another device", || unsafe {
             sys::cuMemcpyPeerAsync(self.start, to, source.start, from, self.bytes, stream).result()
         })?;
-        (self.written, self.filled) = (lane.fence(), self.bytes);
+        (self.written, self.filled) = (timeline.fence(), self.bytes);
         source.reads.add(self.written.clone());
         Ok(())
     }
 
     pub(super) fn fill_with_zeros(&mut self) -> Result<(), Trouble> {
-        let lane = self.memory.context.upload_lane();
-        // SAFETY: only this lane has used the copy, and what comes later waits for `written`.
+        let timeline = self.memory.context.upload_timeline();
+        // SAFETY: only this timeline has used the copy, and what comes later waits for `written`.
         let fill = || unsafe {
-            result::memset_d8_async(self.start, 0, self.bytes, lane.stream.cu_stream())
+            result::memset_d8_async(self.start, 0, self.bytes, timeline.stream.cu_stream())
         };
         self.memory.context.call("clear memory", fill)?;
-        (self.written, self.filled) = (lane.fence(), self.bytes);
+        (self.written, self.filled) = (timeline.fence(), self.bytes);
         Ok(())
     }
 }

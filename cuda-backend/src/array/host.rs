@@ -1,10 +1,10 @@
 //! An array's buffers, and what a host task makes of them.
 
-use super::{Access, Storage};
+use super::Storage;
 use crate::Site;
 use crate::driver::Pending;
 use bytemuck::Pod;
-use epochal::backend::Prepare;
+use epochal::backend::{AccessKind, Prepare};
 use epochal::mode::{Overwrite, Required};
 use epochal::{Error, ReadBuffer, WriteBuffer};
 use std::fmt;
@@ -49,18 +49,18 @@ impl<T, M: epochal::mode::Mode> ArrayWrite<T, M> {
 
 /// The modes of an `ArrayWrite`. Users cannot name this trait.
 pub trait WriteMode: epochal::mode::Mode {
-    const ACCESS: Access;
+    const ACCESS: AccessKind;
 
     /// An overwrite has emptied the value that orders the array.
     fn refill(_: &mut Self::Content<()>) {}
 }
 
 impl WriteMode for Required {
-    const ACCESS: Access = Access::Write;
+    const ACCESS: AccessKind = AccessKind::Write;
 }
 
 impl WriteMode for Overwrite {
-    const ACCESS: Access = Access::Overwrite;
+    const ACCESS: AccessKind = AccessKind::Overwrite;
 
     fn refill(order: &mut Option<()>) {
         *order = Some(());
@@ -75,8 +75,8 @@ pub struct Fetch {
 }
 
 impl Fetch {
-    fn new(storage: Arc<Storage>, access: Access) -> Self {
-        Self { storage, needs_content: access != Access::Overwrite, fetching: None }
+    fn new(storage: Arc<Storage>, access: AccessKind) -> Self {
+        Self { storage, needs_content: access != AccessKind::Overwrite, fetching: None }
     }
 
     fn poll(&mut self, location: Site, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
@@ -98,7 +98,7 @@ impl<T: Pod + Send + Sync> Prepare for ArrayRead<T> {
     type View<'a> = &'a [T];
 
     fn split(self) -> (Self::Buffers, Fetch) {
-        (self.order, Fetch::new(self.storage, Access::Read))
+        (self.order, Fetch::new(self.storage, AccessKind::Read))
     }
 
     unsafe fn poll_ready(

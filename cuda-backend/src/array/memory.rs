@@ -27,7 +27,7 @@ pub(crate) struct Memory {
     pub(crate) pool: MemoryPool,
     budget: usize,
     /// Taken after an array's lock, if both are.
-    ledger: Mutex<Ledger>,
+    usage: Mutex<Usage>,
     /// Tells the task in the turnstile that a copy has been freed, or has lost its last user.
     eased: (Sender<()>, Receiver<()>),
     turnstile: Semaphore,
@@ -41,7 +41,7 @@ pub(crate) struct Memory {
 }
 
 #[derive(Default)]
-struct Ledger {
+struct Usage {
     used: usize,
     /// The part of `used` that is freed as soon as the device is done with it.
     retiring: usize,
@@ -61,7 +61,7 @@ impl Memory {
             context,
             pool: MemoryPool::new(context, budget)?,
             budget,
-            ledger: Mutex::default(),
+            usage: Mutex::default(),
             eased: channel::bounded(1),
             turnstile: Semaphore::new(1),
             downloads: Mutex::default(),
@@ -74,16 +74,16 @@ impl Memory {
 
     pub(crate) fn status(&self) -> DeviceStatus {
         let fault = self.context.probe().err().map(|trouble| trouble.0);
-        let ledger = lock(&self.ledger);
+        let usage = lock(&self.usage);
         DeviceStatus {
             device: self.context.ordinal(),
             memory_budget: self.budget,
-            memory_used: ledger.used,
-            memory_peak: ledger.peak,
+            memory_used: usage.used,
+            memory_peak: usage.peak,
             bytes_uploaded: self.uploaded.load(Relaxed),
             bytes_downloaded: self.downloaded.load(Relaxed),
             bytes_from_peers: self.from_peers.load(Relaxed),
-            evictions: ledger.evictions,
+            evictions: usage.evictions,
             fault,
         }
     }
@@ -93,15 +93,15 @@ impl Memory {
     }
 
     pub(super) fn begin_retiring(&self, listed_at: u64, bytes: usize) {
-        let mut ledger = lock(&self.ledger);
-        ledger.residents.remove(&listed_at);
-        ledger.retiring += bytes;
+        let mut usage = lock(&self.usage);
+        usage.residents.remove(&listed_at);
+        usage.retiring += bytes;
     }
 
     pub(super) fn end_retiring(&self, bytes: usize) {
-        let mut ledger = lock(&self.ledger);
-        (ledger.used, ledger.retiring) = (ledger.used - bytes, ledger.retiring - bytes);
-        drop(ledger);
+        let mut usage = lock(&self.usage);
+        (usage.used, usage.retiring) = (usage.used - bytes, usage.retiring - bytes);
+        drop(usage);
         self.ease();
     }
 
@@ -171,10 +171,10 @@ impl Memory {
             let used = self.shrink_to(limit).await?;
             if let Some(copy) = DeviceCopy::allocate(self, array.bytes)? {
                 let mut copies = array.lock();
-                let mut ledger = lock(&self.ledger);
-                ledger.used += array.bytes;
-                ledger.peak = ledger.peak.max(ledger.used);
-                ledger.residents.insert(copy.listed_at, Arc::downgrade(array));
+                let mut usage = lock(&self.usage);
+                usage.used += array.bytes;
+                usage.peak = usage.peak.max(usage.used);
+                usage.residents.insert(copy.listed_at, Arc::downgrade(array));
                 copies.devices.push(copy);
                 return Ok(Residence::counted(self, array));
             }
@@ -195,7 +195,7 @@ impl Memory {
 
     /// Returns whether that freed anything.
     async fn evict_orphans(&self) -> Result<bool, Trouble> {
-        let is_other = |it: &&Arc<Self>| !ptr::eq(&***it, self) && lock(&it.ledger).used > 0;
+        let is_other = |it: &&Arc<Self>| !ptr::eq(&***it, self) && lock(&it.usage).used > 0;
         let mut any = false;
         for orphan in orphans_of(self.context).iter().filter(is_other) {
             let _turn = orphan.turnstile.acquire().await;
@@ -210,8 +210,8 @@ impl Memory {
         loop {
             self.context.check()?;
             let (used, retiring) = {
-                let ledger = lock(&self.ledger);
-                (ledger.used, ledger.retiring)
+                let usage = lock(&self.usage);
+                (usage.used, usage.retiring)
             };
             if used <= limit {
                 return Ok(used);
@@ -232,7 +232,7 @@ impl Memory {
             if let Some(array) = array.upgrade()
                 && self.evict(&array, listed_at).await?
             {
-                lock(&self.ledger).evictions += 1;
+                lock(&self.usage).evictions += 1;
                 return Ok(true);
             }
         }
@@ -240,7 +240,7 @@ impl Memory {
     }
 
     fn resident_from(&self, time: u64) -> Option<(u64, Weak<Storage>)> {
-        lock(&self.ledger).residents.range(time..).next().map(|(at, array)| (*at, array.clone()))
+        lock(&self.usage).residents.range(time..).next().map(|(at, array)| (*at, array.clone()))
     }
 
     /// Gives up as soon as the copy has a user, or has been used since it was listed.
@@ -251,7 +251,7 @@ impl Memory {
             let idle = |copy: &&mut DeviceCopy| copy.listed_at == listed_at && copy.users == 0;
             let Some(copy) = copies.in_memory(self).filter(idle) else { return Ok(Next::Done) };
             if copy.last_use > listed_at {
-                let residents = &mut lock(&self.ledger).residents;
+                let residents = &mut lock(&self.usage).residents;
                 residents.remove(&listed_at);
                 residents.insert(copy.last_use, Arc::downgrade(array));
                 copy.listed_at = copy.last_use;
@@ -277,7 +277,7 @@ fn orphans_of(context: &Context) -> Vec<Arc<Memory>> {
 /// What is free or can be evicted, less a reserve for kernels, handles and workspaces.
 fn default_budget(context: &Context) -> Result<usize, Trouble> {
     let (free, _) = context.call("tell its free memory", || context.raw.mem_get_info())?;
-    let free = orphans_of(context).iter().fold(free, |sum, orphan| sum + lock(&orphan.ledger).used);
+    let free = orphans_of(context).iter().fold(free, |sum, orphan| sum + lock(&orphan.usage).used);
     Ok(free - (1 << 30).clamp(free / 10, free / 4))
 }
 

@@ -14,12 +14,13 @@ mod transfer;
 
 pub use host::{ArrayRead, ArrayWrite};
 
-pub(crate) use copies::{Access, Storage};
+pub(crate) use copies::Storage;
 pub(crate) use host::WriteMode;
 pub(crate) use memory::Memory;
 pub(crate) use residence::Residence;
 
 use bytemuck::Pod;
+use epochal::backend::AccessKind;
 use epochal::mode::Overwrite;
 use epochal::{Async, Error};
 use std::fmt;
@@ -29,7 +30,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 /// An array that a task has declared.
-pub(crate) type Claim = (Arc<Storage>, Access);
+pub(crate) type Claim = (Arc<Storage>, AccessKind);
 
 /// An array of fixed length that moves to wherever a task needs it.
 ///

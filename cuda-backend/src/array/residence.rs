@@ -4,9 +4,10 @@
 use super::copies::Copies;
 use super::device_copy::DeviceCopy;
 use super::transfer::take_steps;
-use super::{Access, Memory, Storage};
-use crate::driver::{Fence, Lane, Trouble};
+use super::{Memory, Storage};
+use crate::driver::{Fence, Timeline, Trouble};
 use cudarc::driver::sys::CUdeviceptr;
+use epochal::backend::AccessKind;
 use std::sync::Arc;
 
 /// Keeps the copy from being evicted. Its owner's turn on the array has come.
@@ -41,22 +42,26 @@ impl Residence {
         self.copy(&mut self.array.lock()).written.clone()
     }
 
-    /// Makes `lane` wait for the uses that this access conflicts with.
-    pub(crate) fn order(&self, lane: &Lane, access: Access) -> Result<CUdeviceptr, Trouble> {
+    /// Makes `timeline` wait for the uses that this access conflicts with.
+    pub(crate) fn order(
+        &self,
+        timeline: &Timeline,
+        access: AccessKind,
+    ) -> Result<CUdeviceptr, Trouble> {
         let mut copies = self.array.lock();
         let copy = self.copy(&mut copies);
-        lane.wait_for(&copy.written)?;
-        if access != Access::Read {
-            copy.reads.0.iter().try_for_each(|read| lane.wait_for(read))?;
+        timeline.wait_for(&copy.written)?;
+        if access != AccessKind::Read {
+            copy.reads.0.iter().try_for_each(|read| timeline.wait_for(read))?;
         }
         Ok(copy.start)
     }
 
     /// Notes that the access has been enqueued before `fence`.
-    pub(crate) fn record(&self, fence: &Fence, access: Access) {
+    pub(crate) fn record(&self, fence: &Fence, access: AccessKind) {
         let mut copies = self.array.lock();
         let copy = self.copy(&mut copies);
-        if access == Access::Read {
+        if access == AccessKind::Read {
             return copy.reads.add(fence.clone());
         }
         copy.reads.0.clear();

@@ -2,7 +2,7 @@
 
 use super::fence::Event;
 use super::staging::Pinned;
-use super::{Lane, Trouble};
+use super::{Timeline, Trouble};
 use crate::lock;
 use cudarc::driver::{CudaContext, DriverError, result, sys};
 use std::collections::VecDeque;
@@ -14,8 +14,8 @@ pub(crate) struct Context {
     pub(crate) raw: Arc<CudaContext>,
     fault: OnceLock<Trouble>,
     /// For uploads and allocations, and for downloads. We never make either wait for a kernel.
-    copy_lanes: OnceLock<[&'static Lane; 2]>,
-    pub(super) spare_lanes: Mutex<Vec<&'static Lane>>,
+    copy_timelines: OnceLock<[&'static Timeline; 2]>,
+    pub(super) spare_timelines: Mutex<Vec<&'static Timeline>>,
     pub(super) spare_events: Mutex<Vec<Event>>,
     pub(super) spare_chunks: Mutex<VecDeque<Pinned>>,
 }
@@ -41,15 +41,15 @@ impl Context {
         let context: &Self = Box::leak(Box::new(Self {
             raw,
             fault: OnceLock::new(),
-            copy_lanes: OnceLock::new(),
-            spare_lanes: Mutex::default(),
+            copy_timelines: OnceLock::new(),
+            spare_timelines: Mutex::default(),
             spare_events: Mutex::default(),
             spare_chunks: Mutex::default(),
         }));
-        let lanes = [Lane::take(context)?, Lane::take(context)?];
+        let timelines = [Timeline::take(context)?, Timeline::take(context)?];
         // SAFETY: as above.
         unsafe { context.raw.enable_event_tracking() };
-        context.copy_lanes.get_or_init(|| lanes);
+        context.copy_timelines.get_or_init(|| timelines);
         all.push(context);
         Ok(context)
     }
@@ -58,12 +58,12 @@ impl Context {
         self.raw.ordinal()
     }
 
-    pub(crate) fn upload_lane(&self) -> &'static Lane {
-        self.copy_lanes.wait()[0]
+    pub(crate) fn upload_timeline(&self) -> &'static Timeline {
+        self.copy_timelines.wait()[0]
     }
 
-    pub(crate) fn download_lane(&self) -> &'static Lane {
-        self.copy_lanes.wait()[1]
+    pub(crate) fn download_timeline(&self) -> &'static Timeline {
+        self.copy_timelines.wait()[1]
     }
 
     pub(crate) fn is_current(&self) -> bool {
@@ -97,9 +97,9 @@ impl Context {
 
     /// The fault, if the driver knows of one.
     pub(crate) fn probe(&self) -> Result<(), Trouble> {
-        let Some([lane, _]) = self.copy_lanes.get() else { return Ok(()) };
+        let Some([timeline, _]) = self.copy_timelines.get() else { return Ok(()) };
         // SAFETY: the stream is never destroyed.
-        self.query(|| unsafe { sys::cuStreamQuery(lane.stream.cu_stream()) }.result()).map(drop)
+        self.query(|| unsafe { sys::cuStreamQuery(timeline.stream.cu_stream()) }.result()).map(drop)
     }
 
     /// Makes a call in this context that can fail and leave the device usable.

@@ -1,7 +1,7 @@
-//! A fence: a point in a lane, which the host or another lane can wait for.
+//! A fence: a point in a timeline, which the host or another timeline can wait for.
 
 use super::watcher::Watch;
-use super::{Context, Lane, Trouble};
+use super::{Context, Timeline, Trouble};
 use crate::lock;
 use cudarc::driver::{CudaStream, result, sys};
 use std::future::poll_fn;
@@ -23,7 +23,7 @@ unsafe impl Sync for Event {}
 pub(crate) struct Fence(Arc<Mark>);
 
 struct Mark {
-    lane: &'static Lane,
+    timeline: &'static Timeline,
     number: u64,
     /// `None` only if the fence has been seen to pass, or the device has faulted.
     event: Option<Event>,
@@ -32,11 +32,11 @@ struct Mark {
 impl Drop for Mark {
     /// Recording the event again does not affect the waits for it that are enqueued.
     fn drop(&mut self) {
-        lock(&self.lane.context.spare_events).extend(self.event);
+        lock(&self.timeline.context.spare_events).extend(self.event);
     }
 }
 
-impl Lane {
+impl Timeline {
     /// A fence behind all that is enqueued. If the driver refuses an event, this waits for the work.
     pub(crate) fn fence(&'static self) -> Fence {
         let (context, stream) = (self.context, self.stream.cu_stream());
@@ -54,23 +54,23 @@ impl Lane {
         if recorded.is_err() && context.query(synchronize).is_ok() {
             self.passed.fetch_max(*latest, SeqCst);
         }
-        Fence(Arc::new(Mark { lane: self, number: *latest, event }))
+        Fence(Arc::new(Mark { timeline: self, number: *latest, event }))
     }
 }
 
 impl Fence {
-    pub(crate) fn lane(&self) -> &'static Lane {
-        self.0.lane
+    pub(crate) fn timeline(&self) -> &'static Timeline {
+        self.0.timeline
     }
 
     pub(super) fn number(&self) -> u64 {
         self.0.number
     }
 
-    /// Whether it ends a task's work, and no other task's has followed on that lane.
+    /// Whether it ends a task's work, and no other task's has followed on that timeline.
     pub(crate) fn is_a_tasks_latest(&self) -> bool {
-        !ptr::eq(self.lane(), self.lane().context.upload_lane())
-            && *lock(&self.lane().latest) == self.number()
+        !ptr::eq(self.timeline(), self.timeline().context.upload_timeline())
+            && *lock(&self.timeline().latest) == self.number()
     }
 
     fn event(&self) -> sys::CUevent {
@@ -78,15 +78,15 @@ impl Fence {
     }
 
     fn was_seen_to_pass(&self) -> bool {
-        self.lane().passed.load(SeqCst) >= self.number()
+        self.timeline().passed.load(SeqCst) >= self.number()
     }
 
     pub(crate) fn has_passed(&self) -> Result<bool, Trouble> {
         // SAFETY: the event is never destroyed.
         let query = || unsafe { result::event::query(self.event()) };
-        let passed = self.was_seen_to_pass() || self.lane().context.query(query)?;
+        let passed = self.was_seen_to_pass() || self.timeline().context.query(query)?;
         if passed {
-            self.lane().passed.fetch_max(self.number(), SeqCst);
+            self.timeline().passed.fetch_max(self.number(), SeqCst);
         }
         Ok(passed)
     }
@@ -94,7 +94,7 @@ impl Fence {
     /// Makes the later work of `stream`, which is `context`'s, wait for this.
     pub(super) fn hold_up(&self, context: &Context, stream: &CudaStream) -> Result<(), Trouble> {
         // A device that has faulted does no more work.
-        if self.was_seen_to_pass() || self.lane().context.check().is_err() {
+        if self.was_seen_to_pass() || self.timeline().context.check().is_err() {
             return context.check();
         }
         let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
@@ -118,13 +118,13 @@ impl Fence {
     }
 }
 
-/// The latest fence of each of some lanes.
+/// The latest fence of each of some timelines.
 #[derive(Default)]
 pub(crate) struct Fences(pub(crate) Vec<Fence>);
 
 impl Fences {
     pub(crate) fn add(&mut self, fence: Fence) {
-        match self.0.iter_mut().find(|other| ptr::eq(other.lane(), fence.lane())) {
+        match self.0.iter_mut().find(|other| ptr::eq(other.timeline(), fence.timeline())) {
             Some(other) if other.number() < fence.number() => *other = fence,
             Some(_) => {}
             None => self.0.push(fence),

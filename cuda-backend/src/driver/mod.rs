@@ -4,21 +4,21 @@
 mod compiler;
 mod context;
 mod fence;
-mod lane;
 mod library;
 mod memcpy;
 mod pool;
 mod staging;
+mod timeline;
 mod watcher;
 
 pub(crate) use compiler::compile;
 pub(crate) use context::Context;
 pub(crate) use fence::{Fence, Fences};
-pub(crate) use lane::Lane;
 pub(crate) use library::Library;
 pub(crate) use memcpy::{HELPERS_IN_USE, memcpy};
 pub(crate) use pool::MemoryPool;
 pub(crate) use staging::{CHUNK_BYTES, Chunk};
+pub(crate) use timeline::Timeline;
 
 use crate::Site;
 use cudarc::driver::{DriverError, result, sys};

@@ -7,7 +7,7 @@ use cudarc::driver::sys::{self, CUdeviceptr};
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-/// It allocates and frees in the order of the upload lane.
+/// It allocates and frees in the order of the upload timeline.
 pub(crate) struct MemoryPool {
     context: &'static Context,
     raw: sys::CUmemoryPool,
@@ -52,7 +52,7 @@ impl MemoryPool {
 
     /// Returns `None` if the device has no memory left.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Option<CUdeviceptr>, Trouble> {
-        let stream = self.context.upload_lane().stream.cu_stream();
+        let stream = self.context.upload_timeline().stream.cu_stream();
         // SAFETY: the pool is alive, and the stream is never destroyed.
         let allocate = || match unsafe { mem_pool::alloc_async(self.raw, bytes.max(1), stream) } {
             Err(error) if error.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
@@ -64,7 +64,7 @@ impl MemoryPool {
     /// # Safety
     /// It came from `allocate`, and every use of it has ended, unless the device has faulted.
     pub(crate) unsafe fn free(&self, start: CUdeviceptr) {
-        let stream = self.context.upload_lane().stream.cu_stream();
+        let stream = self.context.upload_timeline().stream.cu_stream();
         // SAFETY: the caller's promise. After a fault, the call is not made.
         let _ = self.context.call("free memory", || unsafe { result::free_async(start, stream) });
         if !self.keeps_freed.load(SeqCst) {
@@ -75,7 +75,7 @@ impl MemoryPool {
     /// Gives what has been freed back to the device, now and from now on.
     pub(crate) fn release_freed(&self) {
         self.keeps_freed.store(false, SeqCst);
-        let stream = self.context.upload_lane().stream.cu_stream();
+        let stream = self.context.upload_timeline().stream.cu_stream();
         // SAFETY: the pool is alive, and the stream is never destroyed.
         let _ = self.context.call("trim a memory pool", || unsafe {
             // The driver releases only what the host has seen to be free. No kernel is in the way.

@@ -67,7 +67,7 @@ impl Chunk {
     /// Starts to copy `bytes` to the device, and returns the fence behind that.
     ///
     /// # Safety
-    /// `target` has room, and nothing else uses or frees it from the upload lane's present end until
+    /// `target` has room, and nothing else uses or frees it from the upload timeline's present end until
     /// the fence has passed.
     pub(crate) unsafe fn upload(
         mut self,
@@ -75,15 +75,20 @@ impl Chunk {
         target: sys::CUdeviceptr,
     ) -> Result<Fence, Trouble> {
         assert!(bytes.len() <= CHUNK_BYTES);
-        let (lane, start) = (self.context.upload_lane(), self.pinned.start);
+        let (timeline, start) = (self.context.upload_timeline(), self.pinned.start);
         // SAFETY: the chunk is idle and ours.
         memcpy(unsafe { slice::from_raw_parts_mut(start, bytes.len()) }, bytes);
         // SAFETY: the chunk is not reused before the fence has passed.
         self.context.call("upload", || unsafe {
-            sys::cuMemcpyHtoDAsync_v2(target, start.cast(), bytes.len(), lane.stream.cu_stream())
-                .result()
+            sys::cuMemcpyHtoDAsync_v2(
+                target,
+                start.cast(),
+                bytes.len(),
+                timeline.stream.cu_stream(),
+            )
+            .result()
         })?;
-        Ok(self.pinned.busy_until.insert(lane.fence()).clone())
+        Ok(self.pinned.busy_until.insert(timeline.fence()).clone())
     }
 
     /// Starts to copy `len` bytes from the device.
@@ -97,12 +102,13 @@ impl Chunk {
         len: usize,
     ) -> Result<Self, Trouble> {
         assert!(len <= CHUNK_BYTES);
-        let (lane, start) = (self.context.download_lane(), self.pinned.start);
+        let (timeline, start) = (self.context.download_timeline(), self.pinned.start);
         // SAFETY: the chunk is idle and ours, and is not read or reused before the fence has passed.
         self.context.call("download", || unsafe {
-            sys::cuMemcpyDtoHAsync_v2(start.cast(), source, len, lane.stream.cu_stream()).result()
+            sys::cuMemcpyDtoHAsync_v2(start.cast(), source, len, timeline.stream.cu_stream())
+                .result()
         })?;
-        (self.pinned.busy_until, self.len) = (Some(lane.fence()), len);
+        (self.pinned.busy_until, self.len) = (Some(timeline.fence()), len);
         Ok(self)
     }
 

@@ -18,7 +18,7 @@ use std::{mem, ptr};
 
 const TICK: Duration = Duration::from_millis(1);
 
-/// A lane's address, a fence's number, and a ticket. So each lane's oldest fence comes first.
+/// A timeline's address, a fence's number, and a ticket. So each timeline's oldest fence comes first.
 type Key = (usize, u64, u64);
 
 /// Wakers are woken and dropped outside this lock.
@@ -34,7 +34,7 @@ impl<'a> Watch<'a> {
         static TICKETS: AtomicU64 = AtomicU64::new(0);
         Self(
             fence,
-            (ptr::from_ref(fence.lane()).addr(), fence.number(), TICKETS.fetch_add(1, SeqCst)),
+            (ptr::from_ref(fence.timeline()).addr(), fence.number(), TICKETS.fetch_add(1, SeqCst)),
         )
     }
 
@@ -43,7 +43,7 @@ impl<'a> Watch<'a> {
         extern "C" fn callback(_: *mut c_void) {
             WATCHER.rouse();
         }
-        let (shadow, context) = (&fence.lane().shadow, fence.lane().context);
+        let (shadow, context) = (&fence.timeline().shadow, fence.timeline().context);
         // SAFETY: the stream is never destroyed, and the callback makes no CUDA call.
         let enqueue = || unsafe {
             result::stream::launch_host_function(shadow.cu_stream(), callback, ptr::null_mut())

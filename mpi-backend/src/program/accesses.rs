@@ -2,44 +2,32 @@
 
 use super::copies::{Tracked, Whereabouts};
 use crate::Portable;
+use epochal::backend::{AccessKind, Accesses, Destination};
 use epochal::mode::{Mode, Optional, Required};
-use epochal::{Async, Buffers, ReadBuffer, View, WriteBuffer};
+use epochal::{Async, ReadBuffer, View, WriteBuffer};
 use std::fmt;
 use std::rc::Rc;
 
 /// What a cluster's task can declare: a read or write of a [`Distributed`](crate::Distributed), or a
-/// tuple (of up to 12), array or `Vec` of them, nested at will.
+/// tuple (of up to 12), array, `Option` or `Vec` of them, nested at will.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be declared to a cluster's task",
     note = "declare `value.read()` or `value.write()` of a `Distributed`, or a tuple, array or `Vec` of those",
     note = "the buffers of an `Async` belong to one rank: submit those to the scheduler"
 )]
-pub trait DistributedBuffers: Declare {}
+pub trait DistributedBuffers: Accesses<ThisRank, Buffers: 'static> {}
 
 #[diagnostic::do_not_recommend]
-impl<B: Declare> DistributedBuffers for B {}
+impl<B: Accesses<ThisRank, Buffers: 'static>> DistributedBuffers for B {}
 
 /// What the task's closure gets: `&T` for a read, `&mut T` for a write, in the shape of `B`.
-pub type DistributedView<'a, B> = View<'a, <B as Declare>::Local>;
+pub type DistributedView<'a, B> = View<'a, <B as Accesses<ThisRank>>::Buffers>;
 
-/// Users cannot name this type.
-pub struct Access<'a> {
-    pub(super) value: &'a dyn Tracked,
-    pub(super) writes: bool,
-}
+/// Where a task goes once every value that it names is here. Users cannot name this type.
+pub struct ThisRank;
 
-/// Users cannot name this trait.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be declared to a cluster's task",
-    note = "declare `value.read()` or `value.write()` of a `Distributed`, or a tuple, array or `Vec` of those"
-)]
-pub trait Declare {
-    type Local: Buffers + 'static;
-
-    fn list<'a>(&'a self, accesses: &mut Vec<Access<'a>>);
-
-    /// Every value must be on this rank.
-    fn local(&self) -> Self::Local;
+impl Destination for ThisRank {
+    type Value = dyn Tracked;
 }
 
 /// A read of a [`Distributed`](crate::Distributed), to declare to a task.
@@ -53,6 +41,7 @@ pub struct DistributedRead<T, M: Mode = Required> {
 #[must_use = "a write does nothing until it is declared to a task"]
 pub struct DistributedWrite<T, M: Mode = Required> {
     pub(super) value: Rc<Whereabouts<T>>,
+    pub(super) kind: AccessKind,
     pub(super) buffer: fn(&mut Async<T>) -> WriteBuffer<T, M>,
 }
 
@@ -66,30 +55,34 @@ impl<T> DistributedRead<T> {
 impl<T> DistributedWrite<T> {
     /// Makes the task see an `Option<T>`, to fill an empty value or to take the content out.
     pub fn optional(self) -> DistributedWrite<T, Optional> {
-        DistributedWrite { value: self.value, buffer: |value| value.write().optional() }
+        DistributedWrite {
+            value: self.value,
+            kind: self.kind,
+            buffer: |value| value.write().optional(),
+        }
     }
 }
 
-impl<T: Portable, M: Mode> Declare for DistributedRead<T, M> {
-    type Local = ReadBuffer<T, M>;
+impl<T: Portable, M: Mode> Accesses<ThisRank> for DistributedRead<T, M> {
+    type Buffers = ReadBuffer<T, M>;
 
-    fn list<'a>(&'a self, accesses: &mut Vec<Access<'a>>) {
-        accesses.push(Access { value: &*self.value, writes: false });
+    fn describe<'a>(&'a self, f: &mut impl FnMut(&'a (dyn Tracked + 'static), AccessKind)) {
+        f(&*self.value, AccessKind::Read);
     }
 
-    fn local(&self) -> Self::Local {
+    fn into_buffers(self, _: &mut ThisRank) -> Self::Buffers {
         (self.mode)(self.value.take(|value| value.read()))
     }
 }
 
-impl<T: Portable, M: Mode> Declare for DistributedWrite<T, M> {
-    type Local = WriteBuffer<T, M>;
+impl<T: Portable, M: Mode> Accesses<ThisRank> for DistributedWrite<T, M> {
+    type Buffers = WriteBuffer<T, M>;
 
-    fn list<'a>(&'a self, accesses: &mut Vec<Access<'a>>) {
-        accesses.push(Access { value: &*self.value, writes: true });
+    fn describe<'a>(&'a self, f: &mut impl FnMut(&'a (dyn Tracked + 'static), AccessKind)) {
+        f(&*self.value, self.kind);
     }
 
-    fn local(&self) -> Self::Local {
+    fn into_buffers(self, _: &mut ThisRank) -> Self::Buffers {
         self.value.take(self.buffer)
     }
 }
@@ -105,54 +98,3 @@ impl<T, M: Mode> fmt::Debug for DistributedWrite<T, M> {
         f.debug_struct("DistributedWrite").field("owner", &self.value.owner).finish()
     }
 }
-
-impl<B: Declare, const N: usize> Declare for [B; N] {
-    type Local = [B::Local; N];
-
-    fn list<'a>(&'a self, accesses: &mut Vec<Access<'a>>) {
-        self.iter().for_each(|part| part.list(accesses));
-    }
-
-    fn local(&self) -> Self::Local {
-        self.each_ref().map(B::local)
-    }
-}
-
-impl<B: Declare> Declare for Vec<B> {
-    type Local = Vec<B::Local>;
-
-    fn list<'a>(&'a self, accesses: &mut Vec<Access<'a>>) {
-        self.iter().for_each(|part| part.list(accesses));
-    }
-
-    fn local(&self) -> Self::Local {
-        self.iter().map(B::local).collect()
-    }
-}
-
-macro_rules! tuples {
-    ($($first:ident $($rest:ident)*)?) => {
-        tuple!($($first $($rest)*)?);
-        $(tuples!($($rest)*);)?
-    };
-}
-
-macro_rules! tuple {
-    ($($B:ident)*) => {
-        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "any length")]
-        impl<$($B: Declare),*> Declare for ($($B,)*) {
-            type Local = ($($B::Local,)*);
-
-            fn list<'a>(&'a self, accesses: &mut Vec<Access<'a>>) {
-                let ($($B,)*) = self;
-                $($B.list(accesses);)*
-            }
-
-            fn local(&self) -> Self::Local {
-                let ($($B,)*) = self;
-                ($($B.local(),)*)
-            }
-        }
-    };
-}
-tuples!(A B C D E F G H I J K L);

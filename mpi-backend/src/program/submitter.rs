@@ -1,9 +1,10 @@
 //! Placing a task on a rank, and bringing it what it reads.
 
-use super::accesses::Access;
+use super::accesses::ThisRank;
+use super::copies::Tracked;
 use super::{DistributedBuffers, DistributedView, Step};
 use crate::Cluster;
-use epochal::backend::Link;
+use epochal::backend::{AccessKind, Link};
 use epochal::{BoxError, Error, ErrorKind, JoinHandle, Scheduler};
 use mpi::Rank;
 use std::panic::Location;
@@ -72,7 +73,7 @@ impl<'a> Submitter<'a> {
         let leases = Vec::from_iter(accesses(&buffers).iter().filter_map(|it| it.value.lease()));
         // In this order, so that `finish` finds the copies counted out.
         let kept = (leases, self.cluster.unfinished.read());
-        self.link.try_submit(buffers.local(), move |views| {
+        self.link.try_submit(buffers.into_buffers(&mut ThisRank), move |views| {
             let _kept = kept;
             body(views)
         })
@@ -121,8 +122,15 @@ impl<'a> Submitter<'a> {
     }
 }
 
+struct Access<'a> {
+    value: &'a dyn Tracked,
+    writes: bool,
+}
+
 fn accesses(buffers: &impl DistributedBuffers) -> Vec<Access<'_>> {
     let mut accesses = Vec::new();
-    buffers.list(&mut accesses);
+    buffers.describe(&mut |value, kind| {
+        accesses.push(Access { value, writes: kind != AccessKind::Read })
+    });
     accesses
 }

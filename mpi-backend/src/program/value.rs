@@ -4,6 +4,7 @@ use super::copies::Whereabouts;
 use super::{DistributedRead, DistributedWrite};
 use crate::{Cluster, Portable};
 use epochal::Async;
+use epochal::backend::AccessKind;
 use epochal::mode::Overwrite;
 use mpi::Rank;
 use std::fmt;
@@ -36,13 +37,21 @@ impl<T: Portable> Distributed<T> {
 
     /// A write, to declare to a task, which sees `&mut T`.
     pub fn write(&mut self) -> DistributedWrite<T> {
-        DistributedWrite { value: self.0.clone(), buffer: |value| value.write() }
+        DistributedWrite {
+            value: self.0.clone(),
+            kind: AccessKind::Write,
+            buffer: |value| value.write(),
+        }
     }
 
     /// A write that needs no earlier content, so it fills an empty value and heals a failed one. The
     /// task sees `None`, and sets it.
     pub fn overwrite(&mut self) -> DistributedWrite<T, Overwrite> {
-        DistributedWrite { value: self.0.clone(), buffer: |value| value.overwrite() }
+        DistributedWrite {
+            value: self.0.clone(),
+            kind: AccessKind::Overwrite,
+            buffer: |value| value.overwrite(),
+        }
     }
 }
 

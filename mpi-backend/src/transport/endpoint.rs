@@ -1,8 +1,8 @@
-//! One rank's end of one cluster: its ledger and its wire, each under a lock.
+//! One rank's end of one cluster: its match table and its wire, each under a lock.
 #![forbid(unsafe_code)]
 
 use super::frame::Ticket;
-use super::ledger::Ledger;
+use super::match_table::MatchTable;
 use super::waits::Outcome;
 use super::watcher;
 use super::wire::Wire;
@@ -27,10 +27,10 @@ pub(crate) struct Endpoint {
     pub(crate) rank: Rank,
     pub(crate) size: Rank,
     pub(crate) sites: Sites,
-    /// `None` once it is closed. Workers never take this lock, which comes before the ledger's.
+    /// `None` once it is closed. Workers never take this lock, which comes before the table's.
     wire: Mutex<Option<Wire>>,
     is_closed: AtomicBool,
-    ledger: Mutex<Ledger>,
+    table: Mutex<MatchTable>,
 }
 
 impl Endpoint {
@@ -41,21 +41,21 @@ impl Endpoint {
             sites: Sites::default(),
             wire: Mutex::new(Some(wire)),
             is_closed: AtomicBool::new(false),
-            ledger: Mutex::new(Ledger::new(rank, size)),
+            table: Mutex::new(MatchTable::new(rank, size)),
         }
     }
 
     pub(crate) fn counters(&self) -> Counters {
-        lock(&self.ledger).counters
+        lock(&self.table).counters
     }
 
     pub(crate) fn count(&self, change: impl FnOnce(&mut Counters)) {
-        change(&mut lock(&self.ledger).counters);
+        change(&mut lock(&self.table).counters);
     }
 
     /// Notes that this rank has opened its sends among the first `transfers` of the program.
     pub(crate) fn pass(&self, transfers: u64) {
-        self.edit(|ledger| ledger.pass(transfers));
+        self.edit(|table| table.pass(transfers));
     }
 
     /// Notes that this rank will open nothing more. The future is ready once every rank has left.
@@ -64,7 +64,7 @@ impl Endpoint {
         fingerprint: u64,
         site: Site,
     ) -> impl Future<Output = Result<(), Error>> {
-        let ticket = self.edit(|ledger| ledger.start_finishing(fingerprint));
+        let ticket = self.edit(|table| table.start_finishing(fingerprint));
         async move {
             self.outcome(ticket).await.map(drop).map_err(|(kind, why)| Error::new(kind, site, why))
         }
@@ -73,12 +73,12 @@ impl Endpoint {
     /// Ends every transfer that is not on the wire, and tells the other ranks. Only the first call
     /// counts.
     pub(crate) fn leave(&self, why: &str) {
-        self.edit(|ledger| ledger.leave(Some(why)));
+        self.edit(|table| table.leave(Some(why)));
     }
 
     /// Leaves in good order, once the other ranks have asked for all that they need.
     pub(crate) fn leave_when_all_are_done(&self) {
-        self.edit(Ledger::leave_when_all_are_done);
+        self.edit(MatchTable::leave_when_all_are_done);
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -88,19 +88,19 @@ impl Endpoint {
     pub(super) async fn outcome(&self, ticket: Ticket) -> Outcome {
         poll_fn(|cx| {
             let waker = cx.waker().clone();
-            self.edit(|ledger| ledger.waits.poll_outcome(ticket, waker))
+            self.edit(|table| table.waits.poll_outcome(ticket, waker))
         })
         .await
     }
 
-    /// Changes the ledger, and then wakes whoever that concerns.
-    pub(super) fn edit<R>(&self, change: impl FnOnce(&mut Ledger) -> R) -> R {
-        let mut ledger = lock(&self.ledger);
-        let before = (ledger.is_pending(), ledger.outbox.len());
-        let result = change(&mut ledger);
-        let has_news = (ledger.is_pending(), ledger.outbox.len()) > before;
-        let (due, stale) = (mem::take(&mut ledger.waits.due), mem::take(&mut ledger.waits.stale));
-        drop(ledger);
+    /// Changes the table, and then wakes whoever that concerns.
+    pub(super) fn edit<R>(&self, change: impl FnOnce(&mut MatchTable) -> R) -> R {
+        let mut table = lock(&self.table);
+        let before = (table.is_pending(), table.outbox.len());
+        let result = change(&mut table);
+        let has_news = (table.is_pending(), table.outbox.len()) > before;
+        let (due, stale) = (mem::take(&mut table.waits.due), mem::take(&mut table.waits.stale));
+        drop(table);
         if has_news {
             watcher::rouse();
         }
@@ -114,28 +114,28 @@ impl Endpoint {
     pub(super) fn poll(&self) -> Activity {
         let mut open_wire = lock(&self.wire);
         let Some(wire) = &mut *open_wire else { return Activity::None };
-        let outbox = mem::take(&mut lock(&self.ledger).outbox);
+        let outbox = mem::take(&mut lock(&self.table).outbox);
         let progress = wire.progress(outbox);
 
-        let mut ledger = lock(&self.ledger);
-        ledger.counters.mpi_messages_sent += progress.pieces_sent;
-        progress.sent.into_iter().for_each(|ticket| ledger.waits.settle(ticket, Ok(None)));
-        progress.arrived.into_iter().for_each(|(from, message)| ledger.hear(from, message));
-        let activity = if wire.is_idle() && ledger.outbox.is_empty() && ledger.is_over() {
-            drop(ledger);
+        let mut table = lock(&self.table);
+        table.counters.mpi_messages_sent += progress.pieces_sent;
+        progress.sent.into_iter().for_each(|ticket| table.waits.settle(ticket, Ok(None)));
+        progress.arrived.into_iter().for_each(|(from, message)| table.hear(from, message));
+        let activity = if wire.is_idle() && table.outbox.is_empty() && table.is_over() {
+            drop(table);
             open_wire.take().expect("it was open above").close();
             self.is_closed.store(true, SeqCst);
-            ledger = lock(&self.ledger);
-            ledger.say_farewell();
+            table = lock(&self.table);
+            table.say_farewell();
             Activity::None
-        } else if progress.is_busy || !ledger.outbox.is_empty() {
+        } else if progress.is_busy || !table.outbox.is_empty() {
             Activity::Busy
-        } else if ledger.is_pending() || !wire.is_idle() {
+        } else if table.is_pending() || !wire.is_idle() {
             Activity::Waiting
         } else {
             Activity::None
         };
-        drop((ledger, open_wire));
+        drop((table, open_wire));
         // Wakes those that are due, now that the wire's lock is released too.
         self.edit(|_| ());
         activity

@@ -3,12 +3,12 @@
 //! A receiver *asks* for a message when it is ready for it, and only then does the sender *reply*,
 //! with a value or a failure. So no rank holds data that it has not asked for.
 //!
-//! `ledger` matches asks with sends and knows nothing of MPI, `wire` makes the MPI calls and knows
+//! `match_table` matches asks with sends and knows nothing of MPI, `wire` makes the MPI calls and knows
 //! nothing of the frames, `endpoint` joins the two, and `watcher` is the thread that drives them.
 
 mod endpoint;
 mod frame;
-mod ledger;
+mod match_table;
 mod session;
 mod transfer;
 mod waits;

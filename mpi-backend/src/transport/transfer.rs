@@ -27,7 +27,7 @@ impl Sending {
         site: Site,
     ) -> Self {
         let endpoint = cluster.endpoint.clone();
-        let ticket = endpoint.edit(|ledger| ledger.open_send(to, key, fingerprint));
+        let ticket = endpoint.edit(|table| table.open_send(to, key, fingerprint));
         Self { endpoint, ticket, site, _unfinished: cluster.unfinished.read() }
     }
 
@@ -35,7 +35,7 @@ impl Sending {
     pub(crate) async fn is_asked_for(&self) -> bool {
         poll_fn(|cx| {
             let waker = cx.waker().clone();
-            self.endpoint.edit(|ledger| ledger.waits.poll_ask(self.ticket, waker))
+            self.endpoint.edit(|table| table.waits.poll_ask(self.ticket, waker))
         })
         .await
     }
@@ -47,7 +47,7 @@ impl Sending {
             Ok(bytes) => (Ok((codec::name_of::<T>().into(), bytes)), Ok(())),
             Err(error) => (Err(Failure::of(&error, self.endpoint.rank)), Err(error)),
         };
-        self.endpoint.edit(|ledger| ledger.supply(self.ticket, || reply));
+        self.endpoint.edit(|table| table.supply(self.ticket, || reply));
         let outcome = self.endpoint.outcome(self.ticket).await;
         [result, outcome.map(drop).map_err(|(kind, why)| Error::new(kind, self.site, why))]
     }
@@ -57,9 +57,9 @@ impl Drop for Sending {
     fn drop(&mut self) {
         let (rank, why) = (self.endpoint.rank, "the send was cancelled");
         let reply = || Err(Failure::new(ErrorKind::Cancelled, rank, Some(self.site), why.into()));
-        self.endpoint.edit(|ledger| {
-            ledger.supply(self.ticket, reply);
-            ledger.waits.close(self.ticket);
+        self.endpoint.edit(|table| {
+            table.supply(self.ticket, reply);
+            table.waits.close(self.ticket);
         });
     }
 }
@@ -79,14 +79,14 @@ impl Receiving {
         (key, fingerprint): (Key, u64),
         site: Site,
     ) -> Self {
-        let ticket = endpoint.edit(|ledger| ledger.open_receive(from, key, fingerprint));
+        let ticket = endpoint.edit(|table| table.open_receive(from, key, fingerprint));
         Self { endpoint: endpoint.clone(), ticket, from, key, site }
     }
 
     /// Asks for the message, and waits for it.
     pub(crate) async fn receive<T: Portable>(self) -> Result<T, Error> {
         let Self { ref endpoint, ticket, from, key, site } = self;
-        endpoint.edit(|ledger| ledger.ask(ticket, from, key, true));
+        endpoint.edit(|table| table.ask(ticket, from, key, true));
         match endpoint.outcome(ticket).await.map(|reply| reply.expect("a receive gets a reply")) {
             Ok(Ok((type_name, bytes))) => codec::decode(&type_name, &bytes, from, site),
             Ok(Err(failure)) => Err(failure.into_error(&endpoint.sites, site)),
@@ -97,10 +97,10 @@ impl Receiving {
 
 impl Drop for Receiving {
     fn drop(&mut self) {
-        self.endpoint.edit(|ledger| {
-            ledger.ask(self.ticket, self.from, self.key, false);
-            if let Some(Ok(Some(Err(failure)))) = ledger.waits.close(self.ticket) {
-                ledger.note_unreceived(&failure);
+        self.endpoint.edit(|table| {
+            table.ask(self.ticket, self.from, self.key, false);
+            if let Some(Ok(Some(Err(failure)))) = table.waits.close(self.ticket) {
+                table.note_unreceived(&failure);
             }
         });
     }

@@ -1,21 +1,44 @@
 //! Turning the diagnostics on, from the program or from the environment.
 
-use crate::observe::{self, Interest};
 use crate::{Route, Scheduler};
+use epochal_core::trace::{self, Interest};
 use std::env;
 
 /// Lists the tasks that `scheduler` admits from now on, for a [`Snapshot`](super::Snapshot). It is for backends of your
 /// own: debug schedulers always do so, and the others have a builder option.
 pub fn keep_registry(scheduler: &impl Scheduler) {
-    take_interest(scheduler.route(), |interest| interest.registry = true);
+    take_interest(scheduler.route(), |wanted| wanted.registry = true);
 }
 
-pub(super) fn take_interest(route: Route, edit: impl Fn(&mut Interest)) -> Option<Interest> {
+/// What we keep in a scheduler's `Interest`.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    pub(super) registry: bool,
+    pub(super) spans: bool,
+    /// Zero for none, and below 2³¹.
+    pub(super) recording: u32,
+}
+
+impl From<Interest> for Wanted {
+    #[inline]
+    fn from(Interest { probes, tag, .. }: Interest) -> Self {
+        Self { registry: probes, spans: tag & 1 != 0, recording: tag >> 1 }
+    }
+}
+
+/// Returns what was wanted before, or `None` if the scheduler is gone.
+pub(super) fn take_interest(route: Route, edit: impl Fn(&mut Wanted)) -> Option<Wanted> {
     // loom's threads would share the observer's thread-locals.
     if !cfg!(loom) {
-        observe::set_observer(&super::observer::Diagnostics);
+        trace::set_observer(&super::observer::Diagnostics);
     }
-    route.edit_interest(edit)
+    let before = route.edit_interest(|interest| {
+        let mut wanted = Wanted::from(*interest);
+        edit(&mut wanted);
+        (interest.probes, interest.tag) =
+            (wanted.registry, wanted.recording << 1 | u32::from(wanted.spans));
+    });
+    before.map(Wanted::from)
 }
 
 /// Starts what the environment asks for, and returns whether that includes the registry.

@@ -1,8 +1,9 @@
 //! Hands the core's events to the registry, the recordings and the spans.
 
-use super::live::registry::{self, Visitor};
-use super::recorded::Scribe;
-use crate::observe::{Admission, Event, Observed, Observer};
+use super::interest::Wanted;
+use super::live::registry::{self, ThreadState};
+use super::recorded::TraceWriter;
+use epochal_core::trace::{Admission, Event, Observed, Observer};
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -12,44 +13,46 @@ pub(super) struct Diagnostics;
 pub(super) const UNRECORDED: u64 = 1;
 
 thread_local! {
-    static VISITOR: RefCell<Visitor> = const { RefCell::new(Visitor::new()) };
-    static SCRIBE: RefCell<Scribe> = const { RefCell::new(Scribe::new()) };
+    static THREAD: RefCell<ThreadState> = const { RefCell::new(ThreadState::new()) };
+    static WRITER: RefCell<TraceWriter> = const { RefCell::new(TraceWriter::new()) };
 }
 
 impl Observer for Diagnostics {
-    fn admitted(&self, task: &Admission<'_>, parent: Option<Observed>) -> u64 {
-        let (mut id, interest) = (new_id(), task.interest());
-        if interest.recording != 0
-            && SCRIBE.try_with(|it| it.borrow_mut().admitted(id, task, parent)) != Ok(true)
+    fn admitted(&self, task: &Admission<'_>) -> u64 {
+        let (mut id, wanted) = (new_id(), Wanted::from(task.interest));
+        if wanted.recording != 0
+            && WRITER.try_with(|it| it.borrow_mut().admitted(id, task)) != Ok(true)
         {
             id |= UNRECORDED;
         }
-        if interest.registry {
-            registry::admit(id, task, parent.map(|parent| parent.id));
+        if wanted.registry {
+            let guesses = THREAD.try_with(|it| it.borrow_mut().taken.guess_for(task));
+            registry::admit(id, task, guesses.unwrap_or_default());
         }
         id
     }
 
     fn note(&self, task: Option<Observed>, event: Event<'_>) {
-        if task.is_none_or(|task| task.interest.recording != 0) {
-            let _ = SCRIBE.try_with(|scribe| scribe.borrow_mut().note(task, event));
+        let wanted = task.map(|task| Wanted::from(task.interest));
+        if wanted.is_none_or(|wanted| wanted.recording != 0) {
+            let _ = WRITER.try_with(|writer| writer.borrow_mut().note(task, event));
         }
         #[cfg(feature = "tracing")]
-        if let Some(task) = task.filter(|task| task.interest.spans) {
+        if let Some(task) = task.filter(|_| wanted.is_some_and(|wanted| wanted.spans)) {
             super::spans::note(task.id, event);
         }
         match (task, event) {
-            (Some(task), _) if !task.interest.registry => {}
+            _ if wanted.is_some_and(|wanted| !wanted.registry) => {}
             // This one must not be lost while a thread exits.
             (Some(task), Event::Ended) => registry::remove(task.id),
-            _ => _ = VISITOR.try_with(|it| it.borrow_mut().note(task.map(|task| task.id), event)),
+            _ => _ = THREAD.try_with(|it| it.borrow_mut().note(task.map(|task| task.id), event)),
         }
     }
 }
 
 /// The entry of the task or thread that has last blocked on this thread.
 pub(super) fn blocked_here() -> Option<u64> {
-    VISITOR.try_with(|visitor| visitor.borrow().blocked).ok()?
+    THREAD.try_with(|thread| thread.borrow().blocked).ok()?
 }
 
 /// Even, never zero, and rising on each thread.

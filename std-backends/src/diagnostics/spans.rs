@@ -2,7 +2,7 @@
 
 use super::live::registry;
 use crate::Scheduler;
-use crate::observe::{Admission, Event};
+use epochal_core::trace::{Admission, Event};
 use std::cell::RefCell;
 use tracing::span::{EnteredSpan, Span};
 
@@ -18,10 +18,10 @@ pub fn emit_spans(scheduler: &impl Scheduler) {
 thread_local!(static ENTERED: RefCell<Vec<(u64, EnteredSpan)>> = const { RefCell::new(Vec::new()) });
 
 pub(super) fn of(task: &Admission<'_>) -> Span {
-    if !task.interest().spans {
+    if !super::interest::Wanted::from(task.interest).spans {
         return Span::none();
     }
-    tracing::info_span!(target: "epochal", "task", name = task.name(), location = %task.location())
+    tracing::info_span!(target: "epochal", "task", name = task.name, location = %task.location)
 }
 
 /// The subscriber is the user's code, so it is called with nothing locked or borrowed.

@@ -190,7 +190,7 @@ impl NumaScheduler {
 impl Scheduler for NumaScheduler {
     #[inline]
     fn link(&self) -> Link<'_> {
-        self.owner.group.link()
+        self.owner.port.link()
     }
 }
 

@@ -11,6 +11,7 @@ const ENTRY: u64 = 1 << 32;
 
 /// A thread enters before it takes a task from a queue, and leaves when it runs out of them, so
 /// this is not written for each task. One that blocks inside a task stays in.
+#[derive(Default)]
 pub(super) struct Activity {
     /// Leaving pairs with the loads, so whoever finds it quiet sees what the tasks wrote.
     word: AtomicU64,
@@ -18,10 +19,6 @@ pub(super) struct Activity {
 }
 
 impl Activity {
-    pub(super) fn new() -> Self {
-        Self { word: AtomicU64::new(0), watchers: Watchers::new() }
-    }
-
     pub(super) fn enter(&self) {
         self.word.fetch_add(ENTRY + ACTIVE, AcqRel);
         fence_after_update();
@@ -46,7 +43,7 @@ impl Activity {
                 if !before.is_multiple_of(ENTRY) || any_queued() {
                     return false;
                 }
-                // If a queue was empty because someone had just taken its task, the entry shows.
+                // A thread enters before it takes a task, so a queue that was just emptied shows as a changed word.
                 fence(SeqCst);
                 if self.word.load(Acquire) == before {
                     return true;

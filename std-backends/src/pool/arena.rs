@@ -1,18 +1,17 @@
-//! An arena: its parts, and how a task gets into a queue and a slot is woken for it.
+//! An arena joins run queues and sleep: a task goes into a queue, and a slot is woken for it.
 #![forbid(unsafe_code)]
 
-use super::batch::Board;
-use super::control::Control;
+use super::batch::BatchRegistry;
+use super::context::WorkerContext;
+use super::flags::{ANY_SLOT_WANTED, AtomicFlags, CLOSED, MULTI_QUEUE, ONE_SLOT_WANTED, PAUSED};
 use super::group::Group;
-use super::idle::Idle;
-use super::lane::{Lane, Lanes};
-use super::lending::Lending;
+use super::lending::LendingCounts;
 use super::outside::OutsideCount;
-use super::seat::Seat;
-use super::slot::{self, Bell, Permit, Slot, Tally};
+use super::queues::{Level, RunQueues};
+use super::sleep::Sleep;
+use super::slot::{Permit, Stats};
 use crate::Priority;
-use crate::backend::Device;
-use crate::backend::{Runnable, TaskStack};
+use crate::backend::{Device, Domain, Runnable};
 use crate::sync::fence_after_update;
 use core_affinity::CoreId;
 use crossbeam_utils::CachePadded;
@@ -35,40 +34,68 @@ pub(crate) struct Plan {
     pub(crate) device: Option<Arc<dyn Device>>,
 }
 
+impl Plan {
+    pub(super) fn device_number(&self) -> Option<u8> {
+        let device = self.device.as_ref()?;
+        (0..=u8::MAX).find(|&number| device.accepts(Domain::Cuda(Some(number))))
+    }
+}
+
 pub(super) struct Parts {
     pub(super) index: usize,
     pub(super) plan: Plan,
-    pub(super) control: Control,
-    pub(super) slots: Box<[Slot]>,
-    /// Tasks that a worker had in hand when it had to stop. They go on first: buried under new ones,
-    /// each would keep its chain's values alive.
-    pub(super) interrupted: TaskStack,
-    /// Tasks from threads that hold no slot here. Tied ones go to their slot instead.
-    pub(super) injectors: Lanes<CachePadded<TaskStack>>,
+    pub(super) flags: AtomicFlags,
+    pub(super) queues: RunQueues,
+    pub(super) sleep: Sleep,
+    pub(super) batches: CachePadded<BatchRegistry>,
+    pub(super) lending: CachePadded<LendingCounts>,
     dispatches_outside: CachePadded<OutsideCount>,
-    pub(super) idle: Idle,
-    pub(super) board: CachePadded<Board>,
-    pub(super) lending: CachePadded<Lending>,
 }
 
 impl Parts {
     /// The group's slots before this arena's number `first_slot`. The permits go to the caller.
     pub(super) fn new(index: usize, first_slot: usize, plan: Plan) -> (Self, Vec<Permit>) {
-        let (slots, permits): (Vec<_>, _) =
-            (0..plan.participants).map(|slot| slot::new(slot, first_slot + slot)).unzip();
-        let parts = Self {
-            index,
-            plan,
-            control: Control::new(),
-            interrupted: TaskStack::new(),
-            injectors: Lanes::new(CachePadded::default),
-            dispatches_outside: OutsideCount::new().into(),
-            idle: Idle::new(slots.len()),
-            board: Board::new().into(),
-            lending: Lending::new().into(),
-            slots: slots.into(),
+        let ((queues, locals), sleep) =
+            (RunQueues::new(plan.participants), Sleep::new(plan.participants));
+        let permit = |(index, (queues, stats))| {
+            let (participant, (fairness, parked_worker, delegated_batch)) =
+                (first_slot + index, Default::default());
+            Permit { index, participant, queues, stats, fairness, parked_worker, delegated_batch }
         };
-        (parts, permits)
+        let permits =
+            locals.into_iter().zip(queues.stats().cloned()).enumerate().map(permit).collect();
+        let ((flags, batches, lending), dispatches_outside) =
+            (Default::default(), OutsideCount::new().into());
+        (Self { index, plan, flags, queues, sleep, batches, lending, dispatches_outside }, permits)
+    }
+
+    /// The priority levels that may have tasks.
+    #[inline]
+    pub(super) fn levels(&self) -> &'static [Level] {
+        if self.flags.has(MULTI_QUEUE) { &Level::BY_RANK } else { &[Level::Normal] }
+    }
+
+    /// Whether there are tasks that any slot can run.
+    pub(super) fn has_shared_tasks(&self) -> bool {
+        self.levels().iter().any(|&level| level != Level::Pinned && self.queues.has_tasks(level, 0))
+    }
+
+    pub(super) fn has_pinned_tasks(&self) -> bool {
+        let has_tasks = |slot| self.queues.has_tasks(Level::Pinned, slot);
+        self.flags.has(MULTI_QUEUE) && (0..self.plan.participants).any(has_tasks)
+    }
+
+    pub(super) fn total(&self, count: impl Fn(&Stats) -> u64) -> u64 {
+        self.queues.stats().map(|stats| count(stats)).sum()
+    }
+
+    /// A number that changes whenever an activation or a part of a batch ends.
+    pub(super) fn progress(&self) -> u64 {
+        self.total(|stats| stats.activations.get() + stats.batch_chunks.get())
+    }
+
+    pub(super) fn dispatches(&self) -> u64 {
+        self.total(|stats| stats.dispatches.get()) + self.dispatches_outside.total()
     }
 }
 
@@ -76,7 +103,7 @@ impl Parts {
 #[derive(Clone, Copy)]
 pub(super) struct Arena<'a> {
     pub(super) group: &'a Group,
-    parts: &'a Parts,
+    pub(super) parts: &'a Parts,
 }
 
 impl Deref for Arena<'_> {
@@ -88,115 +115,85 @@ impl Deref for Arena<'_> {
     }
 }
 
-impl<'a> Arena<'a> {
-    #[inline(always)]
-    pub(super) fn new(group: &'a Group, parts: &'a Parts) -> Self {
-        Self { group, parts }
-    }
-
-    /// Whether there are tasks that any slot can run.
-    pub(super) fn has_queued_tasks(self) -> bool {
-        self.has_tasks_in(Lane::Normal)
-            || self.control.get().is_sorted()
-                && (self.has_tasks_in(Lane::High) || self.has_tasks_in(Lane::Low))
-    }
-
-    #[inline]
-    pub(super) fn has_tasks_in(self, lane: Lane) -> bool {
-        !self.injectors[lane].is_empty()
-            || lane == Lane::Normal && !self.interrupted.is_empty()
-            || self.slots.iter().any(|slot| !slot.queues[lane].is_empty())
-    }
-
-    /// Where tasks of that lane reach that slot from outside.
-    #[inline(always)]
-    pub(super) fn inbox(self, lane: Lane, slot: usize) -> &'a TaskStack {
-        let Parts { slots, injectors, .. } = self.parts;
-        if lane == Lane::Tied { &slots[slot].tied.inbox } else { &injectors[lane] }
-    }
-
+impl Arena<'_> {
     fn neighbours(self) -> impl Iterator<Item = Self> {
         self.parts.plan.neighbours.iter().map(move |&index| self.group.arena(index))
     }
 
     /// The neighbours that have tasks waiting, and no slot of their own to run them.
     pub(super) fn overloaded_neighbours(self) -> impl Iterator<Item = Self> {
-        self.neighbours().filter(|other| {
-            !other.idle.any() && !other.control.get().is_paused() && other.has_queued_tasks()
-        })
+        self.neighbours()
+            .filter(|it| !it.sleep.any_idle() && !it.flags.has(PAUSED) && it.has_shared_tasks())
     }
 
-    /// Whether a worker would find a task, here or next door.
+    /// Whether any worker would find a task, here or in a neighbour.
     pub(super) fn offers_tasks(self) -> bool {
-        self.has_queued_tasks() || self.overloaded_neighbours().next().is_some()
+        self.has_shared_tasks() || self.overloaded_neighbours().next().is_some()
     }
 
-    /// Whether a free slot would find something to do.
+    /// Whether any free slot would find something to do.
     fn has_work(self) -> bool {
-        let flags = self.control.get();
-        !flags.is_closed()
-            && (self.batch_wanting_help().is_some() || !flags.is_paused() && self.offers_tasks())
+        let flags = self.flags.get();
+        !flags.has(CLOSED)
+            && (self.batch_wanting_help().is_some() || !flags.has(PAUSED) && self.offers_tasks())
     }
 
     pub(super) fn is_at_rest(self) -> bool {
-        let flags = self.control.get();
-        let has_tied_work = || !flags.is_paused() && !flags.is_closed() && self.has_tied_tasks();
-        self.idle.all_free()
+        self.sleep.all_free()
             && !self.lending.any_over_budget()
             && !self.has_work()
-            && !has_tied_work()
-    }
-
-    pub(super) fn total(self, count: impl Fn(&Tally) -> u64) -> u64 {
-        self.slots.iter().map(|slot| count(&slot.tally)).sum()
-    }
-
-    /// A number that changes whenever an activation or a part of a batch ends.
-    pub(super) fn progress(self) -> u64 {
-        self.total(|tally| tally.activations.get() + tally.batch_chunks.get())
-    }
-
-    pub(super) fn dispatches(self) -> u64 {
-        self.total(|tally| tally.dispatches.get()) + self.dispatches_outside.total()
+            && (self.flags.has(PAUSED | CLOSED) || !self.has_pinned_tasks())
     }
 
     #[inline(always)]
-    pub(super) fn push(self, seat: Option<&Seat>, task: Runnable) {
+    pub(super) fn push(self, context: Option<&WorkerContext>, task: Runnable) {
         if task.priority() == Priority::Normal {
-            self.push_in(Lane::Normal, seat, task);
+            self.push_at(Level::Normal, context, task);
         } else {
-            self.push_by_priority(seat, task);
+            self.push_by_priority(context, task);
         }
     }
 
+    #[inline(never)]
+    fn push_by_priority(self, context: Option<&WorkerContext>, task: Runnable) {
+        self.group.use_all_levels();
+        self.push_at(self.group.level_of(&task), context, task);
+    }
+
     #[inline(always)]
-    pub(super) fn push_in(self, lane: Lane, seat: Option<&Seat>, task: Runnable) {
-        let seat = seat.filter(|seat| seat.arena == self.index);
-        match seat.map(|seat| seat.permit.borrow_mut()).as_deref_mut() {
+    fn push_at(self, level: Level, context: Option<&WorkerContext>, task: Runnable) {
+        let context = context.filter(|context| context.arena == self.index);
+        match context.map(|context| context.permit.borrow_mut()).as_deref_mut() {
             Some(Some(permit)) => {
-                permit.tally.dispatches.bump();
-                permit.queues[lane]
-                    .push(task)
-                    .unwrap_or_else(|task| self.injectors[lane].push(task));
+                permit.stats.dispatches.bump();
+                self.queues.push(level, Some(&mut permit.queues), task);
             }
             _ => {
                 self.dispatches_outside.bump();
-                self.injectors[lane].push(task);
+                self.queues.push(level, None, task);
             }
         }
         self.announce_tasks();
+    }
+
+    /// As for other tasks, both sides write, fence, then read. This one wakes the slot if it is free, and
+    /// whoever frees a slot does the same for every slot.
+    pub(super) fn push_pinned(self, slot: usize, task: Runnable) {
+        self.queues.inbox(Level::Pinned, slot).push(task);
+        fence_after_update();
+        if self.flags.has(CLOSED) { self.cancel_queued() } else { self.wake_for_pinned_tasks(slot) }
     }
 
     /// Follows every update that adds tasks to a queue.
     #[inline]
     pub(super) fn announce_tasks(self) {
         fence_after_update();
-        let flags = self.control.get();
-        if flags.is_closed() {
+        let flags = self.flags.get();
+        if flags.has(CLOSED) {
             // Shutdown may have been through the queues already.
             self.cancel_queued();
-        } else if flags.is_paused() {
-        } else if self.idle.needs_wake() {
+        } else if flags.has(PAUSED) {
+        } else if self.sleep.needs_wake() {
             self.wake_one(0);
         } else if !self.plan.neighbours.is_empty() {
             self.wake_neighbour();
@@ -206,27 +203,36 @@ impl<'a> Arena<'a> {
     /// Follows every other update after which work could go unnoticed.
     pub(super) fn wake_if_work(self, preferred_slot: usize) {
         fence_after_update();
-        if self.control.get().is_sorted() {
-            self.wake_for_tied_work();
+        if self.flags.has(MULTI_QUEUE) {
+            (0..self.plan.participants).for_each(|slot| self.wake_for_pinned_tasks(slot));
         }
-        if self.idle.needs_wake() {
+        if self.sleep.needs_wake() {
             if self.has_work() {
                 self.wake_one(preferred_slot);
             }
         } else if !self.plan.neighbours.is_empty() {
-            // A searcher that has stopped may have been the hope of a neighbour's tasks too.
+            // An overloaded neighbour may have left its tasks to our searcher, which has now stopped.
             let overloaded = std::iter::once(self).chain(self.overloaded_neighbours());
-            overloaded.filter(|arena| arena.has_queued_tasks()).for_each(Self::wake_neighbour);
+            overloaded.filter(|arena| arena.has_shared_tasks()).for_each(Self::wake_neighbour);
         }
     }
 
-    /// If every slot is at work, sees to it that the nearest neighbour with one to spare searches.
+    /// If another thread takes the slot first, a different one may be woken. That thread finds the tasks, or
+    /// comes here when it frees the slot.
+    #[inline(never)]
+    fn wake_for_pinned_tasks(self, slot: usize) {
+        if !self.flags.has(PAUSED | CLOSED) && self.queues.has_tasks(Level::Pinned, slot) {
+            self.wake(self.sleep.claim_for_search_in(slot));
+        }
+    }
+
+    /// If every slot is at work, makes the nearest neighbour that has an idle one search.
     #[inline(never)]
     fn wake_neighbour(self) {
-        if !self.idle.any()
-            && !self.control.get().is_paused()
-            && let Some(other) = self.neighbours().find(|other| other.idle.any())
-            && other.idle.needs_wake()
+        if !self.sleep.any_idle()
+            && !self.flags.has(PAUSED)
+            && let Some(other) = self.neighbours().find(|other| other.sleep.any_idle())
+            && other.sleep.needs_wake()
             && other.has_work()
         {
             other.wake_one(0);
@@ -235,53 +241,43 @@ impl<'a> Arena<'a> {
 
     #[cold]
     fn wake_one(self, preferred_slot: usize) {
-        self.idle.claim_for_search(preferred_slot).into_iter().for_each(|permit| self.wake(permit));
+        self.wake(self.sleep.claim_for_search(preferred_slot));
     }
 
     /// The permit is counted as searching.
-    pub(super) fn wake(self, permit: Box<Permit>) {
-        if let Err(permit) = self.ring_attendant(permit) {
+    fn wake(self, permit: Option<Box<Permit>>) {
+        if let Some(Err(permit)) = permit.map(Permit::send_to_parked_worker) {
             self.free_slot(permit, true);
         }
     }
 
-    /// Gives the permit back if the attendant has exited, which it does only at shutdown.
-    pub(super) fn ring_attendant(self, mut permit: Box<Permit>) -> Result<(), Box<Permit>> {
-        let Some(attendant): Option<Bell> = permit.attendant.take() else { return Err(permit) };
-        permit.tally.wakes.bump();
-        attendant.mail.put_unless_sealed(permit).map(|()| attendant.thread.unpark())
-    }
-
-    /// Gives the seat a permit, and a worker that slot's CPU.
-    pub(super) fn seat(self, seat: &Seat, permit: Box<Permit>) {
-        let cpus = &self.plan.cpus;
-        if seat.is_worker
-            && !cpus.is_empty()
-            && seat.pinned_for.replace(Some(permit.index)) != Some(permit.index)
-        {
-            // It fails only if the CPU has been taken from the process since.
-            core_affinity::set_for_current(cpus[permit.index % cpus.len()]);
-        }
-        seat.permit.replace(Some(permit));
-    }
-
-    /// Gives up a permit, which has an attendant unless the pool has shut down.
+    /// Gives up a permit, which has a parked worker unless the pool has shut down.
     pub(super) fn free_slot(self, permit: Box<Permit>, was_searching: bool) {
         let index = permit.index;
-        self.group.window.report_all(&permit.tally);
-        let is_sorted = self.control.get().is_sorted();
-        match if is_sorted { self.hand_to_claimant(permit) } else { Some(permit) } {
-            Some(permit) => self.idle.shelve(permit, was_searching),
-            None if was_searching => self.idle.end_search(),
-            None => {}
-        }
+        self.group.window.report_all(&permit.stats);
+        self.sleep.put_free(permit, was_searching);
         fence_after_update();
-        if self.control.get().is_claimed() {
-            self.serve_claimants();
+        if self.flags.has(ANY_SLOT_WANTED | ONE_SLOT_WANTED) {
+            self.sleep.serve_waiters(&self.flags);
         }
         self.wake_if_work(index);
-        if self.group.arenas().all(|arena| arena.idle.all_free()) {
+        if self.group.arenas().all(|arena| arena.sleep.all_free()) {
             self.group.window.pool_rested();
         }
+    }
+
+    /// A free slot, unless other threads are waiting for one.
+    pub(super) fn claim_free_slot(self) -> Option<Box<Permit>> {
+        (!self.flags.has(ANY_SLOT_WANTED)).then(|| self.sleep.claim())?
+    }
+
+    /// Empties every queue. Whoever holds tasks or a queue's lock meanwhile comes here afterwards.
+    #[cold]
+    pub(super) fn cancel_queued(self) {
+        self.group.activity.enter();
+        // Counting them drops them, which cancels them.
+        let cancelled = self.queues.drain(self.levels()).count();
+        self.group.cancelled.fetch_add(cancelled, std::sync::atomic::Ordering::Relaxed);
+        self.group.activity.leave();
     }
 }

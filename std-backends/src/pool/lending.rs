@@ -2,208 +2,190 @@
 //! buried under other tasks, and at most N threads run at once.
 #![forbid(unsafe_code)]
 
-use super::arena::Arena;
+use super::context::WorkerContext;
+use super::flags::CLOSED;
 use super::group::Group;
-use super::seat::Seat;
-use super::slot::{Bell, Permit};
-use super::spin::Spin;
+use super::sleep::{Spin, Unparker};
+use super::slot::Permit;
+use super::worker::{self, Worker};
 use crate::backend::Blocking;
-use crate::sync::{AtomicUsize, Mutex, SeqCst, fence_after_update, lock, park_timeout, thread};
+use crate::sync::{AtomicUsize, SeqCst, fatal, fence_after_update, park_timeout, thread};
 use crate::{Error, ErrorKind};
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const BUSY_TURNS: usize = 64;
 const LONGEST_TURN: Duration = Duration::from_millis(1);
 
-pub(super) struct Lending {
-    /// Threads that wait for a slot, oldest first. They come before queued tasks.
-    claimants: Mutex<VecDeque<Bell>>,
-    /// Threads of this arena that have no slot to attend.
-    pub(super) spares: Mutex<Vec<Bell>>,
+#[derive(Default)]
+pub(super) struct LendingCounts {
     over_budget_now: AtomicUsize,
     /// These two are only statistics, so Relaxed.
     pub(super) loans: AtomicU64,
     pub(super) over_budget: AtomicU64,
 }
 
-impl Lending {
-    pub(super) fn new() -> Self {
-        Self {
-            claimants: Mutex::default(),
-            spares: Mutex::default(),
-            over_budget_now: AtomicUsize::new(0),
-            loans: AtomicU64::new(0),
-            over_budget: AtomicU64::new(0),
-        }
-    }
-
+impl LendingCounts {
     pub(super) fn any_over_budget(&self) -> bool {
         self.over_budget_now.load(SeqCst) > 0
     }
 }
 
-/// Takes the slot back when it is dropped.
-pub(super) struct Loan<'a> {
-    arena: Arena<'a>,
-    seat: &'a Seat,
-}
+/// Takes a slot back when it is dropped.
+pub(super) struct Loan<'a>(Worker<'a>);
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        let Self { arena, seat } = *self;
-        if seat.is_worker {
-            arena.group.crew.count_unblocked();
+        let Worker { arena, context } = self.0;
+        if context.is_worker {
+            arena.group.threads.count_unblocked();
         }
         // The ticket first, since a thread that waits for one must not keep a slot meanwhile.
-        if seat.in_item.get() {
-            arena.await_ticket(seat);
+        if context.in_item.get() {
+            self.0.await_ticket();
         }
-        arena.claim_slot(seat);
-        seat.is_lending.set(false);
+        self.0.claim_slot();
+        context.is_lending.set(false);
     }
 }
 
 impl Group {
+    /// Calls `f` with this thread as a worker of ours, unless it is none or has lent its slot.
+    pub(super) fn with_worker<R>(&self, f: impl FnOnce(Option<Worker<'_>>) -> R) -> R {
+        WorkerContext::find(self, |context| {
+            let context = context.filter(|context| !context.is_lending.get());
+            f(context.map(|context| Worker { arena: self.arena(context.arena), context }))
+        })
+    }
+
     pub(super) fn block(&self, blocking: Blocking<'_>) -> Result<(), Error> {
-        Seat::find(self, |seat| {
+        self.with_worker(|worker| {
             let wait = blocking.wait();
             let limit = if wait.can_fail() { self.options.max_blocked_waits } else { usize::MAX };
-            let _loan = self.lend(seat, limit).map_err(|OverLimit| {
+            let loan = worker.map(|worker| worker.lend(limit));
+            if let Some(None) = loan {
                 let why = format!(
                     "{limit} tasks of this scheduler are blocked already, each on a thread of its \
                      own; await instead of blocking, or raise max_blocked_waits"
                 );
-                Error::new(ErrorKind::WaitLimit, wait.location(), why)
-            })?;
+                return Err(Error::new(ErrorKind::WaitLimit, wait.location(), why));
+            }
             blocking.block()
         })
     }
-
-    /// Counts a turn of a wait. One that keeps being woken never blocks, so now and then it lends
-    /// its slot until another task has had a turn.
-    pub(super) fn share_slot_of_busy_wait(&self) {
-        Seat::find(self, |seat| {
-            let Some(seat) = seat.filter(|seat| !seat.is_lending.get()) else { return };
-            let arena = self.arena(seat.arena);
-            seat.busy_turns.set(seat.busy_turns.get() + 1);
-            if seat.busy_turns.get().is_multiple_of(BUSY_TURNS)
-                && (arena.has_queued_tasks() || arena.has_tied_tasks())
-                && let (before, start) = (arena.progress(), Instant::now())
-                && let Ok(_loan) = self.lend(Some(seat), self.options.max_blocked_waits)
-            {
-                while arena.progress() == before && start.elapsed() < LONGEST_TURN {
-                    thread::yield_now();
-                }
-            }
-        });
-    }
-
-    /// Lends the seat's slot, if there is one to lend, unless `limit` workers are blocked already.
-    pub(super) fn lend<'a>(
-        &'a self,
-        seat: Option<&'a Seat>,
-        limit: usize,
-    ) -> Result<Option<Loan<'a>>, OverLimit> {
-        let Some(seat) = seat.filter(|seat| !seat.is_lending.get()) else { return Ok(None) };
-        if seat.is_worker && !self.crew.count_blocked(limit) {
-            return Err(OverLimit);
-        }
-        let arena = self.arena(seat.arena);
-        seat.is_lending.set(true);
-        seat.busy_turns.set(0);
-        arena.lending.loans.fetch_add(1, Relaxed);
-        self.return_ticket(seat);
-        arena.vacate(seat);
-        Ok(Some(Loan { arena, seat }))
-    }
 }
 
-impl Arena<'_> {
-    /// Frees the seat's slot for other threads.
-    pub(super) fn vacate(self, seat: &Seat) {
-        if let Some(mut permit) = self.unseat(seat) {
-            if permit.attendant.is_none() && !self.control.get().is_closed() {
-                permit.attendant = Some(self.find_attendant());
+impl<'a> Worker<'a> {
+    /// Counts a turn of a wait. One that keeps being woken never blocks, so now and then it lends
+    /// its slot until another task has had a turn.
+    pub(super) fn share_slot_of_busy_wait(self) {
+        let Self { arena, context } = self;
+        context.busy_turns.update(|turns| turns + 1);
+        if context.busy_turns.get().is_multiple_of(BUSY_TURNS)
+            && (arena.has_shared_tasks() || arena.has_pinned_tasks())
+            && let (before, start) = (arena.progress(), Instant::now())
+            && let Some(_loan) = self.lend(arena.group.options.max_blocked_waits)
+        {
+            while arena.progress() == before && start.elapsed() < LONGEST_TURN {
+                thread::yield_now();
             }
-            self.free_slot(permit, false);
         }
     }
 
-    /// Takes the seat's permit, or ends its run over budget.
-    pub(super) fn unseat(self, seat: &Seat) -> Option<Box<Permit>> {
-        if seat.is_over_budget.take() {
-            self.lending.over_budget_now.fetch_sub(1, SeqCst);
-            fence_after_update();
-            self.group.window.pool_rested();
+    /// Lends its slot, unless `limit` workers are blocked already. It is not lending yet.
+    pub(super) fn lend(self, limit: usize) -> Option<Loan<'a>> {
+        let Self { arena, context } = self;
+        if context.is_worker && !arena.group.threads.count_blocked(limit) {
+            return None;
         }
-        seat.permit.take()
+        context.is_lending.set(true);
+        context.busy_turns.set(0);
+        arena.lending.loans.fetch_add(1, Relaxed);
+        self.return_ticket();
+        self.vacate();
+        Some(Loan(self))
     }
 
-    /// Gets the seat a slot. If nothing completes for too long the thread goes on without one,
-    /// since it may hold a lock that the participants want.
-    pub(super) fn claim_slot(self, seat: &Seat) {
-        let permit = match seat.tied_to.get() {
-            Some(slot) => self.queue_for_own_slot(slot),
-            None => self.claim_free_slot().or_else(|| self.queue_for_slot()),
-        };
-        let Some(permit) = permit else {
-            seat.is_over_budget.set(true);
-            self.lending.over_budget_now.fetch_add(1, SeqCst);
-            self.lending.over_budget.fetch_add(1, Relaxed);
-            return;
-        };
-        self.seat(seat, permit);
+    /// Frees its slot for other threads.
+    pub(super) fn vacate(self) {
+        if let Some(mut permit) = self.give_up_permit() {
+            if permit.parked_worker.is_none() && !self.arena.flags.has(CLOSED) {
+                permit.parked_worker = Some(self.find_stand_in());
+            }
+            self.arena.free_slot(permit, false);
+        }
     }
 
-    /// A free slot, unless other threads are waiting for one.
-    pub(super) fn claim_free_slot(self) -> Option<Box<Permit>> {
-        (!self.control.get().is_claimed()).then(|| self.idle.claim())?
-    }
-
-    fn queue_for_slot(self) -> Option<Box<Permit>> {
-        let bell = Bell::for_this_thread();
-        let mut claimants = lock(&self.lending.claimants);
-        claimants.push_back(bell.clone());
-        self.control.set_claimed(true);
-        drop(claimants);
-        self.serve_claimants();
-        self.await_ring(&bell).or_else(|| {
-            let mut claimants = lock(&self.lending.claimants);
-            claimants.retain(|other| !other.is(&bell));
-            self.control.set_claimed(!claimants.is_empty());
-            bell.mail.take()
+    fn find_stand_in(self) -> Unparker {
+        let (arena, options) = (self.arena, &self.arena.group.options);
+        let spare = arena.group.threads.take_spare(arena.index);
+        spare.map_or_else(|| worker::start(arena), Ok).unwrap_or_else(|error| {
+            let device =
+                arena.plan.device_number().map(|it| crate::backend::Domain::Cuda(Some(it)));
+            let on = device.map(|domain| format!(" on {domain}")).unwrap_or_default();
+            fatal(format_args!(
+                "the {} \"{}\" cannot start a thread to stand in for a blocked task{on}: \
+                 {error}; lower max_blocked_waits or stack_size",
+                options.kind, options.name
+            ))
         })
     }
 
+    /// A thread of the group's own also moves to that slot's CPU.
+    pub(super) fn take_permit(self, permit: Box<Permit>) {
+        let (cpus, context) = (&self.arena.plan.cpus, self.context);
+        if context.is_worker
+            && !cpus.is_empty()
+            && context.cpu_slot.replace(Some(permit.index)) != Some(permit.index)
+        {
+            // It fails only if the CPU has been taken from the process since.
+            core_affinity::set_for_current(cpus[permit.index % cpus.len()]);
+        }
+        context.permit.replace(Some(permit));
+    }
+
+    /// Takes its permit away, or ends its run over budget.
+    pub(super) fn give_up_permit(self) -> Option<Box<Permit>> {
+        if self.context.is_over_budget.take() {
+            self.arena.lending.over_budget_now.fetch_sub(1, SeqCst);
+            fence_after_update();
+            self.arena.group.window.pool_rested();
+        }
+        self.context.permit.take()
+    }
+
+    /// Gets a slot: that of its task, if that is pinned. If nothing completes for too long the thread goes on
+    /// without one, since it may hold a lock that the participants want.
+    pub(super) fn claim_slot(self) {
+        let (arena, slot) = (self.arena, self.context.task_slot.get());
+        let free = slot.is_none().then(|| arena.claim_free_slot()).flatten();
+        let Some(permit) = free.or_else(|| self.wait_for_slot(slot)) else {
+            self.context.is_over_budget.set(true);
+            arena.lending.over_budget_now.fetch_add(1, SeqCst);
+            arena.lending.over_budget.fetch_add(1, Relaxed);
+            return;
+        };
+        self.take_permit(permit);
+    }
+
     /// Returns `None` if the patience runs out.
-    pub(super) fn await_ring(self, bell: &Bell) -> Option<Box<Permit>> {
-        let take = || bell.mail.take();
+    fn wait_for_slot(self, slot: Option<usize>) -> Option<Box<Permit>> {
+        let (arena, waiter) = (self.arena, (Unparker::for_this_thread(), slot));
+        arena.sleep.add_waiter(&arena.flags, waiter.clone());
+        arena.sleep.serve_waiters(&arena.flags);
+        if arena.flags.has(super::flags::MULTI_QUEUE) {
+            arena.wake_if_work(0);
+        }
+        let take = || waiter.0.mailbox.take();
         let mut permit = Spin::new().until(take);
-        let mut patience = Patience::new(self.group, || self.progress());
+        let mut patience = Patience::new(arena.group, || arena.progress());
         while let (None, Some(left)) = (&permit, patience.left()) {
             park_timeout(left);
             permit = take();
         }
-        permit
-    }
-
-    pub(super) fn serve_claimants(self) {
-        let mut claimants = lock(&self.lending.claimants);
-        while let Some(first) = claimants.front() {
-            let Some(permit) = self.idle.claim() else { return };
-            // Before the ring, or the claimant could see a claim that is only its own.
-            if claimants.len() == 1 {
-                self.control.set_claimed(false);
-            }
-            first.ring(permit);
-            claimants.pop_front();
-        }
+        permit.or_else(|| (arena.sleep.remove_waiter(&arena.flags, &waiter), take()).1)
     }
 }
-
-pub(super) struct OverLimit;
 
 /// Runs out once a count of completions has stood still for a whole period.
 pub(super) struct Patience<F> {

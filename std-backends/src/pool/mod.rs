@@ -1,36 +1,36 @@
 //! The work-stealing pool.
 //!
-//! An `arena` has N slots, each with a `deque`. A thread runs work only while it holds a slot's
-//! permit (`slot`, `seat`). `worker` is what it does then, `idle` is how it sleeps and is woken,
-//! and `lending` is what happens when it blocks. `sorted` and `tied` serve priorities and tasks that
-//! are tied to a slot, each in a `lane` of its own. A `group` is the backend: the pool's has one
-//! arena and one for each device, and the NUMA scheduler's has one for each node.
+//! A `group` is one scheduler: the pool's has one `arena` and one for each device, and the NUMA scheduler's
+//! has one for each node. An arena has N slots, and a thread runs work only while it holds a slot's permit.
+//!
+//! | Type | Owns |
+//! |---|---|
+//! | `queues::RunQueues` | an arena's ready tasks: a deque for each slot and priority level, and inboxes |
+//! | `sleep::Sleep` | its free slots, the count of searchers, and the threads that wait for a slot |
+//! | `threads::Threads` | a group's threads: their start, the spares, and their exit |
+//!
+//! None of the three knows the others. `arena` joins them, and `worker` is the one loop that runs on them, with
+//! `priorities` for when there are several levels, and `lending` for when a task blocks.
 
 mod activity;
 mod arena;
+mod backend;
 mod batch;
 mod builder;
-mod control;
-mod crew;
-mod deque;
-mod entrance;
-mod fairness;
+mod context;
+mod flags;
 mod group;
-mod idle;
-mod lane;
 mod lending;
-mod mailbox;
 mod options;
 mod outside;
 mod owner;
+mod priorities;
+mod queues;
 mod remnant;
-mod seat;
 mod shutdown;
+mod sleep;
 mod slot;
-mod sorted;
-mod spin;
-mod stealing;
-mod tied;
+mod threads;
 mod watchers;
 mod window;
 mod worker;
@@ -116,16 +116,16 @@ pub struct Counters {
 ///
 /// It can change at every await and blocking wait. It is `None` outside a pool, and over budget.
 pub fn participant_index() -> Option<usize> {
-    seat::Seat::innermost(|seat| seat?.with_permit(|permit| permit.participant))
+    context::WorkerContext::innermost(|context| context?.with_permit(|permit| permit.participant))
 }
 
-/// If this thread is a worker, makes it see to its local tasks once it has left the current one.
+/// If this thread is a worker, makes it run its local tasks after the current activation.
 /// Returns false if too many threads are blocked for that.
 pub(crate) fn look_after_local_tasks() -> bool {
     let mut has_room = true;
-    seat::Seat::with_employer(|group| {
-        has_room = group.crew.blocked() < group.options.max_blocked_waits.div_ceil(2);
-        group.sort();
+    context::WorkerContext::with_own_group(|group| {
+        has_room = group.threads.blocked() < group.options.max_blocked_waits.div_ceil(2);
+        group.use_all_levels();
     });
     has_room
 }
@@ -133,7 +133,7 @@ pub(crate) fn look_after_local_tasks() -> bool {
 impl Scheduler for PoolScheduler {
     #[inline]
     fn link(&self) -> Link<'_> {
-        self.owner.group.link()
+        self.owner.port.link()
     }
 }
 

@@ -2,10 +2,10 @@
 #![forbid(unsafe_code)]
 
 use super::arena::{Parts, Plan};
-use super::entrance::{Entrance, Reason};
+use super::backend::{Entrance, Placement};
 use super::group::Group;
 use super::options::Options;
-use super::{Counters, Shutdown};
+use super::{Counters, Shutdown, worker};
 use crate::backend::{Port, Watcher};
 use crate::sync::lock;
 use crate::{Scheduler, diagnostics};
@@ -14,9 +14,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) struct Owner {
+    pub(crate) group: Arc<Group>,
     /// Shared only once this is being dropped.
-    pub(crate) group: Arc<Port<Group>>,
-    entrances: Vec<Port<Entrance>>,
+    pub(crate) port: Arc<Port<Entrance>>,
+    arena_ports: Vec<Port<Entrance>>,
 }
 
 impl Owner {
@@ -29,26 +30,23 @@ impl Owner {
             Parts::new(index, slots - plan.participants, plan)
         };
         let (arenas, permits): (Vec<_>, Vec<_>) = plans.into_iter().enumerate().map(make).unzip();
-        let group = Port::new(|route| Group::new(route, options, arenas.into()));
+        let group = |route| Group::new(route, options, arenas.into());
+        let port =
+            Port::new(|route| Entrance { group: group(route), placement: Placement::Anywhere });
+        let group = port.group.clone();
         if registry {
-            diagnostics::interest::keep_registry(&group);
+            diagnostics::interest::keep_registry(&port);
         }
-        let mut entrances = Vec::new();
-        for reason in
-            [Reason::Preferred, Reason::Home].into_iter().filter(|_| group.host_arenas > 1)
-        {
-            let entrance = |arena| {
-                Port::new(|_| Entrance { group: group.clone(), arena, reason }).part_of(group.route)
-            };
-            entrances.extend((0..group.host_arenas).map(entrance));
-        }
-        group.entrances.get_or_init(|| entrances.iter().map(Port::route).collect());
-        group.crew.group.get_or_init(|| Arc::downgrade(&group));
+        let host = (0..group.host_arenas).filter(|_| group.host_arenas > 1);
+        let placements = host.clone().map(Placement::Preferring).chain(host.map(Placement::Home));
+        let arena_ports =
+            Vec::from_iter(placements.map(|placement| Entrance::open(&group, placement)));
+        group.arena_routes.get_or_init(|| arena_ports.iter().map(Port::route).collect());
 
-        let owner = Self { group: Arc::new(group), entrances };
+        let owner = Self { group, port: Arc::new(port), arena_ports };
         for (arena, permits) in owner.group.arenas().zip(permits) {
             for mut permit in permits {
-                permit.attendant = Some(arena.start_thread().map_err(|error| {
+                permit.parked_worker = Some(worker::start(arena).map_err(|error| {
                     let kind = arena.group.options.kind;
                     format!("{kind} cannot start thread {}: {error}", permit.participant)
                 })?);
@@ -64,7 +62,7 @@ impl Owner {
 
     #[cfg(feature = "numa")]
     pub(crate) fn current_arena(&self) -> Option<usize> {
-        super::seat::Seat::find(&self.group, |seat| Some(seat?.arena))
+        super::context::WorkerContext::find(&self.group, |context| Some(context?.arena))
     }
 
     #[cfg_attr(not(feature = "numa"), expect(dead_code, reason = "a pool has one arena"))]
@@ -76,11 +74,11 @@ impl Owner {
         let group = &self.group;
         Counters {
             tasks: group
-                .total(|tally| tally.activations.get().saturating_sub(tally.suspensions.get())),
-            activations: group.total(|tally| tally.activations.get()),
-            steals: group.total(|tally| tally.steals.get()),
-            wakes: group.total(|tally| tally.wakes.get()),
-            sleeps: group.total(|tally| tally.sleeps.get()),
+                .total(|stats| stats.activations.get().saturating_sub(stats.suspensions.get())),
+            activations: group.total(|stats| stats.activations.get()),
+            steals: group.total(|stats| stats.steals.get()),
+            wakes: group.total(|stats| stats.wakes.get()),
+            sleeps: group.total(|stats| stats.sleeps.get()),
             blocked_waits: group.arenas().map(|it| it.lending.loans.load(Relaxed)).sum(),
             over_budget: group.arenas().map(|it| it.lending.over_budget.load(Relaxed)).sum(),
         }
@@ -92,15 +90,15 @@ impl Drop for Owner {
         // In a forked child there is nothing to stop, and a lock may be held for ever.
         if !self.group.origin.is_here() {
             // Dropping the handles of the parent's threads would be undefined.
-            return mem::forget(Arc::<Group>::clone(&self.group));
+            return mem::forget(self.group.clone());
         }
         self.group.shut_down(Shutdown::Cancel, None);
-        let slots = lock(&self.group.slot_entrances).take().unwrap_or_default();
-        self.entrances.extend(slots.into_values());
+        let slots = lock(&self.group.slot_ports).take().unwrap_or_default();
+        self.arena_ports.extend(slots.into_values());
         if self.group.options.failure_hook.is_some() {
-            Port::close(&self.group);
-            self.entrances.iter().for_each(Port::close);
-            let ports = (self.group.clone(), mem::take(&mut self.entrances));
+            Port::close(&self.port);
+            self.arena_ports.iter().for_each(Port::close);
+            let ports = (self.port.clone(), mem::take(&mut self.arena_ports));
             self.group.keep_until_last_task(Box::new(ports));
         }
         Watcher::dismiss_all();

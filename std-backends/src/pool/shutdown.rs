@@ -2,8 +2,8 @@
 #![forbid(unsafe_code)]
 
 use super::arena::Arena;
+use super::flags::CLOSED;
 use super::group::Group;
-use super::lane::Lane;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -30,45 +30,23 @@ pub struct Leftovers {
 impl Group {
     pub(crate) fn shut_down(&self, how: Shutdown, deadline: Option<Instant>) -> Leftovers {
         self.origin.check();
-        let on_own_thread = self.crew.includes_this_thread();
+        let on_own_thread = self.threads.includes_this_thread();
         if how == Shutdown::Drain {
             assert!(
                 !on_own_thread,
                 "a scheduler cannot be drained from one of its own tasks, which would wait for \
                  itself; use Shutdown::Cancel"
             );
-            self.resume();
-            self.activity.wait(deadline, || self.has_queued_tasks());
+            self.drain(deadline);
         }
-        self.arenas().for_each(|arena| arena.control.close());
+        self.flags.set(CLOSED, true);
+        self.arenas().for_each(|arena| arena.flags.set(CLOSED, true));
         self.window.pool_rested();
-        self.crew.rouse_all();
+        self.threads.unpark_all();
         self.arenas().for_each(Arena::cancel_queued);
         if !on_own_thread {
-            self.crew.await_exits(deadline);
+            self.threads.await_exits(deadline);
         }
         Leftovers { cancelled: self.cancelled.load(Relaxed), running: self.activity.count() }
-    }
-}
-
-impl Arena<'_> {
-    /// Empties every queue. Whoever holds tasks or a queue's lock meanwhile comes here afterwards.
-    #[cold]
-    pub(super) fn cancel_queued(self) {
-        self.group.activity.enter();
-        let mut tasks = self.interrupted.take_all();
-        let lanes: &[_] =
-            if self.control.get().is_sorted() { &Lane::BY_RANK } else { &[Lane::Normal] };
-        for &lane in lanes {
-            for (index, slot) in self.slots.iter().enumerate() {
-                self.inbox(lane, index).take_all().for_each(|task| tasks.push(task));
-                while let Some(loot) = slot.queues[lane].steal() {
-                    loot.for_each(|task| tasks.push(task));
-                }
-            }
-        }
-        // Dropping them cancels them.
-        self.group.cancelled.fetch_add(tasks.count(), Relaxed);
-        self.group.activity.leave();
     }
 }

@@ -6,17 +6,14 @@ use crate::sync::{AtomicBool, Mutex, Relaxed, SeqCst, fence, lock};
 use std::task::Waker;
 use std::time::Instant;
 
+#[derive(Default)]
 pub(super) struct Watchers {
-    /// Spares the lock while nobody waits. The fences order it, as in `idle`.
+    /// Spares the lock while nobody waits. The fences order it, as in `sleep`.
     any: AtomicBool,
     wakers: Mutex<Vec<Waker>>,
 }
 
 impl Watchers {
-    pub(super) fn new() -> Self {
-        Self { any: AtomicBool::new(false), wakers: Mutex::new(Vec::new()) }
-    }
-
     /// Blocks until `holds` returns true, lending the thread's slots. Returns false at the deadline.
     pub(super) fn wait(&self, deadline: Option<Instant>, mut holds: impl FnMut() -> bool) -> bool {
         let mut register = |waker: &Waker| {

@@ -5,12 +5,12 @@
 //! it starts again from zero. Nothing here orders other memory, so it is Relaxed.
 #![forbid(unsafe_code)]
 
+use super::context::WorkerContext;
 use super::group::Group;
-use super::lane::Lane;
 use super::outside::OutsideCount;
-use super::seat::Seat;
-use super::slot::Tally;
+use super::slot::Stats;
 use super::watchers::Watchers;
+use super::worker::Worker;
 use crate::sync::{AtomicUsize, Relaxed, fence_after_update};
 use crossbeam_utils::CachePadded;
 use std::time::{Duration, Instant};
@@ -39,6 +39,7 @@ pub(super) struct Window {
     shared: CachePadded<Shared>,
 }
 
+#[derive(Default)]
 struct Shared {
     unfinished: AtomicUsize,
     size: AtomicUsize,
@@ -55,31 +56,25 @@ impl Window {
             WindowSize::Fixed(tasks) => (tasks, tasks),
             WindowSize::Off => (usize::MAX, usize::MAX),
         };
-        let shared = Shared {
-            unfinished: AtomicUsize::new(0),
-            size: AtomicUsize::new(smallest),
-            openings: AtomicUsize::new(0),
-            held_tasks: AtomicUsize::new(0),
-            held: Watchers::new(),
-        };
+        let shared = Shared { size: AtomicUsize::new(smallest), ..Shared::default() };
         let step = (smallest / (4 * slots)).clamp(1, LARGEST_STEP).next_power_of_two();
         Self { smallest, largest, step, outside: OutsideCount::new().into(), shared: shared.into() }
     }
 
     #[inline]
-    pub(super) fn count_in_slot(&self, tally: &Tally, change: isize) {
-        let unreported = tally.unreported.load(Relaxed) + change;
-        tally.unreported.store(unreported, Relaxed);
+    pub(super) fn count_in_slot(&self, stats: &Stats, change: isize) {
+        let unreported = stats.unreported.load(Relaxed) + change;
+        stats.unreported.store(unreported, Relaxed);
         if unreported.unsigned_abs() >= self.step {
-            self.report_all(tally);
+            self.report_all(stats);
         }
     }
 
-    pub(super) fn report_all(&self, tally: &Tally) {
-        let unreported = tally.unreported.load(Relaxed);
+    pub(super) fn report_all(&self, stats: &Stats) {
+        let unreported = stats.unreported.load(Relaxed);
         if unreported != 0 {
-            tally.unreported.store(0, Relaxed);
-            tally.reported.store(tally.reported.load(Relaxed).wrapping_add(unreported), Relaxed);
+            stats.unreported.store(0, Relaxed);
+            stats.reported.store(stats.reported.load(Relaxed).wrapping_add(unreported), Relaxed);
             self.report(unreported);
         }
     }
@@ -131,36 +126,48 @@ impl Group {
     #[inline]
     pub(super) fn pace_submitter(&self) {
         let window = &self.window;
-        Seat::find(self, |seat| {
-            let in_slot = seat.and_then(|seat| {
-                seat.with_permit(|permit| window.count_in_slot(&permit.tally, 1))?;
-                seat.admitted.set(seat.admitted.get() + 1);
-                Some(seat.admitted.get())
+        WorkerContext::find(self, |context| {
+            let in_slot = context.and_then(|context| {
+                context.with_permit(|permit| window.count_in_slot(&permit.stats, 1))?;
+                context.admitted.set(context.admitted.get() + 1);
+                Some(context.admitted.get())
             });
             let admitted = in_slot.unwrap_or_else(|| window.outside.bump());
             if admitted & (window.step - 1) == 0 {
-                if in_slot.is_none() {
-                    window.report(window.step.cast_signed());
-                }
-                // A task that admits only a few is not the one running ahead.
-                if in_slot.is_none_or(|count| count >= LARGEST_STEP) && window.is_full() {
-                    self.hold_back(seat);
-                }
+                self.end_step(in_slot, context.is_some());
             }
         });
     }
 
+    /// `in_slot` is how many tasks the caller's activation has admitted, if it holds a slot.
     #[cold]
-    fn hold_back(&self, seat: Option<&Seat>) {
+    fn end_step(&self, in_slot: Option<usize>, is_inside: bool) {
+        if in_slot.is_none() {
+            self.window.report(self.window.step.cast_signed());
+        }
+        // A task that admits only a few is not the one running ahead.
+        if in_slot.is_none_or(|count| count >= LARGEST_STEP) && self.window.is_full() {
+            self.hold_back(is_inside);
+        }
+    }
+
+    fn hold_back(&self, is_inside: bool) {
         let held_tasks = &self.window.shared.held_tasks;
-        let Some(seat) = seat else { return self.await_opening() };
+        if !is_inside {
+            return self.await_opening();
+        }
         // Each held task costs a thread, and its stand-in may start the next such task.
         if held_tasks.fetch_add(1, Relaxed) < 4 * self.participants {
-            // Newest first, the older half would never run, and its values would stay alive.
-            seat.with_permit(|permit| Lane::SHARED.map(|lane| permit.queues[lane].reverse()));
-            self.arena(seat.arena).announce_tasks();
-            let _loan = self.lend(Some(seat), usize::MAX);
-            self.await_opening();
+            self.with_worker(|worker| {
+                let _loan = worker.and_then(|worker @ Worker { arena, context }| {
+                    // The queue only drains by half before we refill it. Run newest first, its older half would starve,
+                    // and keep its values alive.
+                    context.with_permit(|permit| permit.queues.reverse(arena.levels()));
+                    arena.announce_tasks();
+                    worker.lend(usize::MAX)
+                });
+                self.await_opening();
+            });
         }
         held_tasks.fetch_sub(1, Relaxed);
     }
@@ -180,7 +187,7 @@ impl Group {
             .wait(Instant::now().checked_add(nap.max(start.elapsed()).min(LONGEST_NAP)), may_go)
         {
             // Coarse tasks and idle slots: the window may be hiding work that could run.
-            if self.arenas().any(|arena| arena.idle.any())
+            if self.arenas().any(|arena| arena.sleep.any_idle())
                 && window.resize(|size| size.saturating_mul(2))
             {
                 return window.open();
@@ -202,13 +209,13 @@ impl Group {
     /// The admissions that the window has counted, less the tasks that have ended in a slot.
     pub(super) fn window_balance(&self) -> isize {
         let of_slot =
-            |it: &Tally| it.reported.load(Relaxed).wrapping_add(it.unreported.load(Relaxed));
-        let tallies = self.tallies().map(of_slot);
-        tallies.fold(self.window.outside.total() as isize, isize::wrapping_add)
+            |it: &Stats| it.reported.load(Relaxed).wrapping_add(it.unreported.load(Relaxed));
+        let stats = self.stats().map(of_slot);
+        stats.fold(self.window.outside.total() as isize, isize::wrapping_add)
     }
 
     fn unfinished(&self) -> isize {
-        let unreported = self.tallies().map(|tally| tally.unreported.load(Relaxed));
+        let unreported = self.stats().map(|stats| stats.unreported.load(Relaxed));
         self.window.shared.unfinished.load(Relaxed).cast_signed() + unreported.sum::<isize>()
     }
 }

@@ -1,80 +1,124 @@
-//! What a worker does from the moment it gets a slot: search, run, and give the slot up.
+//! A worker's life: sleep until it gets a slot, search, run, and give the slot up.
 #![forbid(unsafe_code)]
 
 use super::arena::Arena;
 use super::batch::{Helper, Leader};
-use super::deque::Owner;
-use super::lane::Lane::Normal;
-use super::seat::Seat;
-use super::slot::{Bell, Permit};
-use super::spin::Spin;
+use super::context::WorkerContext;
+use super::flags::{ANY_SLOT_WANTED, CLOSED, Flags, MULTI_QUEUE, ONE_SLOT_WANTED, PAUSED};
+use super::options::ThreadHook;
+use super::queues::Level::{self, Normal, Pinned};
+use super::sleep::{Spin, Unparker};
 use crate::backend::{Activation, Domain, Runnable};
-use crate::local;
-use crate::sync::thread;
+use crate::sync::{ignore_panic, thread};
+use crate::{Route, local};
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::Instant;
+
+/// A thread in an arena: one of its own, or the caller of a batch.
+#[derive(Clone, Copy)]
+pub(super) struct Worker<'a> {
+    pub(super) arena: Arena<'a>,
+    pub(super) context: &'a WorkerContext,
+}
 
 enum Found {
     Task(Runnable),
     Batch(Helper),
-    Errand(Leader),
+    DelegatedBatch(Leader),
 }
 
-/// How an activation ended, and the task that it handed over, or itself if it yielded.
-pub(super) struct Ended {
-    pub(super) next: Option<Runnable>,
-    pub(super) finished: bool,
-    pub(super) yielded: bool,
+/// Starts a thread that sleeps until it is sent a permit.
+pub(super) fn start(arena: Arena<'_>) -> std::io::Result<Unparker> {
+    let (group, index) = (arena.group.shared(), arena.index);
+    arena.group.threads.start(&arena.group.options, move |number, own| {
+        let (arena, options) = (group.arena(index), &group.options);
+        // The panic hook prints a panic in one of these, and the thread goes on.
+        let call =
+            |hook: &Option<ThreadHook>| hook.iter().for_each(|hook| ignore_panic(|| hook(number)));
+        arena.plan.on_entry.iter().for_each(|enter| enter());
+        // The last route is the quickest to find.
+        keep_during(&[group.arena_routes(), &[group.route]].concat(), &|| {
+            call(&options.on_thread_start);
+            let work = || WorkerContext::enter(arena, true, |worker| worker.live(&own));
+            match &arena.plan.device {
+                Some(device) => device.enter(Box::new(work)),
+                None => work(),
+            }
+            call(&options.on_thread_exit);
+        });
+        // Spares are joined as they go, or their stacks would pile up.
+        if group.is_closed() {
+            group.let_go_if_no_task_is_left()
+        } else {
+            group.threads.join_exited()
+        }
+        group.threads.count_out();
+    })
 }
 
-impl Arena<'_> {
-    /// Works until there is nothing to do, or the slot is wanted. The thread arrives with an
-    /// errand, or counted as searching. Returns whether it is now some slot's attendant.
-    pub(super) fn serve(self, seat: &Seat, bell: &Bell, spin: &mut Spin) -> bool {
-        let mut errand = seat.with_permit(|permit| permit.errand.take()).flatten();
-        let was_searching = loop {
-            let found = errand.take().map(Found::Errand).or_else(|| self.search(seat, spin));
-            let Some(found) = found else { break true };
-            match found {
-                Found::Task(task) => {
-                    if self.control.get().is_sorted() {
-                        self.run_sorted_tasks(seat, task);
-                        seat.tied_to.set(None);
-                    } else {
-                        self.run_tasks(seat, task);
-                    }
-                    self.group.activity.leave();
+fn keep_during(routes: &[Route], f: &dyn Fn()) {
+    match routes {
+        [] => f(),
+        [first, rest @ ..] => first.keep_during(|| keep_during(rest, f)),
+    }
+}
+
+impl Worker<'_> {
+    fn live(self, own: &Unparker) {
+        let (arena, mut spin, mut is_spare) = (self.arena, Spin::new(), false);
+        loop {
+            let (asleep_since, spare_in) = (Instant::now(), is_spare.then_some(arena.index));
+            let is_closed = || arena.flags.has(CLOSED);
+            let Some(permit) = arena.group.threads.await_permit(own, spare_in, is_closed) else {
+                return;
+            };
+            spin.slept(asleep_since.elapsed());
+            self.take_permit(permit);
+            let was_searching = self.work(&mut spin);
+            is_spare = true;
+            if let Some(mut permit) = self.give_up_permit() {
+                is_spare = !permit.parked_worker.get_or_insert_with(|| own.clone()).is(own);
+                permit.queues.trim(arena.levels());
+                permit.stats.sleeps.bump();
+                arena.free_slot(permit, was_searching);
+            }
+        }
+    }
+
+    /// Works until there is nothing to do, or the slot is wanted. Unless its permit came with a batch to lead, the
+    /// thread starts out counted as searching. Returns whether it is so at the end.
+    fn work(self, spin: &mut Spin) -> bool {
+        let Self { arena, context } = self;
+        let mut delegated = context.with_permit(|permit| permit.delegated_batch.take()).flatten();
+        loop {
+            match delegated.take().map(Found::DelegatedBatch).or_else(|| self.search(spin)) {
+                None => return true,
+                Some(Found::Task(task)) => {
+                    self.run_tasks(task);
+                    context.task_slot.set(None);
+                    arena.group.activity.leave();
                 }
-                Found::Batch(helper) => self.help_batch(seat, helper),
-                Found::Errand(leader) => self.lead_from(seat, leader),
+                Some(Found::Batch(helper)) => self.help_batch(helper),
+                Some(Found::DelegatedBatch(leader)) => self.lead_batch(leader),
             }
             if local::has_tasks() {
-                let _loan = self.group.lend(Some(seat), usize::MAX);
+                let _loan = self.lend(usize::MAX);
                 local::finish_tasks();
             }
-            if seat.is_over_budget.get() || !self.idle.begin_search() {
-                break false;
+            if context.is_over_budget.get() || !arena.sleep.begin_search() {
+                return false;
             }
-        };
-        let Some(mut permit) = self.unseat(seat) else { return false };
-        let attends = permit.attendant.get_or_insert_with(|| bell.clone()).is(bell);
-        if self.control.get().is_sorted() {
-            permit.queues.iter_mut().for_each(Owner::trim);
-        } else {
-            permit.queues[Normal].trim();
         }
-        permit.tally.sleeps.bump();
-        self.free_slot(permit, was_searching);
-        attends
     }
 
     /// With a task, the thread has entered the group's activity. Finding anything ends its search.
-    fn search(self, seat: &Seat, spin: &mut Spin) -> Option<Found> {
+    fn search(self, spin: &mut Spin) -> Option<Found> {
         let mut noticed = None;
         loop {
-            if let Break(found) = spin.until(|| self.look(seat, &mut noticed))? {
+            if let Break(found) = spin.until(|| self.look(&mut noticed))? {
                 return found.inspect(|_| {
-                    self.idle.end_search();
-                    self.wake_if_work(0);
+                    self.arena.sleep.end_search();
+                    self.arena.wake_if_work(0);
                 });
             }
             thread::yield_now();
@@ -82,120 +126,171 @@ impl Arena<'_> {
     }
 
     /// A batch is joined only at the second look. Helping one that ends sooner would slow it down.
-    fn look(self, seat: &Seat, noticed: &mut Option<u64>) -> Option<ControlFlow<Option<Found>>> {
-        let flags = self.control.get();
-        if flags.is_closed() || flags.is_claimed() || flags.is_sorted() && self.is_wanted(seat) {
+    fn look(self, noticed: &mut Option<u64>) -> Option<ControlFlow<Option<Found>>> {
+        let (arena, flags) = (self.arena, self.arena.flags.get());
+        if self.must_give_up_slot(flags) {
             return Some(Break(None));
         }
-        let batch = self.batch_wanting_help();
+        let batch = arena.batch_wanting_help();
         if batch.is_some()
             && std::mem::replace(noticed, batch) == batch
-            && let Some(helper) = self.join_batch()
+            && let Some(helper) = arena.join_batch()
         {
             return Some(Break(Some(Found::Batch(helper))));
         }
-        let has_tied_tasks = || flags.is_sorted() && self.has_tied_tasks_for(seat);
-        if !flags.is_paused() && (self.offers_tasks() || has_tied_tasks()) {
-            self.group.activity.enter();
-            let task =
-                if flags.is_sorted() { self.next_sorted_task(seat) } else { self.next_task(seat) };
-            if let Some(task) = task {
+        if !flags.has(PAUSED)
+            && (arena.offers_tasks() || flags.has(MULTI_QUEUE) && self.has_tasks(Pinned))
+        {
+            arena.group.activity.enter();
+            if let Some(task) = self.next_task() {
                 return Some(Break(Some(Found::Task(task))));
             }
-            self.group.activity.leave();
+            arena.group.activity.leave();
         }
         batch.map(|_| Continue(()))
     }
 
-    fn run_tasks(self, seat: &Seat, mut task: Runnable) {
-        let mut handed_over = false;
-        // The flags are read with the task in hand, so one admitted after a pause never starts.
-        while !self.control.get().any() {
-            let Ended { mut next, finished, yielded } = self.activate(seat, task);
-            handed_over = finished && next.is_some();
-            let Some(is_due) = seat.with_permit(|permit| {
-                self.count_activation(permit, finished, next.is_some());
-                let queue = &mut permit.queues[Normal];
-                next = next.take().or_else(|| queue.pop());
-                permit.fairness.is_due(finished, handed_over, || queue.len())
-            }) else {
-                return self.end_over_budget(seat, finished, next);
+    fn must_give_up_slot(self, flags: Flags) -> bool {
+        let is_wanted =
+            || self.context.with_permit(|it| self.arena.sleep.is_wanted(it.index)) == Some(true);
+        flags.has(CLOSED | ANY_SLOT_WANTED) || flags.has(ONE_SLOT_WANTED) && is_wanted()
+    }
+
+    fn run_tasks(self, mut task: Runnable) {
+        let (Self { arena, context }, mut handed_over) = (self, false);
+        let has_other_arenas = !arena.plan.neighbours.is_empty() || arena.group.has_devices();
+        loop {
+            // The flags are read with the task in hand, so one admitted after a pause never starts.
+            let flags = arena.flags.get();
+            if flags.has(!0)
+                && (flags.has(PAUSED) || self.must_give_up_slot(flags) || local::has_tasks())
+            {
+                return self.put_back(task, handed_over);
+            }
+            context.admitted.set(0);
+            let (mut next, finished, yielded) = match task.activate() {
+                Activation::Finished(next) => (next, true, false),
+                Activation::Suspended => (None, false, false),
+                Activation::Yielded(task) => (Some(task), false, true),
             };
-            if is_due || yielded {
-                next = next.and_then(|task| self.go_behind(Normal, seat, task, is_due));
+            if has_other_arenas {
+                next = next.and_then(|task| self.unless_it_belongs_elsewhere(task));
             }
-            match next.or_else(|| self.next_task(seat)) {
-                Some(next) => task = next,
-                None => return,
+            let has_levels = arena.flags.has(MULTI_QUEUE);
+            handed_over = finished && next.is_some();
+            let Some(is_due) = context.with_permit(|permit| {
+                permit.stats.activations.bump();
+                if finished {
+                    arena.group.window.count_in_slot(&permit.stats, -1)
+                } else {
+                    permit.stats.suspensions.bump()
+                }
+                if next.is_some() {
+                    permit.stats.dispatches.bump();
+                } else if !has_levels {
+                    next = permit.queues.pop(Normal);
+                }
+                permit.fairness.is_due(finished, handed_over, || permit.queues.len(arena.levels()))
+            }) else {
+                // The task blocked, and went on without a slot.
+                finished.then(|| arena.group.count_end_outside_slots());
+                return next.into_iter().for_each(|task| self.put_back(task, true));
+            };
+            if has_levels {
+                next = self.choose_among_levels(next, yielded, is_due);
+            } else if is_due || yielded {
+                next = next.and_then(|task| self.go_behind(Normal, task, is_due));
             }
+            let Some(next) = next.or_else(|| self.next_task()) else { return };
+            task = next;
         }
-        self.put_back(seat, task, handed_over);
+    }
+
+    /// The slot's newest task, or else the oldest from outside, another slot or a neighbour, by rank.
+    #[inline(never)]
+    fn next_task(self) -> Option<Runnable> {
+        let levels = self.arena.group.by_rank(self.arena.levels());
+        let from_here = levels.iter().find_map(|&level| self.take(level, self.arena));
+        from_here.or_else(|| {
+            let mut shared = levels.iter().filter(|&&level| level != Pinned);
+            shared.find_map(|&level| {
+                self.arena.overloaded_neighbours().find_map(|it| self.take(level, it))
+            })
+        })
+    }
+
+    /// Also notes whether the task is pinned.
+    pub(super) fn take(self, level: Level, from: Arena<'_>) -> Option<Runnable> {
+        let Self { arena, context } = self;
+        let (task, brought_more) = context.with_permit(|permit| {
+            let taken = arena.queues.take_own(level, &mut permit.queues).or_else(|| {
+                if permit.queues.len(arena.levels()) == 0 {
+                    permit.fairness.queue_emptied();
+                }
+                arena.queues.take_shared(level, &from.queues, &mut permit.queues)
+            });
+            taken.inspect(|_| context.task_slot.set((level == Pinned).then_some(permit.index)))
+        })??;
+        brought_more.then(|| arena.announce_tasks());
+        Some(task)
+    }
+
+    pub(super) fn has_tasks(self, level: Level) -> bool {
+        self.context.with_permit(|permit| self.arena.queues.has_tasks(level, permit.index))
+            == Some(true)
     }
 
     #[inline(always)]
-    pub(super) fn activate(self, seat: &Seat, task: Runnable) -> Ended {
-        seat.admitted.set(0);
-        let (mut next, finished, yielded) = match task.activate() {
-            Activation::Finished(next) => (next, true, false),
-            Activation::Suspended => (None, false, false),
-            Activation::Yielded(task) => (Some(task), false, true),
-        };
-        if !self.plan.neighbours.is_empty() || self.group.has_devices() {
-            next = next.and_then(|task| self.unless_it_belongs_elsewhere(task));
-        }
-        Ended { next, finished, yielded }
+    pub(super) fn go_behind(
+        self,
+        level: Level,
+        task: Runnable,
+        looks_around: bool,
+    ) -> Option<Runnable> {
+        let queues = &self.arena.queues;
+        let (next, any_moved) = self
+            .context
+            .with_permit(|it| queues.go_behind(level, &mut it.queues, task, looks_around))?;
+        any_moved.then(|| self.arena.announce_tasks());
+        next
     }
 
-    #[inline(always)]
-    pub(super) fn count_activation(self, permit: &Permit, finished: bool, has_next: bool) {
-        permit.tally.activations.bump();
-        if finished {
-            self.group.window.count_in_slot(&permit.tally, -1);
-        } else {
-            permit.tally.suspensions.bump();
-        }
-        if has_next {
-            permit.tally.dispatches.bump();
-        }
+    /// Makes it the slot's newest again, which does not count as a dispatch.
+    pub(super) fn requeue(self, level: Level, task: Runnable) {
+        let mut permit = self.context.permit.borrow_mut();
+        self.arena.queues.push(level, permit.as_mut().map(|it| &mut it.queues), task);
+        drop(permit);
+        self.arena.announce_tasks();
     }
 
-    /// Follows an activation that has ended with no slot.
+    /// A task that was handed over continues a chain, so any slot runs it first. Others go back to this slot's
+    /// queue: elsewhere they would interrupt a recursion, whose ancestors may each be holding a thread.
     #[cold]
-    pub(super) fn end_over_budget(self, seat: &Seat, finished: bool, next: Option<Runnable>) {
-        if finished {
-            self.group.count_end_outside_slots();
+    fn put_back(self, task: Runnable, was_handed_over: bool) {
+        match (self.context.task_slot.get(), self.arena.group.level_of(&task)) {
+            (Some(slot), _) => self.arena.push_pinned(slot, task),
+            (None, Normal) if was_handed_over => {
+                self.arena.queues.push_interrupted(task);
+                self.arena.announce_tasks();
+            }
+            (None, level) => {
+                (level != Normal).then(|| self.arena.group.use_all_levels());
+                self.requeue(level, task);
+            }
         }
-        next.into_iter().for_each(|task| self.put_back(seat, task, true));
     }
 
-    /// Only the middle of a chain goes first in any slot. Another task would bury that slot's
-    /// recursion, whose ancestors may each be holding a thread.
-    #[cold]
-    pub(super) fn put_back(self, seat: &Seat, task: Runnable, was_handed_over: bool) {
-        if let Some(slot) = seat.tied_to.get() {
-            return self.push_tied(slot, task);
-        }
-        let lane = self.group.lane_of(&task);
-        if lane != Normal && !self.control.get().is_sorted() {
-            self.group.sort();
-        }
-        if !was_handed_over || lane != Normal {
-            return self.requeue(lane, seat, task);
-        }
-        self.interrupted.push(task);
-        self.announce_tasks();
-    }
-
-    /// Sends home a task of another domain or device, and what a stolen task hands over.
+    /// Dispatches a task of another domain or device, and one that a task stolen from a neighbour hands over.
     fn unless_it_belongs_elsewhere(self, task: Runnable) -> Option<Runnable> {
+        let Arena { group, parts } = self.arena;
         let home = match task.domain() {
-            Domain::Host => self.group.entered_by(task.route()),
-            domain => Some(self.group.device_arena(domain)?),
+            Domain::Host => group.entered_by(task.route()),
+            domain => Some(group.device_arena(domain)?),
         };
-        if home.map_or(self.plan.device.is_none(), |home| home == self.index) {
+        if home.map_or(parts.plan.device.is_none(), |home| home == parts.index) {
             return Some(task);
         }
-        self.group.dispatch(home, task);
+        group.dispatch(home, task);
         None
     }
 }

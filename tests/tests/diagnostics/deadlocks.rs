@@ -7,17 +7,6 @@ use epochal_contract::child::passes;
 use epochal_contract::support::{gate, impatient, panic_text};
 use std::time::Duration;
 
-/// Only there can a report see what a future has captured.
-const SEES_CAPTURES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
-
-fn with_captures(test: fn()) {
-    if SEES_CAPTURES {
-        _ = passes(test)
-    } else {
-        eprintln!("skipped: captures are not seen on this architecture")
-    }
-}
-
 #[test]
 fn a_cycle_of_two_declared_tasks() {
     passes(|| {
@@ -52,7 +41,7 @@ fn a_cycle_of_two_declared_tasks() {
 
 #[test]
 fn a_cycle_of_two_tasks_that_have_yet_to_await_their_writes() {
-    with_captures(|| {
+    passes(|| {
         let (s, mut a, mut b) = (impatient(), Async::new(0).named("a"), Async::new(0).named("b"));
         let writes = [a.write(), b.write()];
         let awaited = below(5);
@@ -222,7 +211,7 @@ fn a_full_channel_that_the_application_does_not_read() {
 
 #[test]
 fn a_full_channel_whose_receiver_waits_for_the_sender() {
-    with_captures(|| {
+    passes(|| {
         let (s, (sender, mut receiver)) = (impatient(), channel::bounded(1));
         let producer =
             s.named("producer").spawn(async move { (sender.send(1).await, sender.send(2).await) });
@@ -335,7 +324,7 @@ fn a_wait_that_has_timed_out_does_not_hide_the_cause() {
 
 #[test]
 fn a_buffer_or_guard_that_was_passed_to_a_task_is_that_tasks() {
-    with_captures(|| {
+    passes(|| {
         let (s, mut a, mut b, mut gate) =
             (impatient(), Async::new(0), Async::new(0), Async::new(()).named("gate"));
         let (_kept, first, second) = (gate.write(), gate.read(), gate.read());
@@ -399,5 +388,31 @@ fn a_thread_that_is_slow_to_start_after_its_wake_is_no_deadlock() {
         has_blocked.recv().unwrap();
         key.skip();
         assert!(s.block_on(s.submit(value.read(), |_| ())).is_ok());
+    });
+}
+
+#[test]
+fn a_captured_write_is_guessed_behind_a_pointer_and_only_among_the_latest() {
+    passes(|| {
+        for (taken_since, is_guessed) in [(14, true), (15, false)] {
+            let (s, mut value, other) = (impatient(), Async::new(0), Async::new(0));
+            let writes = vec![value.write()];
+            (0..taken_since).for_each(|_| drop(other.read()));
+            let read = value.read();
+            s.named("keeper").spawn(async move { (read.await.is_ok(), writes) });
+            let report = panic_text(|| value.get_wait());
+            assert_eq!(report.contains("seems to have captured"), is_guessed, "{report}");
+        }
+    });
+}
+
+#[test]
+fn a_task_that_can_own_nothing_is_not_blamed_for_a_write_that_the_application_keeps() {
+    passes(|| {
+        let (s, mut value) = (impatient(), Async::new(0).named("input"));
+        let _kept = value.write();
+        s.submit(value.read(), |_| ());
+        let report = panic_text(|| value.get_wait());
+        assert_says(&report, &["the write of \"input\"", "by no task that is known"]);
     });
 }

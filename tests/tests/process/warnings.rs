@@ -39,11 +39,10 @@ fn a_task_that_exits_does_not_fail_the_applications_wait() {
     let printed = passes(|| {
         epochal::set_global_scheduler(PoolScheduler::new(1).unwrap());
         let mut value = Async::new(0);
-        let exit = epochal::submit(value.write(), |_| {
+        epochal::submit::<_, _, ()>(value.write(), |_| {
             epochal::submit((), |()| ());
             std::process::exit(0)
         });
-        let _: epochal::JoinHandle<()> = exit;
         value.get_wait().unwrap();
     });
     assert!(!printed.contains("epochal:"), "{printed}");

@@ -44,19 +44,9 @@ impl fmt::Display for TryRecvError {
     }
 }
 
-/// The same as `Display`, so that a message need not be `Debug`.
-impl<T> fmt::Debug for SendError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-/// The same as `Display`, so that a message need not be `Debug`.
-impl<T> fmt::Debug for TrySendError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+// The same as `Display`, so that a message need not be `Debug`.
+impl_debug!([T] SendError<T>, |it| [it]);
+impl_debug!([T] TrySendError<T>, |it| [it]);
 
 impl<T> error::Error for SendError<T> {}
 impl<T> error::Error for TrySendError<T> {}

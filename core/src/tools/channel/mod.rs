@@ -17,9 +17,8 @@ pub use error::{SendError, TryRecvError, TrySendError};
 pub use receiver::Receiver;
 pub use sender::{Room, Sender};
 
-use super::line::{Afterwards, Line};
-use crate::lock::Lock;
-use crate::observe::Stamp;
+use super::wait_queue::{Deferred, WaitQueue};
+use crate::sys::lock::Lock;
 use alloc::{collections::VecDeque, sync::Arc};
 use core::panic::Location;
 
@@ -32,35 +31,28 @@ pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     assert!(capacity > 0, "a channel needs room for at least one message");
     let shared = Arc::new(Lock::new(State {
         queue: VecDeque::new(),
-        room: Line::new(capacity).without_yields(),
-        messages: Line::new(0),
+        room: WaitQueue::new(capacity).without_yields(),
+        messages: WaitQueue::new(0),
         senders: 1,
         receivers: 1,
         is_closed: false,
     }));
-    let (stamp, made_at) = (Stamp::new(), Location::caller());
-    let end = |stamp| End { stamp, made_at };
-    (
-        Sender(shared.clone(), end(stamp.of_sender())),
-        Receiver::new(shared, end(stamp.of_receiver())),
-    )
+    let made_at = Location::caller();
+    (Sender::new(shared.clone(), made_at), Receiver::new(shared, made_at))
 }
 
 type Shared<T> = Arc<Lock<State<T>>>;
-type Site = &'static Location<'static>;
 
-/// What a report says of one end.
-#[derive(Clone, Copy)]
-struct End {
-    stamp: Stamp,
-    made_at: Site,
+/// What an observer knows a channel by.
+fn number<T>(shared: &Shared<T>) -> usize {
+    Arc::as_ptr(shared).addr()
 }
 
 /// A message stays in the queue until a receiver's poll returns it, so a cancelled one loses none.
 struct State<T> {
     queue: VecDeque<T>,
-    room: Line,
-    messages: Line,
+    room: WaitQueue,
+    messages: WaitQueue,
     senders: usize,
     receivers: usize,
     is_closed: bool,
@@ -69,18 +61,18 @@ struct State<T> {
 impl<T> State<T> {
     /// The caller has taken a unit of `room`.
     #[inline]
-    fn push(&mut self, message: T, afterwards: &mut Afterwards) {
+    fn push(&mut self, message: T, deferred: &mut Deferred) {
         self.queue.push_back(message);
-        self.messages.give(afterwards);
+        self.messages.give(deferred);
     }
 
     /// The caller has taken a unit of `messages`.
     #[inline]
-    fn pop(&mut self, afterwards: &mut Afterwards) -> T {
+    fn pop(&mut self, deferred: &mut Deferred) -> T {
         let message = self.queue.pop_front().expect("there is a message for each unit");
-        self.room.give(afterwards);
+        self.room.give(deferred);
         if self.has_ended() {
-            self.messages.dismiss(afterwards);
+            self.messages.dismiss(deferred);
         }
         message
     }
@@ -90,11 +82,11 @@ impl<T> State<T> {
         self.is_closed && self.queue.is_empty()
     }
 
-    fn close(&mut self, afterwards: &mut Afterwards) {
+    fn close(&mut self, deferred: &mut Deferred) {
         self.is_closed = true;
-        self.room.dismiss(afterwards);
+        self.room.dismiss(deferred);
         if self.has_ended() {
-            self.messages.dismiss(afterwards);
+            self.messages.dismiss(deferred);
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The receiving end.
 
-use super::{End, Shared, Site, State, TryRecvError};
-use crate::observe;
-use crate::scheduler::Checkpoint;
-use crate::tools::line::{Ticket, update};
+use super::{Shared, State, TryRecvError, number};
+use crate::raw::{Checkpoint, observe};
+use crate::sys::Site;
+use crate::tools::wait_queue::{Ticket, update};
+use crate::trace::{Awaited, Event, Resource};
 use core::future::poll_fn;
 use core::panic::Location;
 use core::pin::Pin;
@@ -19,16 +20,17 @@ use futures_core::{FusedStream, Stream};
 /// [`recv`](Self::recv) instead.
 pub struct Receiver<T> {
     shared: Shared<T>,
-    end: End,
+    made_at: Site,
     ticket: Ticket,
     checkpoint: Checkpoint,
     has_given_none: bool,
 }
 
 impl<T> Receiver<T> {
-    pub(super) fn new(shared: Shared<T>, end: End) -> Self {
+    pub(super) fn new(shared: Shared<T>, made_at: Site) -> Self {
+        observe::note(|| Event::Took(Resource::Receiver(number(&shared))));
         let (ticket, checkpoint) = Default::default();
-        Self { shared, end, ticket, checkpoint, has_given_none: false }
+        Self { shared, made_at, ticket, checkpoint, has_given_none: false }
     }
 
     /// Waits for the next message. `None` means that the channel is closed and empty. Dropping the
@@ -73,15 +75,17 @@ impl<T> Receiver<T> {
             }
         });
         if message.is_pending() {
-            observe::pending::message(self.end.made_at, self.end.stamp, at);
+            observe::note(|| {
+                Event::Awaits(Awaited::Message(self.made_at, number(&self.shared)), at)
+            });
         }
         message
     }
 
     #[inline]
-    fn leave_line(&mut self) {
+    fn leave_queue(&mut self) {
         if self.ticket.is_held() {
-            observe::abandoned::message(self.end.made_at, self.end.stamp);
+            observe::note(|| Event::Abandons(Awaited::Message(self.made_at, number(&self.shared))));
             update(&self.shared, |state, then| state.messages.leave(&mut self.ticket, then));
         }
     }
@@ -92,7 +96,7 @@ struct Waiting<'a, T>(&'a mut Receiver<T>);
 impl<T> Drop for Waiting<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.0.leave_line();
+        self.0.leave_queue();
     }
 }
 
@@ -116,13 +120,13 @@ impl<T> FusedStream for Receiver<T> {
 impl<T> Clone for Receiver<T> {
     fn clone(&self) -> Self {
         self.shared.with(|state| state.receivers += 1);
-        Self::new(self.shared.clone(), self.end)
+        Self::new(self.shared.clone(), self.made_at)
     }
 }
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
-        self.leave_line();
+        self.leave_queue();
         // A message may hold what its sender is waiting on, such as the way to reply.
         let _unread = update(&self.shared, |state, then| {
             state.receivers -= 1;

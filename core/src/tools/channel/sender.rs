@@ -1,18 +1,24 @@
 //! The sending end.
 
-use super::{End, SendError, Shared, Site, State, TrySendError};
-use crate::observe;
-use crate::scheduler::{Checkpoint, context};
-use crate::tools::line::{Afterwards, Ticket, update};
+use super::{SendError, Shared, State, TrySendError, number};
+use crate::raw::{Checkpoint, context, observe};
+use crate::sys::Site;
+use crate::tools::wait_queue::{Deferred, Ticket, update};
+use crate::trace::{Awaited, Event, Resource};
 use core::future::poll_fn;
+use core::mem;
 use core::panic::Location;
 use core::task::{Context, Poll};
-use core::{fmt, mem};
 
 /// Sends messages. The channel closes when the last clone is dropped.
-pub struct Sender<T>(pub(super) Shared<T>, pub(super) End);
+pub struct Sender<T>(Shared<T>, Site);
 
 impl<T> Sender<T> {
+    pub(super) fn new(shared: Shared<T>, made_at: Site) -> Self {
+        observe::note(|| Event::Took(Resource::Sender(number(&shared))));
+        Self(shared, made_at)
+    }
+
     /// Waits for room, and queues `message`. Dropping the future drops the message unsent; to keep
     /// it, [`reserve`](Self::reserve) first.
     ///
@@ -22,7 +28,7 @@ impl<T> Sender<T> {
     pub fn send(&self, message: T) -> impl Future<Output = Result<(), SendError<T>>> {
         let (mut wait, mut unsent) = (Waiting::new(self), Some(message));
         poll_fn(move |cx| {
-            let push = |state: &mut State<T>, then: &mut Afterwards| {
+            let push = |state: &mut State<T>, then: &mut Deferred| {
                 state.push(unsent.take().expect("a send was polled after it ended"), then);
             };
             wait.poll(cx, push).map(|_| unsent.take().map_or(Ok(()), |it| Err(SendError(it))))
@@ -81,7 +87,7 @@ impl<'a, T> Waiting<'a, T> {
     fn poll(
         &mut self,
         cx: &Context<'_>,
-        with_room: impl FnOnce(&mut State<T>, &mut Afterwards),
+        with_room: impl FnOnce(&mut State<T>, &mut Deferred),
     ) -> Poll<Option<()>> {
         let taker = (cx.waker(), self.3.is_due(cx) && context::sends_in_a_loop(cx.waker()));
         let room = update(&self.0.0, |state, then| {
@@ -94,7 +100,9 @@ impl<'a, T> Waiting<'a, T> {
             Poll::Ready(Some(()))
         });
         if room.is_pending() {
-            observe::pending::room(self.0.1.made_at, self.0.1.stamp, self.2);
+            observe::note(|| {
+                Event::Awaits(Awaited::Room(self.0.1, number(&self.0.0)), Some(self.2))
+            });
         }
         room
     }
@@ -104,7 +112,7 @@ impl<T> Drop for Waiting<'_, T> {
     #[inline]
     fn drop(&mut self) {
         if self.1.is_held() {
-            observe::abandoned::room(self.0.1.made_at, self.0.1.stamp);
+            observe::note(|| Event::Abandons(Awaited::Room(self.0.1, number(&self.0.0))));
             update(&self.0.0, |state, then| state.room.leave(&mut self.1, then));
         }
     }
@@ -139,7 +147,7 @@ impl<T> Drop for Room<'_, T> {
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
         self.0.with(|state| state.senders += 1);
-        Self(self.0.clone(), self.1)
+        Self::new(self.0.clone(), self.1)
     }
 }
 
@@ -154,14 +162,5 @@ impl<T> Drop for Sender<T> {
     }
 }
 
-impl<T> fmt::Debug for Sender<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sender").field("closed", &self.is_closed()).finish_non_exhaustive()
-    }
-}
-
-impl<T> fmt::Debug for Room<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Room").field(self.0).finish()
-    }
-}
+impl_debug!([T] Sender<T>, |it| { closed: it.is_closed(), .. });
+impl_debug!([T] Room<'_, T>, |it| (it.0));

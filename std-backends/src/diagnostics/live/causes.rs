@@ -6,9 +6,9 @@ use super::registry::Who;
 use super::waits::{Graph, Group, Holder, Wait, Want};
 use crate::backend::TaskState;
 use crate::diagnostics::Site;
-use crate::observe::Awaited;
+use epochal_core::trace::Awaited;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::{Discriminant, discriminant};
 
 /// A node, the one of its waits that is followed, and who is in that one's way.
@@ -70,6 +70,14 @@ pub(super) fn find(snapshot: &Snapshot) -> Vec<Cause<'_>> {
         (rank, Reverse(cause.behind.len()))
     });
     causes
+}
+
+pub(super) fn groups_in_cycles(graph: &Graph) -> HashSet<usize> {
+    let cycles = follow(&steps(graph)).into_iter().filter_map(|cause| match cause.root {
+        Root::Cycle(steps) => Some(steps),
+        _ => None,
+    });
+    cycles.flatten().map(|step| step.wait.group).collect()
 }
 
 /// For each node that waits, a step: towards what is stuck, if anything is.

@@ -1,6 +1,7 @@
 //! The live tasks: the `registry` lists them, `waits` finds who holds up whom, `causes` follows that
 //! to its ends, and `report` and `dot` write it down.
 
+mod captures;
 mod causes;
 mod dot;
 pub(super) mod registry;
@@ -9,8 +10,8 @@ mod waits;
 
 use super::{Site, observer};
 use crate::backend::TaskState;
-use crate::observe::Access;
 use crate::{Route, Scheduler};
+use epochal_core::trace::Access;
 use registry::Who;
 use std::{fmt, io};
 use waits::Graph;

@@ -3,10 +3,11 @@
 //! Its locks are held only to change one entry or to copy a few, and no code of the user's runs
 //! under them.
 
+use super::captures::{self, Guess, Taken};
 use crate::diagnostics::Site;
 use crate::diagnostics::observer::new_id;
-use crate::observe::{Access, Admission, Awaited, Event, Mark, Probe};
 use crate::sync::lock_std;
+use epochal_core::trace::{Access, Admission, Awaited, Event, Probe, Resource};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::{mem, thread};
@@ -29,7 +30,7 @@ pub(in crate::diagnostics) struct Submission {
     pub(super) address: usize,
     pub(super) scope: Option<usize>,
     pub(super) probe: Probe,
-    pub(super) declared: Vec<Option<Access>>,
+    pub(super) declared: Vec<Access>,
     #[cfg(feature = "tracing")]
     pub(in crate::diagnostics) span: tracing::Span,
 }
@@ -44,8 +45,9 @@ pub(super) enum Who {
 pub(super) struct Entry {
     pub(super) who: Who,
     pub(super) claims: Claims,
-    /// The buffers and ends of channels that it seems to have, and has not claimed.
-    pub(super) marks: Vec<Mark>,
+    /// The ends of channels that it has waited at.
+    pub(super) ends: Vec<Resource>,
+    pub(super) guesses: Vec<Guess>,
     /// What was pending when it last stopped.
     pub(super) awaits: Vec<(Awaited, Option<Site>)>,
     pub(super) blocked_at: Option<Site>,
@@ -75,34 +77,35 @@ fn shard(id: u64) -> MutexGuard<'static, BTreeMap<u64, Entry>> {
     lock_std(&ENTRIES[id as usize / 2 % SHARDS])
 }
 
-fn insert(id: u64, who: Who, marks: Vec<Mark>) {
-    let entry = Entry { who, claims: Claims::new(), marks, awaits: Vec::new(), blocked_at: None };
-    shard(id).insert(id, entry);
+fn insert(id: u64, who: Who, guesses: Vec<Guess>) {
+    let (claims, ends, awaits) = (Claims::new(), Vec::new(), Vec::new());
+    shard(id).insert(id, Entry { who, claims, ends, guesses, awaits, blocked_at: None });
 }
 
-pub(in crate::diagnostics) fn admit(id: u64, task: &Admission<'_>, parent: Option<u64>) {
-    let Some(probe) = task.probe().cloned() else { return };
+pub(in crate::diagnostics) fn admit(id: u64, task: &Admission<'_>, mut guesses: Vec<Guess>) {
+    let Some(probe) = task.probe.cloned() else { return };
     let mut declared = Vec::with_capacity(1);
     task.accesses(|access| declared.push(access));
+    let rule_out = |guesses: &mut _| {
+        declared.iter().for_each(|it| captures::rule_out(guesses, captures::buffer(it)))
+    };
+    rule_out(&mut guesses);
+    if let Some(parent) = task.parent
+        && let Some(parent) = shard(parent.id).get_mut(&parent.id)
+    {
+        rule_out(&mut parent.guesses);
+    }
     let submission = Submission {
-        name: task.name().map(Into::into),
-        location: task.location(),
-        address: task.address(),
-        scope: task.scope(),
+        name: task.name.map(Into::into),
+        location: task.location,
+        address: task.address,
+        scope: task.scope,
         probe,
         declared,
         #[cfg(feature = "tracing")]
         span: crate::diagnostics::spans::of(task),
     };
-    let captured = task.captured();
-    if let Some(parent) = parent
-        && let Some(parent) = shard(parent).get_mut(&parent)
-    {
-        // What it has passed on, it most likely has no more.
-        let declared = || submission.declared.iter().flatten().map(|access| &access.mark);
-        parent.marks.retain(|mark| !declared().chain(&captured).any(|other| other == mark));
-    }
-    insert(id, Who::Task(Arc::new(submission)), captured);
+    insert(id, Who::Task(Arc::new(submission)), guesses);
 }
 
 pub(in crate::diagnostics) fn remove(id: u64) {
@@ -138,7 +141,7 @@ pub(super) fn copy() -> (Vec<(u64, Entry)>, Claims) {
 }
 
 /// A thread's side of the registry.
-pub(in crate::diagnostics) struct Visitor {
+pub(in crate::diagnostics) struct ThreadState {
     /// The thread's own entry, once it needs one.
     own: Option<u64>,
     pub(in crate::diagnostics) blocked: Option<u64>,
@@ -146,11 +149,18 @@ pub(in crate::diagnostics) struct Visitor {
     buried: Vec<Option<u64>>,
     /// What the current poll has found pending.
     pending: Vec<(Awaited, Option<Site>)>,
+    pub(in crate::diagnostics) taken: Taken,
 }
 
-impl Visitor {
+impl ThreadState {
     pub(in crate::diagnostics) const fn new() -> Self {
-        Self { own: None, blocked: None, buried: Vec::new(), pending: Vec::new() }
+        Self {
+            own: None,
+            blocked: None,
+            buried: Vec::new(),
+            pending: Vec::new(),
+            taken: Taken::new(),
+        }
     }
 
     pub(in crate::diagnostics) fn note(&mut self, task: Option<u64>, event: Event<'_>) {
@@ -174,9 +184,10 @@ impl Visitor {
                 self.edit(task, |entry| entry.blocked_at = None);
                 self.blocked = self.buried.pop().flatten();
             }
+            Event::Took(resource) => self.taken.add(resource),
             Event::Claimed(access, probe, at) => {
                 self.edit(task, |entry| {
-                    entry.marks.retain(|mark| *mark != access.mark);
+                    captures::rule_out(&mut entry.guesses, captures::buffer(access));
                     entry.claims.add((access.clone(), probe.clone(), at));
                 });
             }
@@ -188,12 +199,16 @@ impl Visitor {
         let awaits = mem::take(&mut self.pending);
         self.edit(task, |entry| {
             for (awaited, _) in &awaits {
-                if let Awaited::Room(_, mark) | Awaited::Message(_, mark) = awaited
-                    && !entry.marks.contains(mark)
-                {
+                let end = match *awaited {
+                    Awaited::Room(_, channel) => Resource::Sender(channel),
+                    Awaited::Message(_, channel) => Resource::Receiver(channel),
+                    _ => continue,
+                };
+                if !entry.ends.contains(&end) {
                     // A long-lived task can get a new channel for each request.
-                    entry.marks.truncate(MOST_AWAITS);
-                    entry.marks.push(*mark);
+                    entry.ends.truncate(MOST_AWAITS);
+                    entry.ends.push(end);
+                    captures::rule_out(&mut entry.guesses, end);
                 }
             }
             (entry.awaits, entry.blocked_at) = (awaits, blocked_at);
@@ -215,7 +230,7 @@ impl Visitor {
     }
 }
 
-impl Drop for Visitor {
+impl Drop for ThreadState {
     fn drop(&mut self) {
         self.own.into_iter().for_each(remove);
     }

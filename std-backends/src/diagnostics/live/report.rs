@@ -6,7 +6,7 @@ use super::registry::Who;
 use super::waits::{Graph, Node, Want};
 use crate::backend::TaskState;
 use crate::diagnostics::text::Count;
-use crate::observe::{Access, Awaited};
+use epochal_core::trace::{Access, Awaited};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{Formatter, Result};

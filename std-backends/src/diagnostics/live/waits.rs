@@ -4,11 +4,12 @@
 //! queue behind one cause is one step from it. Waits for the same thing share one group of holders,
 //! since thousands of each can meet.
 
+use super::captures::Guess;
 use super::registry::{self, Entry, Who};
 use crate::Route;
 use crate::backend::TaskState;
 use crate::diagnostics::Site;
-use crate::observe::{Access, Awaited, Mark, Probe, Progress};
+use epochal_core::trace::{Access, Awaited, Probe, Progress, Resource};
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::mem;
@@ -31,7 +32,8 @@ pub(super) struct Node {
     pub(super) task: Option<(TaskState, Route)>,
     pub(super) blocked_at: Option<Site>,
     pub(super) claims: Vec<Claim>,
-    marks: Vec<Mark>,
+    ends: Vec<Resource>,
+    guesses: Vec<Guess>,
     awaits: Vec<(Awaited, Option<Site>)>,
 }
 
@@ -55,6 +57,8 @@ pub(super) struct Group {
     pub(super) holders: Vec<Holder>,
     /// Whether any one of them can end the waits, and not only all together.
     pub(super) needs_only_one: bool,
+    /// Whether its one holder is a guess from the order of admission alone.
+    is_tentative: bool,
 }
 
 pub(super) enum Want {
@@ -79,7 +83,7 @@ pub(super) struct Holder {
     pub(super) node: usize,
     /// Where it awaited the buffer, and whether it has got it.
     pub(super) at: Option<(Site, bool)>,
-    /// Whether only a mark says so.
+    /// Whether it only seems to have what is in the way.
     pub(super) is_guess: bool,
 }
 
@@ -101,19 +105,16 @@ impl Claim {
 
 impl Node {
     fn look((id, entry): (u64, Entry)) -> Option<Self> {
-        let Entry { who, marks, awaits, blocked_at, .. } = entry;
+        let Entry { who, ends, guesses, awaits, blocked_at, .. } = entry;
         let (mut task, mut claims) = (None, Vec::new());
         if let Who::Task(submission) = &who {
             let sighting = submission.probe.look()?;
             task = Some(sighting.task?);
             let declared = submission.declared.iter().cloned().zip(sighting.buffers);
-            claims.extend(
-                declared
-                    .filter_map(|(it, progress)| Some(Claim { access: it?, progress, at: None })),
-            );
+            claims.extend(declared.map(|(access, progress)| Claim { access, progress, at: None }));
         }
         claims.extend(entry.claims.list.into_iter().filter_map(Claim::look));
-        Some(Self { id, who, task, blocked_at, claims, marks, awaits })
+        Some(Self { id, who, task, blocked_at, claims, ends, guesses, awaits })
     }
 
     pub(super) fn is_waiting(&self) -> bool {
@@ -131,7 +132,15 @@ impl Graph {
     fn new(nodes: Vec<Node>, orphans: Vec<Claim>) -> Self {
         let mut index = Index::new(&nodes, &orphans);
         let waits = nodes.iter().map(|node| index.waits_of(node)).collect();
-        Self { nodes, waits, groups: index.groups, orphans }
+        let mut graph = Self { nodes, waits, groups: index.groups, orphans };
+        // Otherwise the application is more likely to have it than the task that came next.
+        let in_cycles = super::causes::groups_in_cycles(&graph);
+        for (number, group) in graph.groups.iter_mut().enumerate() {
+            if group.is_tentative && !in_cycles.contains(&number) {
+                group.holders.clear();
+            }
+        }
+        graph
     }
 
     /// The tasks of a scheduler and the entry `focus`, all that they wait for, and the threads that wait
@@ -172,7 +181,9 @@ struct Index {
     /// By value and epoch.
     writes_taken_at: HashMap<(u64, u32), Site>,
     /// Those that are moving come first, and then the newest, to which an older one may have passed it.
-    marks: HashMap<Mark, Vec<Holder>>,
+    ends: HashMap<Resource, Vec<Holder>>,
+    /// The oldest task that may have captured each, and whether it was the first to be admitted.
+    guesses: HashMap<Resource, (usize, bool)>,
     /// By the address of a task, or of its scope.
     tasks: HashMap<usize, Vec<Holder>>,
     groups: Vec<Group>,
@@ -192,6 +203,11 @@ impl Index {
             index.writes_taken_at.extend(access.previous_write.map(|at| (previous, at)));
         }
         index.orphans.extend(orphans.iter().map(|claim| (claim.key(), claim.at)));
+        for (number, node) in nodes.iter().enumerate().rev() {
+            index
+                .guesses
+                .extend(node.guesses.iter().map(|it| (it.resource, (number, it.is_fresh))));
+        }
         let mut order = Vec::from_iter(nodes.iter().enumerate().rev());
         order.sort_by_key(|(_, node)| node.is_waiting());
         for (number, node) in order {
@@ -203,8 +219,8 @@ impl Index {
                     .or_default()
                     .push(holder(claim.at.map(|at| (at, claim.progress.has_turn)), false));
             }
-            for mark in &node.marks {
-                index.marks.entry(*mark).or_default().push(holder(None, true));
+            for end in &node.ends {
+                index.ends.entry(*end).or_default().push(holder(None, true));
             }
             if let Who::Task(task) = &node.who {
                 for address in task.scope.into_iter().chain([task.address]) {
@@ -223,7 +239,7 @@ impl Index {
         let buffers = unready.map(|(number, it)| (Want::Buffer(number, self.obstacle(it)), it.at));
         let others = node.awaits.iter().map(|&(it, at)| (Want::Other(it), at.or(node.blocked_at)));
         let wants = Vec::from_iter(buffers.chain(others));
-        let wait = |(want, at)| Wait { group: self.group_number(node, &want), want, at };
+        let wait = |(want, at)| Wait { group: self.group_number(&want), want, at };
         wants.into_iter().map(wait).collect()
     }
 
@@ -241,45 +257,48 @@ impl Index {
         }
     }
 
-    fn group_number(&mut self, node: &Node, want: &Want) -> usize {
+    fn group_number(&mut self, want: &Want) -> usize {
         let identity = match *want {
             Want::Buffer(_, obstacle) => Ok(obstacle.key),
             Want::Other(awaited) => Err(awaited),
         };
         let number = *self.group_numbers.entry(identity).or_insert(self.groups.len());
         if number == self.groups.len() {
-            let (holders, needs_only_one) = match *want {
-                Want::Buffer(claim, it) => {
-                    (self.in_the_way(it, node.claims[claim].access.mark), false)
-                }
+            let peers = |end| (find(&self.ends, end, MOST_PEERS), Some(end), true);
+            let (holders, resource, needs_only_one) = match *want {
+                Want::Buffer(_, Obstacle { key, .. }) => (
+                    find(&self.claims, key, usize::MAX),
+                    Some(Resource::Buffer(key.0, key.1, key.2)),
+                    false,
+                ),
                 Want::Other(Awaited::Task(address, _) | Awaited::Scope(address)) => {
-                    (find(&self.tasks, address, usize::MAX), false)
+                    (find(&self.tasks, address, usize::MAX), None, false)
                 }
-                Want::Other(Awaited::Room(_, own) | Awaited::Message(_, own)) => {
-                    (find(&self.marks, own.of_other_end(), MOST_PEERS), true)
-                }
-                Want::Other(_) => (Vec::new(), false),
+                Want::Other(Awaited::Room(_, channel)) => peers(Resource::Receiver(channel)),
+                Want::Other(Awaited::Message(_, channel)) => peers(Resource::Sender(channel)),
+                Want::Other(_) => (Vec::new(), None, false),
             };
-            self.groups.push(Group { holders, needs_only_one });
+            let group = Group { holders, needs_only_one, is_tentative: false };
+            self.groups.push(self.with_guess(group, resource));
         }
         number
     }
 
-    /// `mark` is that of any buffer of the value.
-    fn in_the_way(
-        &self,
-        Obstacle { key: key @ (_, epoch, writes), .. }: Obstacle,
-        mark: Mark,
-    ) -> Vec<Holder> {
-        let mut holders = find(&self.claims, key, usize::MAX);
-        let guesses = |most| find(&self.marks, mark.of_buffer(epoch, writes), most);
-        if !writes {
-            holders.extend(guesses(usize::MAX));
-        } else if holders.iter().all(|holder| holder.at.is_some()) {
-            // A write has one holder, and its guard may have moved into a task that is newer.
-            let guess = guesses(1).pop().filter(|it| holders.iter().all(|old| old.node < it.node));
-            holders = guess.map_or(holders, |guess| vec![guess]);
+    fn with_guess(&self, mut group: Group, resource: Option<Resource>) -> Group {
+        let Some(&(node, is_fresh)) = resource.and_then(|it| self.guesses.get(&it)) else {
+            return group;
+        };
+        // A write has one holder, and its guard may have moved into the task that came straight after.
+        let has_moved = |old: &Holder| {
+            is_fresh
+                && old.node < node
+                && old.at.is_some()
+                && matches!(resource, Some(Resource::Buffer(.., true)))
+        };
+        if group.holders.iter().all(has_moved) {
+            group.is_tentative = group.holders.is_empty();
+            group.holders = vec![Holder { node, at: None, is_guess: true }];
         }
-        holders
+        group
     }
 }

@@ -1,7 +1,7 @@
 //! What a log holds, and its packing into words. Times are in the clock's ticks.
 
 use crate::backend::Domain;
-use crate::observe::Access;
+use epochal_core::trace::Access;
 
 /// An access is a value's number shifted left, and its `Use`.
 #[derive(Clone, Copy, Debug, PartialEq)]

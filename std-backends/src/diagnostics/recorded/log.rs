@@ -6,8 +6,8 @@ use super::chunk::{self, Chunk};
 use super::clock::Clock;
 use super::entry::{self, Entry};
 use crate::diagnostics::Site;
-use crate::observe::Access;
 use crate::sync::lock_std;
+use epochal_core::trace::Access;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -18,7 +18,7 @@ use std::{mem, ptr};
 const OVERHEAD: usize = 192;
 const RECENT_LABELS: usize = 8;
 
-static OPEN: Mutex<Vec<Arc<Shelf>>> = Mutex::new(Vec::new());
+static OPEN: Mutex<Vec<Arc<Session>>> = Mutex::new(Vec::new());
 
 /// What a full [`Recording`](super::Recording) left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub struct Dropped {
 }
 
 /// What the threads of one recording share.
-pub(super) struct Shelf {
+pub(super) struct Session {
     pub(super) number: u32,
     pub(super) clock: Clock,
     bytes_left: AtomicUsize,
@@ -57,19 +57,19 @@ pub(super) struct Log {
 }
 
 /// A thread's way to write to its log.
-pub(super) struct Pen {
-    shelf: Arc<Shelf>,
+pub(super) struct LogWriter {
+    session: Arc<Session>,
     log: Arc<Mutex<Log>>,
     chunk: Option<Arc<Chunk>>,
     recent_labels: Vec<(Label, u32)>,
     last_time: u64,
 }
 
-impl Shelf {
+impl Session {
     pub(super) fn open(bytes: usize) -> Arc<Self> {
         static OPENED: AtomicU32 = AtomicU32::new(0);
-        let shelf = Arc::new(Self {
-            number: OPENED.fetch_add(1, Relaxed) % u32::MAX + 1,
+        let session = Arc::new(Self {
+            number: OPENED.fetch_add(1, Relaxed) % (u32::MAX >> 1) + 1,
             clock: Clock::start(),
             bytes_left: AtomicUsize::new(bytes),
             reserve: bytes / 2,
@@ -77,13 +77,13 @@ impl Shelf {
             dropped: Default::default(),
             logs: Mutex::default(),
         });
-        lock_std(&OPEN).push(shelf.clone());
-        shelf
+        lock_std(&OPEN).push(session.clone());
+        session
     }
 
     /// Takes the logs' contents. No chunk is added afterwards.
     pub(super) fn close(&self) -> Vec<Log> {
-        lock_std(&OPEN).retain(|shelf| shelf.number != self.number);
+        lock_std(&OPEN).retain(|session| session.number != self.number);
         self.is_full.store(true, Relaxed);
         let take = |log: Arc<Mutex<Log>>| {
             let mut log = lock_std(&log);
@@ -119,33 +119,35 @@ impl Log {
     }
 }
 
-impl Pen {
-    /// `None` if that recording is over. A thread has one pen at a time.
+impl LogWriter {
+    /// `None` if that recording is over. A thread has one log at a time.
     #[cold]
     pub(super) fn for_this_thread(recording: u32) -> Option<Self> {
-        let shelf = lock_std(&OPEN).iter().find(|shelf| shelf.number == recording).cloned()?;
-        let (mut logs, thread) = (lock_std(&shelf.logs), thread::current());
+        let session =
+            lock_std(&OPEN).iter().find(|session| session.number == recording).cloned()?;
+        let (mut logs, thread) = (lock_std(&session.logs), thread::current());
         let own = logs.iter().find(|log| lock_std(log).thread.id() == thread.id()).cloned();
         let log = own.unwrap_or_else(|| {
             let log = Arc::new(Mutex::new(Log::new(thread)));
-            logs.extend(shelf.spend(size_of::<Log>()).then(|| log.clone()));
+            logs.extend(session.spend(size_of::<Log>()).then(|| log.clone()));
             log
         });
         drop(logs);
         let chunk = lock_std(&log).chunks.last().cloned();
-        Some(Self { shelf, log, chunk, recent_labels: Vec::new(), last_time: 0 })
+        Some(Self { session, log, chunk, recent_labels: Vec::new(), last_time: 0 })
     }
 
     /// It always rises, so that a thread's entries keep their order on a coarse clock.
     #[inline]
     pub(super) fn now(&mut self) -> u64 {
-        self.last_time = self.shelf.clock.ticks().max(self.last_time + 1);
+        self.last_time = self.session.clock.ticks().max(self.last_time + 1);
         self.last_time
     }
 
     #[inline(always)]
     pub(super) fn write(&mut self, entry: Entry) {
-        if self.shelf.is_full.load(Relaxed) || !self.chunk.as_ref().is_some_and(|it| it.push(entry))
+        if self.session.is_full.load(Relaxed)
+            || !self.chunk.as_ref().is_some_and(|it| it.push(entry))
         {
             self.write_in_new_chunk(entry);
         }
@@ -153,7 +155,7 @@ impl Pen {
 
     #[cold]
     fn write_in_new_chunk(&mut self, entry: Entry) {
-        if self.shelf.spend(chunk::WORDS * size_of::<u64>()) {
+        if self.session.spend(chunk::WORDS * size_of::<u64>()) {
             let chunk = self.chunk.insert(Arc::new(Chunk::new()));
             chunk.push(entry);
             lock_std(&self.log).chunks.push(chunk.clone());
@@ -164,13 +166,13 @@ impl Pen {
 
     #[inline]
     pub(super) fn has_room_for_task(&self) -> bool {
-        self.shelf.bytes_left.load(Relaxed) > self.shelf.reserve
+        self.session.bytes_left.load(Relaxed) > self.session.reserve
     }
 
     #[cold]
     pub(super) fn drop_entry(&self, entry: Entry) {
         if let Entry::Admitted { .. } | Entry::Ran { .. } = entry {
-            self.shelf.dropped[usize::from(matches!(entry, Entry::Ran { .. }))]
+            self.session.dropped[usize::from(matches!(entry, Entry::Ran { .. }))]
                 .fetch_add(1, Relaxed);
         }
     }
@@ -189,7 +191,7 @@ impl Pen {
     fn older_label(&mut self, label: Label) -> Option<u32> {
         let mut log = lock_std(&self.log);
         let index = log.label_indices.get(&label).copied().or_else(|| {
-            self.shelf.spend(label.1.as_ref().map_or(0, |name| name.len())).then_some(())?;
+            self.session.spend(label.1.as_ref().map_or(0, |name| name.len())).then_some(())?;
             let index = log.labels.len() as u32;
             log.labels.push(label.clone());
             log.label_indices.insert(label.clone(), index);
@@ -212,7 +214,7 @@ impl Pen {
 
     fn keep_name(&mut self, value: u64, name: &Arc<String>) {
         let mut log = lock_std(&self.log);
-        if !log.named_values.contains(&value) && self.shelf.spend(name.len()) {
+        if !log.named_values.contains(&value) && self.session.spend(name.len()) {
             log.named_values.insert(value);
             log.value_names.push((value, name.clone()));
         }

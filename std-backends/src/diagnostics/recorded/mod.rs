@@ -1,4 +1,4 @@
-//! A recorded run: each thread's `scribe` fills a `log`, `trace` joins those, `replay` finds the
+//! A recorded run: each thread's `writer` fills a `log`, `trace` joins those, `replay` finds the
 //! dependencies and the critical path, and the other modules write it down.
 
 mod chunk;
@@ -11,18 +11,18 @@ mod log;
 #[cfg(feature = "perfetto")]
 mod perfetto;
 mod replay;
-mod scribe;
 mod summary;
 mod svg;
 mod trace;
+mod writer;
 
 pub use log::Dropped;
-pub(super) use scribe::Scribe;
 pub use summary::Summary;
 pub use trace::Trace;
+pub(super) use writer::TraceWriter;
 
 use crate::{Error, ErrorKind, Route, Scheduler};
-use log::Shelf;
+use log::Session;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
@@ -49,7 +49,7 @@ use std::sync::Arc;
 pub struct Recording {
     route: Route,
     slot_names: Vec<String>,
-    shelf: Arc<Shelf>,
+    session: Arc<Session>,
 }
 
 impl Recording {
@@ -70,10 +70,11 @@ impl Recording {
     #[track_caller]
     pub fn start_within(scheduler: &impl Scheduler, bytes: usize) -> Result<Self, Error> {
         let route = scheduler.route().whole();
-        let recording = Self { route, slot_names: route.slot_names(), shelf: Shelf::open(bytes) };
+        let recording =
+            Self { route, slot_names: route.slot_names(), session: Session::open(bytes) };
         let before = super::interest::take_interest(route, |interest| {
             if interest.recording == 0 {
-                interest.recording = recording.shelf.number;
+                interest.recording = recording.session.number;
             }
         });
         let why = match before {
@@ -86,24 +87,26 @@ impl Recording {
 
     /// Stops it. Activations that have not ended are left out, so wait for the tasks first.
     pub fn finish(self) -> Trace {
-        let (logs, tick) = (self.shelf.close(), self.shelf.clock.nanoseconds_per_tick());
-        Trace::new(logs, tick, self.shelf.dropped(), &self.slot_names)
+        let (logs, tick) = (self.session.close(), self.session.clock.nanoseconds_per_tick());
+        Trace::new(logs, tick, self.session.dropped(), &self.slot_names)
     }
 }
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        self.route.edit_interest(|interest| {
-            if interest.recording == self.shelf.number {
+        super::interest::take_interest(self.route, |interest| {
+            if interest.recording == self.session.number {
                 interest.recording = 0;
             }
         });
-        self.shelf.close();
+        self.session.close();
     }
 }
 
 impl fmt::Debug for Recording {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recording").field("dropped", &self.shelf.dropped()).finish_non_exhaustive()
+        f.debug_struct("Recording")
+            .field("dropped", &self.session.dropped())
+            .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,7 @@
 //! Shares a batch, which lives on its caller's stack, with helpers on other threads.
 
-use super::super::watchers::Watchers;
 use crate::backend::Batch;
+use crate::pool::{sleep::Spin, watchers::Watchers};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, fatal, fence_after_update};
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -50,12 +50,12 @@ impl Job {
             parts,
             next: AtomicUsize::new(indices.start),
             helpers: AtomicUsize::new(HELPER),
-            caller: Watchers::new(),
+            caller: Watchers::default(),
         });
         let guard = AbortOnUnwind;
         start(Leader(Helper(job.clone())));
         let all_left = || job.helpers.load(Acquire) == SEALED;
-        if super::super::spin::Spin::new().until(|| all_left().then_some(())).is_none() {
+        if Spin::new().until(|| all_left().then_some(())).is_none() {
             job.caller.wait(None, all_left);
         }
         std::mem::forget(guard);
@@ -73,7 +73,7 @@ impl Job {
 }
 
 /// The part of the thread that stays until no index is left. Helpers can join until it is dropped.
-pub(in super::super) struct Leader(pub(super) Helper);
+pub(in crate::pool) struct Leader(pub(super) Helper);
 
 impl Leader {
     pub(super) fn job(&self) -> &Arc<Job> {
@@ -88,7 +88,7 @@ impl Drop for Leader {
 }
 
 /// A thread's part in a batch. The batch's caller waits until it is dropped.
-pub(in super::super) struct Helper(Arc<Job>);
+pub(in crate::pool) struct Helper(Arc<Job>);
 
 impl Helper {
     /// Returns false if no index is left.

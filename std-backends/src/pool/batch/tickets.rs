@@ -2,23 +2,21 @@
 //! while it is blocked.
 #![forbid(unsafe_code)]
 
-use super::super::arena::Arena;
-use super::super::group::Group;
-use super::super::lending::Patience;
-use super::super::seat::Seat;
-use super::super::watchers::Watchers;
+use crate::pool::lending::Patience;
+use crate::pool::watchers::Watchers;
+use crate::pool::worker::Worker;
 use crate::sync::{AtomicUsize, SeqCst};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-pub(in super::super) struct Tickets {
+pub(in crate::pool) struct Tickets {
     free: AtomicUsize,
     waiting: Watchers,
 }
 
 impl Tickets {
-    pub(in super::super) fn new(count: usize) -> Self {
-        Self { free: AtomicUsize::new(count), waiting: Watchers::new() }
+    pub(in crate::pool) fn new(count: usize) -> Self {
+        Self { free: AtomicUsize::new(count), waiting: Watchers::default() }
     }
 
     pub(super) fn any(&self) -> bool {
@@ -30,25 +28,24 @@ impl Tickets {
     }
 }
 
-impl Arena<'_> {
-    /// Gets the seat a ticket if there is a cap. Like a slot, it is done without after a stall.
-    pub(in super::super) fn await_ticket(self, seat: &Seat) {
-        let Some(tickets) = &self.group.tickets else { return };
-        let mut patience = Patience::new(self.group, || self.group.progress());
+impl Worker<'_> {
+    /// Gets a ticket if there is a cap. As with a slot, the thread does without once nothing completes.
+    pub(in crate::pool) fn await_ticket(self) {
+        let group = self.arena.group;
+        let Some(tickets) = &group.tickets else { return };
+        let mut patience = Patience::new(group, || group.progress());
         while let Some(left) = patience.left() {
             if tickets.waiting.wait(Instant::now().checked_add(left), || tickets.take()) {
-                return seat.has_ticket.set(true);
+                return self.context.has_ticket.set(true);
             }
         }
-        self.lending.over_budget.fetch_add(1, Relaxed);
+        self.arena.lending.over_budget.fetch_add(1, Relaxed);
     }
-}
 
-impl Group {
-    pub(in super::super) fn return_ticket(&self, seat: &Seat) {
-        if let (Some(tickets), true) = (&self.tickets, seat.has_ticket.take()) {
+    pub(in crate::pool) fn return_ticket(self) {
+        if let (Some(tickets), true) = (&self.arena.group.tickets, self.context.has_ticket.take()) {
             tickets.free.fetch_add(1, SeqCst);
-            self.arenas().for_each(|arena| arena.wake_if_work(0));
+            self.arena.group.arenas().for_each(|arena| arena.wake_if_work(0));
             tickets.waiting.wake();
         }
     }

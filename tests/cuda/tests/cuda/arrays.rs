@@ -98,6 +98,22 @@ on_both! {
         assert_eq!(*seen.get_wait().unwrap(), 4);
     }
 
+    fn a_task_declares_every_kind_of_ordinary_access_beside_an_array() {
+        let cuda = Cuda::new().unwrap();
+        let (mut count, mut sum, mut x) = (Async::new(0), Async::new(0), Array::zeros(10));
+        let mut parts = Async::new([0; 4]).partition(4, 1);
+        for index in 0..4 {
+            let array = (index % 2 == 0).then(|| x.write());
+            let accesses = (count.commute(), sum.reduce(epochal::Sum), parts.write(index), array);
+            cuda.submit_cuda(accesses, move |_, (count, sum, part, array)| {
+                (*count, *sum, part[0]) = (*count + 1, *sum + index, usize::from(array.is_some()));
+                Ok(())
+            });
+        }
+        assert_eq!((*count.get_wait().unwrap(), *sum.get_wait().unwrap()), (4, 6));
+        assert_eq!(join(&cuda, cuda.submit(parts.read(..), |all| all.to_vec())), [1, 0, 1, 0]);
+    }
+
     fn a_read_and_a_write_of_one_array_are_refused() {
         let (cuda, mut x) = (Cuda::new().unwrap(), Array::zeros(1));
         let text = panic_text(|| cuda.submit_cuda((x.read(), x.write()), |_, _| Ok(())));

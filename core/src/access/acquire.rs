@@ -1,0 +1,56 @@
+//! Awaiting a buffer.
+#![forbid(unsafe_code)]
+
+use crate::epoch::{Claimant, TurnWait};
+use crate::raw::{Checkpoint, context};
+use crate::sys::{Error, Site};
+use core::panic::Location;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+/// A read or write buffer. Users cannot name this trait.
+pub trait Buffer: Claimant + Sized {
+    type Guard;
+
+    /// Gives the buffer back if its turn has not come.
+    fn enter(self, location: Site) -> Result<Result<Self::Guard, Error>, Self>;
+}
+
+#[track_caller]
+pub(super) fn try_acquire<B: Buffer>(buffer: B) -> Result<Result<B::Guard, Error>, B> {
+    Ok(buffer.enter(Location::caller())?.map_err(context::deliver))
+}
+
+/// A buffer that is being awaited. Any executor can poll it. Dropping it drops the buffer.
+#[must_use = "futures do nothing unless they are awaited"]
+pub struct Acquire<B: Buffer> {
+    wait: TurnWait<B>,
+    checkpoint: Checkpoint,
+    location: Site,
+}
+
+impl<B: Buffer> Unpin for Acquire<B> {}
+
+impl<B: Buffer> Acquire<B> {
+    #[inline]
+    #[track_caller]
+    pub(super) fn new(buffer: B) -> Self {
+        let (checkpoint, location) = (Checkpoint::default(), Location::caller());
+        Self { wait: TurnWait::new(buffer), checkpoint, location }
+    }
+}
+
+impl<B: Buffer> Future for Acquire<B> {
+    type Output = Result<B::Guard, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { wait, checkpoint, location } = &mut *self;
+        if !wait.poll(cx.waker(), location) || checkpoint.poll(cx).is_pending() {
+            return Poll::Pending;
+        }
+        let guard = wait.end().and_then(|buffer| buffer.enter(location).ok());
+        Poll::Ready(guard.expect("its turn has come").map_err(context::deliver))
+    }
+}
+
+impl_debug!([B: Buffer] Acquire<B>, |it| { location: it.location, .. });

@@ -1,0 +1,116 @@
+//! Declaring several accesses at once: tuples, arrays, `Option`s and `Vec`s. Nothing else walks those.
+#![forbid(unsafe_code)]
+
+use super::{AccessKind, Declare, EachInput, Granted, Input, Lend};
+use crate::raw::Home;
+#[cfg(feature = "alloc")]
+use {super::Accesses, super::Destination, alloc::vec::Vec};
+
+/// `$shape!(X)` is the container of `X`s. `$map` makes one from another, which `$borrow` borrows.
+macro_rules! sequence {
+    ([$($length:tt)*] $shape:ident, $borrow:ident, |$items:ident, $f:ident| $map:expr) => {
+        impl<B: Declare, $($length)*> Declare for $shape!(B) {
+            type Inputs = $shape!(B::Inputs);
+            const SUSPENDS: bool = B::SUSPENDS;
+
+            #[inline(always)]
+            fn into_inputs(self, home: &mut Home) -> Self::Inputs {
+                let ($items, $f) = (self, |buffer: B| buffer.into_inputs(home));
+                $map
+            }
+        }
+
+        impl<I: EachInput, $($length)*> EachInput for $shape!(I) {
+            #[inline(always)]
+            fn walk<'a>(&'a self, f: &mut impl FnMut(&'a dyn Input)) {
+                for inputs in self.iter() {
+                    inputs.walk(f);
+                }
+            }
+        }
+
+        impl<'a, B: Lend<'a>, $($length)*> Lend<'a> for $shape!(B) {
+            type View = $shape!(B::View);
+
+            #[inline(always)]
+            fn lend(inputs: &Self::Inputs, granted: Granted) -> Self::View {
+                let ($items, $f) = (inputs.$borrow(), |inputs| B::lend(inputs, granted));
+                $map
+            }
+        }
+
+        #[cfg(feature = "alloc")]
+        impl<D: Destination, A: Accesses<D>, $($length)*> Accesses<D> for $shape!(A) {
+            type Buffers = $shape!(A::Buffers);
+
+            fn describe<'a>(&'a self, f: &mut impl FnMut(&'a D::Value, AccessKind)) {
+                self.iter().for_each(|accesses| accesses.describe(f));
+            }
+
+            fn into_buffers(self, destination: &mut D) -> Self::Buffers {
+                let ($items, $f) = (self, |accesses: A| accesses.into_buffers(destination));
+                $map
+            }
+        }
+    };
+}
+
+macro_rules! array {
+    ($item:ty) => {
+        [$item; N]
+    };
+}
+macro_rules! option { ($item:ty) => { Option<$item> }; }
+macro_rules! vector { ($item:ty) => { Vec<$item> }; }
+sequence!([const N: usize] array, each_ref, |items, f| items.map(f));
+sequence!([] option, as_ref, |items, f| items.map(f));
+#[cfg(feature = "alloc")]
+sequence!([] vector, iter, |items, f| items.into_iter().map(f).collect());
+
+macro_rules! tuple {
+    ($($B:ident)*) => {
+        impl<$($B: Declare),*> Declare for ($($B,)*) {
+            type Inputs = ($($B::Inputs,)*);
+            const SUSPENDS: bool = false $(|| $B::SUSPENDS)*;
+
+            #[inline(always)]
+            fn into_inputs(self, home: &mut Home) -> Self::Inputs {
+                let ($($B,)*) = self;
+                ($($B.into_inputs(home),)*)
+            }
+        }
+
+        impl<$($B: EachInput),*> EachInput for ($($B,)*) {
+            #[inline(always)]
+            fn walk<'a>(&'a self, f: &mut impl FnMut(&'a dyn Input)) {
+                let ($($B,)*) = self;
+                $($B.walk(f);)*
+            }
+        }
+
+        impl<'a, $($B: Lend<'a>),*> Lend<'a> for ($($B,)*) {
+            type View = ($($B::View,)*);
+
+            #[inline(always)]
+            fn lend(($($B,)*): &Self::Inputs, granted: Granted) -> Self::View {
+                ($($B::lend($B, granted),)*)
+            }
+        }
+
+        #[cfg(feature = "alloc")]
+        impl<To: Destination, $($B: Accesses<To>),*> Accesses<To> for ($($B,)*) {
+            type Buffers = ($($B::Buffers,)*);
+
+            fn describe<'a>(&'a self, f: &mut impl FnMut(&'a To::Value, AccessKind)) {
+                let ($($B,)*) = self;
+                $($B.describe(f);)*
+            }
+
+            fn into_buffers(self, destination: &mut To) -> Self::Buffers {
+                let ($($B,)*) = self;
+                ($($B.into_buffers(destination),)*)
+            }
+        }
+    };
+}
+for_each_tuple!(tuple);

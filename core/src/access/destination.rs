@@ -1,0 +1,82 @@
+//! Accesses to a backend's own kind of value, such as an array on a device or a value of another rank.
+#![forbid(unsafe_code)]
+
+use super::mode::Mode;
+use super::{AccessKind, Buffers, CommuteBuffer, ReadBuffer, ReduceBuffer, Reduction, WriteBuffer};
+
+/// Somewhere that tasks go, such as a device or a cluster, which must see all of a task's accesses to its
+/// own values before it makes the task.
+pub trait Destination {
+    /// What it learns of each value.
+    type Value: ?Sized + 'static;
+}
+
+/// A destination whose tasks can also declare the buffers of ordinary values, of every kind.
+pub trait TakesPlainBuffers: Destination {}
+
+/// What a task for `D` can declare. Implement it for each of your accesses. Tuples (of up to 12), arrays,
+/// `Option`s and `Vec`s of those then have it too, nested at will.
+///
+/// ```
+/// use epochal_core::backend::{AccessKind, Accesses, Destination};
+/// use epochal_core::{Async, ReadBuffer};
+///
+/// struct Disk;
+///
+/// impl Destination for Disk {
+///     type Value = str;
+/// }
+///
+/// struct FileRead(String, ReadBuffer<u8>);
+///
+/// impl Accesses<Disk> for FileRead {
+///     type Buffers = ReadBuffer<u8>;
+///
+///     fn describe<'a>(&'a self, f: &mut impl FnMut(&'a str, AccessKind)) {
+///         f(&self.0, AccessKind::Read);
+///     }
+///
+///     fn into_buffers(self, _: &mut Disk) -> ReadBuffer<u8> {
+///         self.1
+///     }
+/// }
+///
+/// let read = |name: &str| FileRead(name.into(), Async::new(0).read());
+/// let (accesses, mut names) = ((read("a"), vec![read("b"), read("c")]), Vec::new());
+/// accesses.describe(&mut |name, _| names.push(name));
+/// assert_eq!(names, ["a", "b", "c"]);
+/// let _to_submit: (ReadBuffer<u8>, Vec<ReadBuffer<u8>>) = accesses.into_buffers(&mut Disk);
+/// ```
+pub trait Accesses<D: Destination> {
+    /// What the task declares to its scheduler, in the same shape.
+    type Buffers: Buffers;
+
+    /// Calls `f` for each access to one of the destination's values, in order.
+    fn describe<'a>(&'a self, f: &mut impl FnMut(&'a D::Value, AccessKind));
+
+    /// Turns each access into its buffer, in the same order.
+    fn into_buffers(self, destination: &mut D) -> Self::Buffers;
+}
+
+/// Lets a buffer through to the destinations that take plain ones.
+macro_rules! plain_buffer {
+    ($([$($parameters:tt)*] $buffer:ty),*) => {$(
+        impl<D: $crate::access::TakesPlainBuffers, $($parameters)*> $crate::access::Accesses<D> for $buffer {
+            type Buffers = Self;
+
+            fn describe<'a>(&'a self, _: &mut impl FnMut(&'a D::Value, $crate::access::AccessKind)) {}
+
+            fn into_buffers(self, _: &mut D) -> Self {
+                self
+            }
+        }
+    )*};
+}
+pub(crate) use plain_buffer;
+
+plain_buffer! {
+    [T: Send + Sync, M: Mode] ReadBuffer<T, M>,
+    [T: Send + Sync, M: Mode] WriteBuffer<T, M>,
+    [T: Send + Sync, M: Mode] CommuteBuffer<T, M>,
+    [T: Send + Sync, R: Reduction<T>] ReduceBuffer<T, R>
+}

@@ -1,0 +1,187 @@
+//! One write of a value, shared by several accesses: commutative writes, the terms of a reduction, or
+//! the parts of a partition.
+//!
+//! Epochs see an ordinary write. Its members all wait in that write's gate, and the last to leave ends
+//! it. So nothing has to close a group: an access that comes too late to join starts the next one.
+
+mod commute;
+mod exclusion;
+mod reduce;
+
+pub use commute::CommuteBuffer;
+pub(super) use exclusion::{Contender, poll_contenders};
+pub use reduce::{ReduceBuffer, Reduction, Sum};
+
+use super::Dependency;
+use crate::epoch::{Chain, EpochPtr, Heap};
+use crate::raw::{Home, ReadyTasks, contain};
+use crate::sys::{Error, ErrorKind, Site, lock::Lock};
+use crate::trace::Provenance;
+use alloc::sync::Arc;
+use core::any::Any;
+use core::panic::Location;
+
+/// What the members of a shared write do with the value.
+pub trait Pattern: Send + Sync {
+    /// What they keep under the write's lock.
+    type State: Default + Send;
+
+    /// Runs once the last member has left, and returns the write's failure. It does not unwind.
+    ///
+    /// # Safety
+    /// `write` is still held, and `state` and `failure` are what its members left.
+    unsafe fn conclude(
+        _write: &SharedWrite<Self>,
+        _state: Self::State,
+        failure: Option<Error>,
+        _released: &mut ReadyTasks,
+    ) -> Option<Error> {
+        failure
+    }
+}
+
+pub struct SharedWrite<P: Pattern + ?Sized> {
+    /// Held for as long as there are members.
+    pub(crate) epoch: EpochPtr,
+    pub(crate) provenance: Provenance,
+    pub(crate) taken_at: Site,
+    group: Lock<Group<P::State>>,
+    pub(crate) pattern: P,
+}
+
+#[derive(Default)]
+struct Group<S> {
+    members: usize,
+    next_ticket: u64,
+    /// That of the lowest ticket, which a serial run would have met first.
+    failure: Option<(u64, Error)>,
+    state: S,
+}
+
+/// A member's part in a shared write. It ends with `leave`.
+pub struct Share<P: Pattern> {
+    pub(crate) write: Arc<SharedWrite<P>>,
+    /// Counts up in the order of joining.
+    ticket: u64,
+}
+
+impl<P: Pattern> Share<P> {
+    /// Takes a write, and is its first member.
+    #[track_caller]
+    pub(crate) fn first<T>(chain: &mut Chain<T, Heap>, pattern: P) -> Self {
+        let (epoch, provenance) = chain.write().expect("the heap has room").into_raw();
+        let group = Lock::new(Group { members: 1, next_ticket: 1, ..Group::default() });
+        let write = SharedWrite { epoch, provenance, taken_at: Location::caller(), group, pattern };
+        Self { write: Arc::new(write), ticket: 0 }
+    }
+
+    /// `None` if the last member has left.
+    pub(crate) fn join(write: Arc<SharedWrite<P>>) -> Option<Self> {
+        let ticket = write.group.with(|group| {
+            (group.members > 0).then(|| {
+                group.members += 1;
+                group.next_ticket += 1;
+                group.next_ticket - 1
+            })
+        })?;
+        Some(Self { write, ticket })
+    }
+
+    /// Ends the write if this is the last member. `edit` runs under the lock.
+    pub(crate) fn leave<R>(
+        self,
+        failure: Option<Error>,
+        ready: &mut ReadyTasks,
+        edit: impl FnOnce(&mut P::State) -> R,
+    ) -> R {
+        // The failure that loses is dropped outside the lock, since that can call the failure hook.
+        let mut other = failure.map(|error| (self.ticket, error));
+        let (edited, last) = self.write.group.with(|group| {
+            if other.is_some() && group.failure.as_ref().is_none_or(|first| self.ticket < first.0) {
+                core::mem::swap(&mut group.failure, &mut other);
+            }
+            group.members -= 1;
+            (edit(&mut group.state), (group.members == 0).then(|| core::mem::take(group)))
+        });
+        if let Some(Group { failure, state, .. }) = last {
+            // SAFETY: the members' hold has passed to us, and the lock orders their accesses before it.
+            unsafe {
+                let failure = P::conclude(&self.write, state, failure.map(|it| it.1), ready);
+                self.write.epoch.leave_write(failure, ready);
+            }
+        }
+        contain(|| drop(self));
+        edited
+    }
+}
+
+impl<P: Pattern> SharedWrite<P> {
+    /// A member's place in the write's gate.
+    pub(crate) fn dependency(&self) -> Dependency {
+        Dependency::new((self.epoch, self.provenance))
+    }
+}
+
+/// The write that a value's next commutative write or reduction may be able to join.
+#[derive(Default)]
+pub(crate) struct LastShared(Option<Arc<dyn Any + Send + Sync>>);
+
+impl LastShared {
+    /// Joins the chain's last write, if it is still shared in a like way and no read has been taken since.
+    fn join<T, P: Pattern + 'static>(
+        &self,
+        chain: &Chain<T, Heap>,
+        is_alike: impl FnOnce(&P) -> bool,
+    ) -> Option<Share<P>> {
+        let write = self.0.clone()?.downcast::<SharedWrite<P>>().ok()?;
+        // If the write still has members when we join, its epoch has not been reused, and its two holders
+        // were they and the chain.
+        (chain.last() == (write.epoch, 2) && is_alike(&write.pattern))
+            .then(|| Share::join(write))?
+    }
+
+    /// Takes a write that the next accesses can join.
+    #[track_caller]
+    fn start<T, P: Pattern + 'static>(
+        &mut self,
+        chain: &mut Chain<T, Heap>,
+        pattern: P,
+    ) -> Share<P> {
+        let share = Share::first(chain, pattern);
+        let previous = self.0.replace(share.write.clone());
+        contain(|| drop(previous));
+        share
+    }
+}
+
+/// A share that has yet to be declared to a task. Dropping it fails the value.
+struct Undeclared<P: Pattern> {
+    share: Option<Share<P>>,
+    home: Home,
+    taken_at: Site,
+}
+
+impl<P: Pattern> Undeclared<P> {
+    #[track_caller]
+    fn new(share: Share<P>, home: Home) -> Self {
+        Self { share: Some(share), home, taken_at: Location::caller() }
+    }
+
+    #[inline]
+    fn declare(self, home: &mut Home) -> (Dependency, Share<P>) {
+        home.fill(self.home);
+        let share =
+            core::mem::ManuallyDrop::new(self).share.take().expect("a buffer is declared once");
+        (share.write.dependency(), share)
+    }
+}
+
+impl<P: Pattern> Drop for Undeclared<P> {
+    fn drop(&mut self) {
+        if let Some(share) = self.share.take() {
+            let why = "its buffer was dropped; declare it to a task";
+            let error = Error::new(ErrorKind::Abandoned, self.taken_at, why).unseen_here();
+            ReadyTasks::dispatch_after(|ready| share.leave(Some(error), ready, |_| ()));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What a task is given beside its buffers and its body.
+//!
+//! A new attribute is a field of `Attributes`, and a method of `Scheduler` that sets it. If backends need it
+//! after admission, it also takes some bits of `Stored`, or a field of the `Extension` if it is rare.
+#![forbid(unsafe_code)]
+
+use super::StopToken;
+use crate::sys::{Domain, IfAlloc};
+use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
+/// What a task is admitted with.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Attributes<'a> {
+    pub(crate) priority: Priority,
+    pub(crate) token: Option<&'a StopToken>,
+    pub(crate) name: Option<&'a str>,
+}
+
+/// Orders tasks that are ready at the same time. It never keeps one from running, and a backend
+/// may ignore it. See [`Scheduler::with_priority`](crate::Scheduler::with_priority).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Priority {
+    /// After the others.
+    Low,
+    /// What a task has unless it is given another.
+    #[default]
+    Normal,
+    /// Before the others.
+    High,
+}
+
+/// The NUMA node that a value's writers should run on, or none. A task has that of the first value which it
+/// writes and which has one. It travels in the write buffer, so that a
+/// submitter never has to read the value's own cache line, which the workers are writing.
+#[derive(Clone, Copy)]
+pub struct Home(IfAlloc<usize>);
+
+impl Home {
+    #[inline(always)]
+    pub(crate) fn new(node: Option<usize>) -> Self {
+        Self(IfAlloc::new(|| node.unwrap_or(usize::MAX)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn node(self) -> Option<usize> {
+        self.0.get().copied().filter(|&node| node != usize::MAX)
+    }
+
+    #[inline(always)]
+    pub(crate) fn fill(&mut self, other: Self) {
+        *self = Self::new(self.node().or(other.node()));
+    }
+}
+
+impl Default for Home {
+    #[inline(always)]
+    fn default() -> Self {
+        Self::new(None)
+    }
+}
+
+/// The attributes that stay in a task's header: a priority in the low bits, and a domain above them.
+///
+/// Only the task's owner sets them, and its state orders that before it is next queued, so Relaxed.
+pub(crate) struct Stored(IfAlloc<AtomicU16>);
+
+const PRIORITY: u16 = 0b11;
+
+impl Stored {
+    #[inline]
+    pub(super) fn new() -> Self {
+        Self(IfAlloc::new(AtomicU16::default))
+    }
+
+    #[inline]
+    fn bits(&self) -> u16 {
+        self.0.get().map_or(0, |bits| bits.load(Relaxed))
+    }
+
+    #[inline]
+    fn set(&self, mask: u16, new: u16) {
+        self.0.get().inspect(|bits| bits.store(self.bits() & !mask | new, Relaxed));
+    }
+
+    #[inline]
+    pub(crate) fn priority(&self) -> Priority {
+        match self.bits() & PRIORITY {
+            0 => Priority::Normal,
+            1 => Priority::Low,
+            _ => Priority::High,
+        }
+    }
+
+    /// It is still normal.
+    #[inline]
+    pub(crate) fn set_priority(&self, priority: Priority) {
+        if priority != Priority::Normal {
+            self.set(PRIORITY, if priority == Priority::Low { 1 } else { 2 });
+        }
+    }
+
+    #[inline]
+    pub(crate) fn domain(&self) -> Domain {
+        match self.bits() {
+            ..=PRIORITY => Domain::Host,
+            bits if bits >> 2 == 1 => Domain::Local,
+            bits => Domain::Cuda(u8::try_from((bits >> 2) - 2).ok()),
+        }
+    }
+
+    pub(crate) fn set_domain(&self, domain: Domain) {
+        let code = match domain {
+            Domain::Host => 0,
+            Domain::Local => 1,
+            Domain::Cuda(device) => 2 + device.map_or(256, u16::from),
+        };
+        self.set(!PRIORITY, code << 2);
+    }
+}

@@ -1,0 +1,63 @@
+//! The tasks that a release has made ready.
+#![forbid(unsafe_code)]
+
+use super::{Runnable, TaskList, waker};
+use crate::sys::Route;
+use core::task::Waker;
+
+/// Tasks that a release made ready. Collecting them first lets one be handed straight over.
+pub struct ReadyTasks(TaskList);
+
+impl ReadyTasks {
+    #[inline]
+    pub(crate) fn new() -> Self {
+        Self(TaskList::default())
+    }
+
+    /// Runs `release`, then queues what it made ready.
+    #[inline]
+    pub(crate) fn dispatch_after(release: impl FnOnce(&mut Self)) {
+        let mut ready = Self::new();
+        release(&mut ready);
+        ready.dispatch();
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, task: Option<Runnable>) {
+        if let Some(task) = task {
+            self.0.push(task);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn wake(&mut self, waker: Option<Waker>) {
+        self.add(waker.and_then(waker::wake_to_runnable));
+    }
+
+    /// Queues them all. Call it before a destructor of the user's, which may be slow or wait.
+    #[inline]
+    pub(crate) fn dispatch(&mut self) {
+        if !self.0.is_empty() {
+            self.dispatch_each();
+        }
+    }
+
+    /// One call for them all is cheaper than one for each.
+    #[inline(never)]
+    fn dispatch_each(&mut self) {
+        self.0.by_ref().for_each(Runnable::dispatch_inline);
+    }
+
+    #[inline]
+    pub(super) fn dispatch_all_but_one_for(mut self, here: Option<Route>) -> Option<Runnable> {
+        while let Some(mut task) = self.0.next() {
+            if task.destination() == here {
+                task.set_route(here);
+                self.dispatch();
+                return Some(task);
+            }
+            task.dispatch();
+        }
+        None
+    }
+}

@@ -1,0 +1,323 @@
+//! The queue entry, one activation, and lists of entries, which are linked through their tasks so that they
+//! never allocate.
+
+use super::state::Suspended;
+use super::{Backend, Flight, Header, RawTask, ReadyTasks, contain, context, reaper};
+use crate::sys::list::{List, Stack};
+use crate::sys::sync::const_fn;
+use crate::sys::{Route, Site};
+use core::mem::{self, ManuallyDrop};
+use core::ptr::NonNull;
+
+/// The right to run a task once: what a backend queues. Dropping it cancels the task.
+#[must_use = "dropping a Runnable cancels its task"]
+pub struct Runnable(RawTask);
+
+/// How an activation ended, for a backend that runs the next task itself.
+#[derive(Debug)]
+#[must_use = "dropping a Runnable cancels its task"]
+pub enum Activation {
+    /// The task ended. This is one task on the same route that its end released.
+    Finished(Option<Runnable>),
+    /// The task waits for a wake, or has been given another route, which hears of its end.
+    Suspended,
+    /// The task was woken while it ran. It should go behind the others.
+    Yielded(Runnable),
+}
+
+impl Runnable {
+    /// # Safety
+    /// The caller made `task` `QUEUED`, and gives up a reference to it.
+    #[inline]
+    pub(crate) unsafe fn new(task: RawTask) -> Self {
+        Self(task)
+    }
+
+    /// Runs the task up to its next suspension or its end, and queues whatever that made ready.
+    /// A panic in the task fails the task and does not unwind from here.
+    pub fn run(mut self) {
+        let _flight = self.take_flight();
+        if let Activation::Finished(Some(next)) | Activation::Yielded(next) =
+            self.activate_uncounted()
+        {
+            next.dispatch();
+        }
+    }
+
+    /// Like [`run`](Self::run), but hands one ready task back instead of queueing it.
+    #[inline]
+    pub fn activate(mut self) -> Activation {
+        let flight = self.take_flight();
+        let mut activation = self.activate_uncounted();
+        if let (Some(flight), Activation::Finished(Some(next)) | Activation::Yielded(next)) =
+            (flight, &mut activation)
+        {
+            next.put_flight(flight);
+        }
+        activation
+    }
+
+    #[inline(always)]
+    fn activate_uncounted(self) -> Activation {
+        let here = self.route();
+        let task = self.into_task();
+        // SAFETY: we hold the `Runnable`'s reference until an arm below gives it up, and `start`
+        // makes the body ours.
+        unsafe {
+            let header = task.header();
+            if header.state.start() || !header.extension.resume(header) {
+                return end_cancelled(task, here);
+            }
+            let mut ready = ReadyTasks::new();
+            let poll = || (header.vtable().poll)(task, &mut ready);
+            if context::in_task(task, here, poll).is_ready() {
+                if cfg!(feature = "alloc") && header.route.load() != here {
+                    // It was rerouted meanwhile, so its end counts there and not here.
+                    header.route.load().into_iter().for_each(Route::tell_cancelled);
+                    task.release();
+                    ready.dispatch();
+                    return Activation::Suspended;
+                }
+                task.release();
+                return Activation::Finished(ready.dispatch_all_but_one_for(here));
+            }
+            header.extension.suspend();
+            match header.state.suspend() {
+                Suspended::Idle => Activation::Suspended,
+                Suspended::Woken if header.route.load() == here => Activation::Yielded(Self(task)),
+                Suspended::Woken => {
+                    Self(task).dispatch();
+                    Activation::Suspended
+                }
+                Suspended::Cancelled => end_cancelled(task, here),
+            }
+        }
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: we hold a reference.
+        unsafe { self.0.header() }
+    }
+
+    /// Where the task was submitted.
+    pub fn location(&self) -> Site {
+        self.header().location
+    }
+
+    /// Where the task can run.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub fn domain(&self) -> crate::sys::Domain {
+        self.header().attributes.domain()
+    }
+
+    /// Where it should stand among the ready tasks.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub fn priority(&self) -> super::Priority {
+        self.header().attributes.priority()
+    }
+
+    /// The route along which it was queued.
+    #[inline]
+    pub fn route(&self) -> Option<Route> {
+        let header = self.header();
+        // SAFETY: the field is the `Runnable`'s. Without it, no task is ever rerouted.
+        header.queued_on.get().map_or_else(|| header.route.load(), |it| unsafe { it.get() })
+    }
+
+    /// One word, for a lock-free queue. [`from_raw`](Self::from_raw) turns it back.
+    #[inline]
+    pub fn into_raw(self) -> NonNull<()> {
+        self.into_task().0.cast()
+    }
+
+    /// # Safety
+    /// `raw` came from [`into_raw`](Self::into_raw), and is turned back only once.
+    #[inline]
+    pub unsafe fn from_raw(raw: NonNull<()>) -> Self {
+        Self(RawTask(raw.cast()))
+    }
+
+    #[inline]
+    fn into_task(self) -> RawTask {
+        ManuallyDrop::new(self).0
+    }
+
+    /// Where the task's next wake would send it.
+    #[inline]
+    pub(super) fn destination(&self) -> Option<Route> {
+        self.header().route.load()
+    }
+
+    /// Notes the place of the coming activation.
+    #[inline]
+    pub(super) fn set_route(&mut self, route: Option<Route>) {
+        // SAFETY: the field is the `Runnable`'s.
+        self.header().queued_on.get().map(|queued_on| unsafe { queued_on.replace(route) });
+    }
+
+    /// Queues the task on its route, or cancels it if that scheduler is gone.
+    #[inline]
+    pub(crate) fn dispatch(self) {
+        self.dispatch_inline();
+    }
+
+    #[inline(always)]
+    pub(super) fn dispatch_inline(self) {
+        if let Some(route) = self.destination() {
+            route.with_backend(|backend| self.queue_on(route, backend));
+        }
+    }
+
+    /// `backend` is that of `route`.
+    #[inline]
+    pub(crate) fn queue_on(mut self, route: Route, backend: Option<&dyn Backend>) {
+        if let Some(backend) = backend {
+            self.set_route(Some(route));
+            if let Some(flight) = Flight::begin(route) {
+                self.put_flight(flight);
+            }
+            contain(|| context::without_token(|| backend.queue(self)));
+        }
+    }
+
+    #[inline]
+    fn put_flight(&mut self, flight: Flight) {
+        let _ = ManuallyDrop::new(flight);
+        // SAFETY: the field is the `Runnable`'s.
+        self.header().counted.get().map(|counted| unsafe { counted.replace(true) });
+    }
+
+    #[inline]
+    fn take_flight(&mut self) -> Option<Flight> {
+        let counted = self.header().counted.get()?;
+        // SAFETY: the field is the `Runnable`'s.
+        unsafe { counted.get() && counted.replace(false) }.then(|| self.route().map(Flight))?
+    }
+}
+
+/// # Safety
+/// The caller holds `task` `RUNNING` and cancelled, and gives up a reference to it.
+#[cold]
+unsafe fn end_cancelled(task: RawTask, here: Option<Route>) -> Activation {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let ends_here = task.header().route.load() == here;
+        if ends_here {
+            task.header().state.end_in_activation();
+        }
+        reaper::destroy(task);
+        if ends_here { Activation::Finished(None) } else { Activation::Suspended }
+    }
+}
+
+impl Drop for Runnable {
+    fn drop(&mut self) {
+        let _flight = self.take_flight();
+        // SAFETY: our reference and the body pass to the reaper.
+        unsafe {
+            self.0.header().state.start_cancelled();
+            reaper::destroy(self.0);
+        }
+    }
+}
+
+impl_debug!([] Runnable, |it| (format_args!("{}", it.location())));
+
+/// A last-in, first-out list of tasks. Iterating pops them; dropping it cancels the rest.
+#[derive(Default)]
+pub struct TaskList(List<Header>);
+
+// SAFETY: it owns `Runnable`s, which are `Send`.
+unsafe impl Send for TaskList {}
+
+impl TaskList {
+    /// Whether it holds no task.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.head().is_none()
+    }
+
+    /// Adds a task at the front.
+    #[inline]
+    pub fn push(&mut self, task: Runnable) {
+        // SAFETY: a `Runnable` keeps its task alive and owns the link.
+        unsafe { self.0.push(task.into_task().0) }
+    }
+
+    /// The same tasks in the opposite order.
+    pub fn reversed(mut self) -> Self {
+        Self(mem::take(&mut self.0).reversed())
+    }
+}
+
+impl Iterator for TaskList {
+    type Item = Runnable;
+
+    #[inline]
+    fn next(&mut self) -> Option<Runnable> {
+        // SAFETY: each node went in as a `Runnable`.
+        self.0.pop().map(|header| unsafe { Runnable::new(RawTask(header)) })
+    }
+}
+
+impl Drop for TaskList {
+    #[inline]
+    fn drop(&mut self) {
+        self.for_each(drop);
+    }
+}
+
+/// A lock-free list of tasks that any thread can add to or empty. Dropping it cancels them.
+pub struct TaskStack(Stack<Header>);
+
+impl TaskStack {
+    const_fn! {
+        /// An empty stack.
+        pub fn new() -> Self {
+            Self(Stack::new())
+        }
+    }
+
+    /// Whether it held no task a moment ago. This orders no other memory.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Adds a task at the front.
+    #[inline]
+    pub fn push(&self, task: Runnable) {
+        // SAFETY: a `Runnable` keeps its task alive and owns the link.
+        unsafe { self.0.push(task.into_task().0) }
+    }
+
+    /// Adds the tasks at the front, in their order. It takes constant time on an empty stack.
+    #[inline]
+    pub fn push_all(&self, mut tasks: TaskList) {
+        self.0.push_all(mem::take(&mut tasks.0));
+    }
+
+    /// Takes every task, the last one pushed first.
+    #[inline]
+    pub fn take_all(&self) -> TaskList {
+        TaskList(self.0.take_all())
+    }
+}
+
+impl Default for TaskStack {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Drop for TaskStack {
+    fn drop(&mut self) {
+        drop(self.take_all());
+    }
+}
+
+impl_debug!([] TaskList, |_| { .. });
+impl_debug!([] TaskStack, |_| { .. });

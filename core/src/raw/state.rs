@@ -1,0 +1,331 @@
+//! A task's state word: flags, and a count of references above them.
+//!
+//! ```text
+//!             wake                 start              finish
+//!   idle ─────────────▶ QUEUED ─────────────▶ RUNNING ─────────▶ DONE
+//!    ▲ │                   ▲   suspend, woken   │ │ ▲
+//!    │ │                   └────────────────────┘ │ │
+//!    │ └────────────────── cancel ────────────────│─┘
+//!    └──────────────────── suspend ───────────────┘
+//! ```
+//!
+//! A task starts idle, and its last input to become ready wakes it.
+//!
+//! | Field | Who may touch it |
+//! |---|---|
+//! | body, inputs' claims, extension | whoever set `RUNNING`; before admission, the submitter |
+//! | queue link, `queued_on` | the `Runnable` while `QUEUED`; whoever set `RUNNING` |
+//! | result | written before `DONE`; then whoever clears `RESULT` |
+//! | joiner's waker | see `waker_slot`, whose `FIRED` is our `DONE` |
+//!
+//! A reference is held by each waker, handle, `TaskRef` and `Runnable`, and one by the unready
+//! inputs together. Every update is `AcqRel` and every load `Acquire`; they pair with each other,
+//! so each owner of a field sees what the one before it wrote, and a poll sees what its wakers
+//! wrote. The holder of the only reference skips the update, since nobody can race with it.
+#![forbid(unsafe_code)]
+
+use crate::sys::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, check_count};
+use crate::sys::waker_slot::{ARMED, FIRED};
+
+const DONE: usize = FIRED;
+/// A `Runnable` exists; or, beside `RUNNING`, the task was woken meanwhile.
+const QUEUED: usize = 1 << 2;
+/// Stays set beside `DONE`.
+const RUNNING: usize = 1 << 3;
+const HANDLE: usize = 1 << 4;
+const RESULT: usize = 1 << 5;
+const REASON_SHIFT: u32 = 6;
+/// Not zero once the task is cancelled.
+const REASON: usize = 0b111 << REASON_SHIFT;
+/// The activation that found it cancelled tells its backend that it has finished.
+const ENDS_IN_ACTIVATION: usize = 1 << 9;
+/// Its handle has passed its checkpoint.
+const HANDLE_YIELDED: usize = 1 << 10;
+const REFERENCE: usize = 1 << 11;
+
+/// Why a task is cancelled.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reason {
+    Requested = 1,
+    Shutdown = 2,
+    Forgotten = 3,
+    /// By `when_any`.
+    Lost = 4,
+}
+
+#[must_use]
+pub(crate) enum Suspended {
+    /// The runner's reference is gone.
+    Idle,
+    /// The runner's reference is a `Runnable`'s again.
+    Woken,
+    /// Still `RUNNING`: the runner must destroy the body.
+    Cancelled,
+}
+
+#[must_use]
+pub(crate) enum Dropped {
+    Shared,
+    /// The caller frees the task.
+    Last,
+    /// Nothing can wake the task. The caller holds it `RUNNING`, and destroys its body.
+    Forgotten,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Snapshot(pub(crate) usize);
+
+impl Snapshot {
+    pub(crate) fn is_done(self) -> bool {
+        self.0 & DONE != 0
+    }
+
+    pub(crate) fn is_queued(self) -> bool {
+        self.0 & QUEUED != 0
+    }
+
+    pub(crate) fn is_running(self) -> bool {
+        self.0 & RUNNING != 0
+    }
+
+    pub(crate) fn has_handle(self) -> bool {
+        self.0 & HANDLE != 0
+    }
+
+    pub(crate) fn has_result(self) -> bool {
+        self.0 & RESULT != 0
+    }
+
+    pub(crate) fn ends_in_activation(self) -> bool {
+        self.0 & ENDS_IN_ACTIVATION != 0
+    }
+
+    fn has_one_reference(self) -> bool {
+        self.0 < 2 * REFERENCE
+    }
+
+    pub(crate) fn cancelled(self) -> Option<Reason> {
+        match (self.0 & REASON) >> REASON_SHIFT {
+            0 => None,
+            1 => Some(Reason::Requested),
+            2 => Some(Reason::Shutdown),
+            4 => Some(Reason::Lost),
+            _ => Some(Reason::Forgotten),
+        }
+    }
+
+    fn is_idle(self) -> bool {
+        self.0 & (QUEUED | RUNNING) == 0
+    }
+
+    /// The first reason stands.
+    fn with_reason(self, reason: Reason) -> usize {
+        self.0 | (self.cancelled().unwrap_or(reason) as usize) << REASON_SHIFT
+    }
+}
+
+pub(crate) struct State(AtomicUsize);
+
+impl State {
+    /// An idle task with one reference, its handle's.
+    #[inline]
+    pub(crate) fn with_handle() -> Self {
+        Self(AtomicUsize::new(HANDLE | REFERENCE))
+    }
+
+    #[inline]
+    pub(crate) fn word(&self) -> &AtomicUsize {
+        &self.0
+    }
+
+    #[inline]
+    pub(crate) fn load(&self) -> Snapshot {
+        Snapshot(self.0.load(Acquire))
+    }
+
+    /// Applies `f`, and returns the state before. For callers whose reference no other thread
+    /// borrows, so that being the only one means being alone.
+    #[inline(always)]
+    fn update_owned(&self, f: impl Fn(Snapshot) -> usize) -> Snapshot {
+        let before = self.load();
+        if before.has_one_reference() {
+            self.0.store(f(before), Relaxed);
+            return before;
+        }
+        self.update(f)
+    }
+
+    #[inline(always)]
+    fn update(&self, f: impl Fn(Snapshot) -> usize) -> Snapshot {
+        let (Ok(before) | Err(before)) =
+            self.0.fetch_update(AcqRel, Acquire, |bits| Some(f(Snapshot(bits))));
+        Snapshot(before)
+    }
+
+    /// Takes a static task's place, whose word is zero while it is vacant. It has two references:
+    /// the caller's, and the place's own until the task ends.
+    #[must_use]
+    pub(crate) fn occupy(&self) -> bool {
+        self.0.compare_exchange(0, HANDLE | (2 * REFERENCE), AcqRel, Relaxed).is_ok()
+    }
+
+    pub(crate) fn vacate(&self) {
+        self.0.store(0, Release);
+    }
+
+    /// `wake_by_ref` for a static task, whose wakers hold no reference and may be an earlier
+    /// task's. It does nothing unless the place holds a task that has dropped `HANDLE` to say that
+    /// it may be polled at any time. That task has the place's reference too, so no holder is alone.
+    #[inline]
+    #[must_use]
+    pub(crate) fn wake_uncounted(&self) -> bool {
+        let wake = |bits| {
+            let reference = if Snapshot(bits).is_idle() { REFERENCE } else { 0 };
+            (bits != 0 && bits & (HANDLE | DONE) == 0).then_some((bits | QUEUED) + reference)
+        };
+        self.0.fetch_update(AcqRel, Acquire, wake).is_ok_and(|bits| Snapshot(bits).is_idle())
+    }
+
+    /// Adds the reference of the inputs to a task that is still unshared.
+    #[inline]
+    pub(crate) fn admit(&self) {
+        self.0.store(self.0.load(Relaxed) + REFERENCE, Relaxed);
+    }
+
+    /// Turns the reference of the inputs into a `Runnable`'s, while the task is still unshared.
+    #[inline]
+    pub(crate) fn admit_ready(&self) {
+        self.0.store(self.0.load(Relaxed) | QUEUED, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn add_reference(&self) {
+        // Relaxed: the caller's own reference keeps the task alive, as in `Arc::clone`.
+        check_count(self.0.fetch_add(REFERENCE, Relaxed));
+    }
+
+    #[inline]
+    pub(crate) fn drop_reference(&self) -> Dropped {
+        let mut before = self.load();
+        if !before.has_one_reference() {
+            before = Snapshot(self.0.fetch_sub(REFERENCE, AcqRel));
+        }
+        if !before.has_one_reference() {
+            Dropped::Shared
+        } else if before.is_done() {
+            Dropped::Last
+        } else {
+            self.0.store(before.with_reason(Reason::Forgotten) | RUNNING, Relaxed);
+            Dropped::Forgotten
+        }
+    }
+
+    /// Returns whether the caller's reference is now a `Runnable`'s. The word is written even if
+    /// the task is queued already, which publishes the waker's writes to the next poll.
+    #[inline]
+    #[must_use]
+    pub(crate) fn wake(&self) -> bool {
+        self.update_owned(|state| state.0 | QUEUED).is_idle()
+    }
+
+    /// Like `wake`, but a new `Runnable` gets a reference of its own.
+    #[inline]
+    #[must_use]
+    pub(crate) fn wake_by_ref(&self) -> bool {
+        let was_idle = Snapshot(self.0.fetch_or(QUEUED, AcqRel)).is_idle();
+        if was_idle {
+            self.add_reference();
+        }
+        was_idle
+    }
+
+    /// `QUEUED` to `RUNNING`. Returns whether the task was cancelled meanwhile.
+    #[inline]
+    #[must_use]
+    pub(crate) fn start(&self) -> bool {
+        self.update_owned(|state| state.0 ^ (QUEUED | RUNNING)).cancelled().is_some()
+    }
+
+    /// `QUEUED` to `RUNNING`, only to destroy the body.
+    pub(crate) fn start_cancelled(&self) {
+        self.update_owned(|state| state.with_reason(Reason::Shutdown) ^ (QUEUED | RUNNING));
+    }
+
+    #[inline]
+    pub(crate) fn suspend(&self) -> Suspended {
+        let outcome = |state: Snapshot| match state.cancelled() {
+            Some(_) => (state.0, Suspended::Cancelled),
+            None if state.is_queued() => (state.0 - RUNNING, Suspended::Woken),
+            None if state.has_one_reference() => {
+                (state.with_reason(Reason::Forgotten), Suspended::Cancelled)
+            }
+            None => (state.0 - RUNNING - REFERENCE, Suspended::Idle),
+        };
+        outcome(self.update_owned(|state| outcome(state).0)).1
+    }
+
+    /// Ends the task with no result, if the runner's reference is the only one.
+    #[inline]
+    #[must_use]
+    pub(crate) fn finish_if_alone(&self) -> bool {
+        let state = self.load();
+        if state.has_one_reference() {
+            self.0.store(state.0 | DONE, Relaxed);
+        }
+        state.has_one_reference()
+    }
+
+    /// Publishes the result. Returns the state before.
+    #[inline]
+    pub(crate) fn finish(&self) -> Snapshot {
+        Snapshot(self.0.fetch_add(DONE | RESULT, AcqRel))
+    }
+
+    /// Returns whether the task was idle. The caller then holds it `RUNNING`, with a new
+    /// reference, and destroys its body; otherwise whoever runs it does.
+    #[must_use]
+    pub(crate) fn cancel(&self, reason: Reason) -> bool {
+        let claim = |state: Snapshot| if state.is_idle() { RUNNING + REFERENCE } else { 0 };
+        self.update(|state| state.with_reason(reason) + claim(state)).is_idle()
+    }
+
+    pub(crate) fn end_in_activation(&self) {
+        if cfg!(feature = "alloc") {
+            self.0.fetch_or(ENDS_IN_ACTIVATION, AcqRel);
+        }
+    }
+
+    /// Returns true the first time.
+    pub(crate) fn note_handle_yielded(&self) -> bool {
+        self.0.fetch_or(HANDLE_YIELDED, AcqRel) & HANDLE_YIELDED == 0
+    }
+
+    /// Leaves the cancellation to whoever runs the task next.
+    pub(crate) fn cancel_later(&self, reason: Reason) {
+        self.update(|state| state.with_reason(reason));
+    }
+
+    /// Returns whether the result was there, and is now the caller's to move out.
+    #[inline]
+    #[must_use]
+    pub(crate) fn claim_result(&self) -> bool {
+        self.update_owned(|state| state.0 & !RESULT).has_result()
+    }
+
+    /// Gives up the handle and its reference in one step, if the task lives on unfinished and
+    /// holds no waker of the handle's.
+    #[inline]
+    #[must_use]
+    pub(crate) fn try_detach(&self) -> bool {
+        let detach = |bits| {
+            let simple = bits & (DONE | ARMED) == 0 && !Snapshot(bits).has_one_reference();
+            simple.then(|| bits - HANDLE - REFERENCE)
+        };
+        self.0.fetch_update(AcqRel, Acquire, detach).is_ok()
+    }
+
+    /// Gives up the handle but not its reference. Returns the state before.
+    pub(crate) fn detach(&self) -> Snapshot {
+        self.update_owned(|state| state.0 & !HANDLE)
+    }
+}

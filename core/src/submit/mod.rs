@@ -1,0 +1,15 @@
+//! What a program does with any scheduler: submit, spawn, wait, and run scopes and batches.
+#![forbid(unsafe_code)]
+
+mod large;
+mod lazy;
+mod scheduler;
+mod scope;
+#[cfg(feature = "std")]
+mod scoped_scheduler;
+
+pub use lazy::{Nested, Task};
+pub use scheduler::Scheduler;
+pub use scope::ScopedJoinHandle;
+#[cfg(feature = "std")]
+pub use scoped_scheduler::ScopedScheduler;

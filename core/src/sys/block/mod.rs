@@ -1,0 +1,79 @@
+//! Memory for tasks, epochs and values.
+//!
+//! With `std`, small blocks come from per-thread caches that exchange batches through a bounded
+//! depot. Each block is an allocation of its own, so it may outlive the thread that made it, and
+//! whatever the depot has no room for goes back to the allocator. A thread that is attached to a
+//! `region` takes its blocks from there instead.
+
+#[cfg(feature = "std")]
+mod cache;
+#[cfg(feature = "std")]
+mod depot;
+#[cfg(feature = "std")]
+mod free_lists;
+#[cfg(feature = "std")]
+mod region;
+#[cfg(feature = "std")]
+mod supplied;
+
+#[cfg(feature = "std")]
+pub use supplied::TaskMemory;
+
+#[cfg(not(loom))]
+use alloc::alloc as system;
+use core::alloc::Layout;
+use core::ptr::NonNull;
+#[cfg(loom)]
+use loom::alloc as system;
+
+/// Room for a `T`, uninitialised.
+#[inline(always)]
+pub(crate) fn allocate<T>() -> NonNull<T> {
+    const { assert!(size_of::<T>() > 0) };
+    #[cfg(feature = "std")]
+    if let Some(class) = const { cache::class_of(Layout::new::<T>()) } {
+        return cache::take(class).cast();
+    }
+    from_system(Layout::new::<T>()).cast()
+}
+
+#[inline(always)]
+pub(crate) fn boxed<T>(value: T) -> NonNull<T> {
+    let block = allocate::<T>();
+    // SAFETY: the block is new and fits a `T`.
+    unsafe { block.write(value) };
+    block
+}
+
+/// Frees the block without dropping its content.
+///
+/// # Safety
+/// `block` came from `allocate::<T>` and is not used again.
+#[inline(always)]
+pub(crate) unsafe fn free<T>(block: NonNull<T>) {
+    #[cfg(feature = "std")]
+    if let Some(class) = const { cache::class_of(Layout::new::<T>()) } {
+        // SAFETY: `allocate` chose the same class.
+        return unsafe { cache::give(class, block.cast()) };
+    }
+    // SAFETY: `allocate` used the same layout.
+    unsafe { system::dealloc(block.as_ptr().cast(), Layout::new::<T>()) }
+}
+
+/// # Safety
+/// As for [`free`], and the content is valid.
+#[inline(always)]
+pub(crate) unsafe fn destroy<T>(block: NonNull<T>) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        block.drop_in_place();
+        free(block);
+    }
+}
+
+fn from_system(layout: Layout) -> NonNull<u8> {
+    // SAFETY: no block has size zero.
+    NonNull::new(unsafe { system::alloc(layout) }).unwrap_or_else(|| {
+        super::unwind::abort(format_args!("no memory for a block of {} bytes", layout.size()))
+    })
+}
