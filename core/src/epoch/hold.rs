@@ -438,7 +438,7 @@ mod tracing {
 
     impl Borrowed<'_> {
         pub(super) unsafe fn trace(self, _: Site, _: bool) -> HoldTrace {
-            HoldTrace
+            HoldTrace::default()
         }
     }
 }

@@ -52,8 +52,10 @@ impl Batch<'_> {
             first_panic: Lock::new(None),
         };
         run(&batch);
-        if batch.panicked.into_inner() {
-            batch.first_panic.with(Option::take).expect("an item has panicked").resume();
+        if batch.panicked.into_inner()
+            && let Some(panic) = batch.first_panic.with(Option::take)
+        {
+            panic.resume();
         }
     }
 

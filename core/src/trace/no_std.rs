@@ -22,7 +22,7 @@ impl TaskTrace {
 }
 
 #[derive(Default)]
-pub(crate) struct HoldTrace;
+pub(crate) struct HoldTrace(());
 
 impl HoldTrace {
     pub(crate) fn is_empty(&self) -> bool {
