@@ -16,6 +16,10 @@ class Run:
     threads: int
     size: int
     grain: int = 0
+    # The tasks after which the graph starts again, if it does.
+    period: int = 0
+    # Whether another process spins on one of its CPUs.
+    is_crowded: bool = False
 
     def operations(self) -> int:
         """What its time is divided by."""
@@ -34,13 +38,13 @@ class Run:
             return replace(self, workload=self.workload.removesuffix("-rayon"), threads=1, grain=8)
         if self.workload.startswith("add-"):
             return replace(self, workload="add-write", threads=1)
-        return replace(self, program="serial", threads=1)
+        return replace(self, program="serial", threads=1, is_crowded=False)
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    # ns, ms, MiB, GFLOP/s, efficiency or counts.
+    # ns, ms, MiB, GFLOP/s, efficiency, share or counts.
     unit: str
     # By row and column.
     cells: dict[tuple[str, str], Run]
@@ -74,6 +78,47 @@ def graphs(sizes: dict[str, int], threads: list[int]) -> dict[tuple[str, str], R
             for count in threads
         ]
     )
+
+
+def repeated(threads: int) -> dict[str, Table]:
+    ours = "Epochal, repeated"
+    periods = {"chain": 10_000, "stencil": 6400, "fanout": 6450}
+    irregular = {"wavefront": 6144, "tree": 6138, "random": 6400}
+    reruns = {
+        (row, f"{name}, {count}"): Run(row, name, count, (100 if name == "chain" else 40) * period, 0, period)
+        for name, period in (periods | irregular).items()
+        for count in ([threads] if name in irregular else [1, threads])
+        for row in [ours, "Taskflow", "oneTBB"]
+    }
+    sweep = {
+        (row, str(grain)): Run(row, "stencil", threads, 40 * 6400, grain, 6400)
+        for grain in [2**power for power in range(3, 10)]
+        for row in [ours, "Taskflow", "oneTBB"]
+    }
+    stencil = Run(ours, "stencil", threads, 5000 * 128, 256, 128)
+    adverse = {
+        (row, title): replace(run, program=row)
+        for row in [ours, "Epochal"]
+        for title, run in {
+            "undisturbed": stencil,
+            "a busy process": replace(stencil, is_crowded=True),
+            f"{8 * threads} workers": replace(stencil, threads=8 * threads),
+            "uneven, small": replace(stencil, workload="uneven", grain=32),
+            "uneven, large": replace(stencil, workload="uneven", size=200 * 128, grain=2048),
+        }.items()
+    }
+    once = {
+        (row, f"{name}, {size:,}"): Run(row, name, threads, size)
+        for name in ["chain", "stencil"]
+        for size in [10_000, 100_000, 1_000_000]
+        for row in [ours, "Epochal"]
+    }
+    return {
+        "repeat": Table("Nanoseconds per task, by workload and threads", "ns", reruns),
+        "repeat-efficiency": Table("Efficiency, by a task's serial time", "share", sweep),
+        "repeat-adverse": Table("Nanoseconds per task", "ns", adverse),
+        "recording": Table("Nanoseconds per task for one round, by workload and tasks", "ns", once),
+    }
 
 
 def cholesky(threads: int) -> dict[tuple[str, str], Run]:
@@ -169,6 +214,7 @@ def tables(threads: int) -> dict[str, Table]:
         "efficiency": Table(
             "Smallest stencil task, in µs, that reaches an efficiency", "efficiency", merged(sweep)
         ),
+        **repeated(threads),
         "tasks": Table(f"Nanoseconds per operation on {threads} threads", "ns", merged(tasks)),
         "channels": Table(f"Nanoseconds per message on {threads} threads", "ns", merged(channels)),
         "joins": Table("Nanoseconds to spawn a task and join it with when_all", "ns", joins),

@@ -58,6 +58,12 @@ def markdown(samples: Samples, table: Table) -> str:
             for row, curve in curves(samples, table).items()
             for goal in (0.5, 0.8)
         }
+    elif table.unit == "share":
+        texts = {
+            (row, f"{1000 * time:.0f} ns"): f"{share:.0%}"
+            for row, curve in curves(samples, table).items()
+            for time, share in curve
+        }
     else:
         texts = {
             key: cell(samples, run, table.unit)

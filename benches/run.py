@@ -27,8 +27,10 @@ def sample(run: Run, program: programs.Program) -> dict[str, float] | None:
         ",".join(map(str, cpus)),
         str(program.path),
         run.workload,
-        *map(str, (run.threads, run.size, run.grain)),
+        *map(str, (run.threads, run.size, run.grain, run.period or run.size)),
     ]
+    spin = ["taskset", "-c", str(cpus[-1]), sys.executable, "-c", "while True: pass"]
+    rival = subprocess.Popen(spin) if run.is_crowded else None
     try:
         done = subprocess.run(
             command,
@@ -39,6 +41,10 @@ def sample(run: Run, program: programs.Program) -> dict[str, float] | None:
         )
     except subprocess.TimeoutExpired:
         return None
+    finally:
+        if rival:
+            rival.kill()
+            rival.wait()
     if done.returncode != 0:
         sys.exit(f"{run} failed with status {done.returncode}:\n{done.stderr}")
     result: dict[str, float] = json.loads(done.stdout)

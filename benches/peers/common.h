@@ -13,7 +13,7 @@ typedef struct { uint64_t value; } __attribute__((aligned(64))) Line;
 static Line cells[CELLS], lines[LINES];
 
 static const char *workload;
-static long threads, size, grain;
+static long threads, size, grain, period;
 
 static inline int is(const char *name) { return !strcmp(workload, name); }
 static inline uint64_t step(uint64_t x) { return x * 6364136223846793005u + 1442695040888963407u; }
@@ -98,8 +98,9 @@ static inline double now(void) {
 }
 
 static inline void read_arguments(int argc, char **argv) {
-    if (argc != 5) exit((fputs("the arguments are WORKLOAD THREADS SIZE GRAIN\n", stderr), 2));
+    if (argc < 5) exit((fputs("the arguments are WORKLOAD THREADS SIZE GRAIN [PERIOD]\n", stderr), 2));
     workload = argv[1], threads = atol(argv[2]), size = atol(argv[3]), grain = atol(argv[4]);
+    period = argc > 5 ? atol(argv[5]) : size;
     for (int i = 0; i < (int)(sizeof GRAPHS / sizeof *GRAPHS); i++)
         if (is(GRAPHS[i])) graph = i;
 }

@@ -12,7 +12,7 @@ class Plan {
     Plan() {
         std::vector<int> writer(CELLS, -1);
         std::vector<std::vector<int>> readers(CELLS);
-        for (int k = 0; graph >= 0 && k < size; k++) {
+        for (int k = 0; graph >= 0 && k < period; k++) {
             Task t = task_number(k);
             std::vector<int> before;
             for (int cell : std::span(t.from, t.kind)) {

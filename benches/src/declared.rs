@@ -1,6 +1,6 @@
 //! The data-flow workloads as Epochal's declared tasks.
 
-use crate::graphs::{CELLS, Task, mix};
+use crate::graphs::{CELLS, Task, mix, mix_unevenly};
 use crate::{LINES, Run, step};
 use epochal::prelude::*;
 
@@ -8,27 +8,52 @@ pub fn new_cells(count: usize) -> Vec<Async<u64>> {
     (1..=count as u64).map(Async::new).collect()
 }
 
+/// Gives one period's tasks to a scheduler or a recorder.
+macro_rules! submit_period {
+    ($to:ident, $cells:ident, $run:ident, $rule:ident) => {
+        let grain = $run.grain;
+        for k in 0..$run.period {
+            match $rule(k, grain) {
+                Task::Advance { cell } => $to.submit($cells[cell].write(), |x| *x = step(*x)),
+                Task::Observe { cell, sink } => $to
+                    .submit($cells[cell].read(), move |x| LINES[sink].update(|old| step(old ^ x))),
+                Task::Merge { from, cell } => {
+                    let buffers = (from.map(|i| $cells[i].read()), $cells[cell].write());
+                    $to.submit(buffers, move |([a, b], x)| *x = mix([*a, *x, *b], grain))
+                }
+                Task::Relax { from, cell } => {
+                    let buffers = (from.map(|i| $cells[i].read()), $cells[cell].write());
+                    $to.submit(buffers, move |(from, x)| *x = mix(from.map(|x| *x), grain))
+                }
+                Task::RelaxUnevenly { from, cell } => {
+                    let buffers = (from.map(|i| $cells[i].read()), $cells[cell].write());
+                    $to.submit(buffers, move |(from, x)| *x = mix_unevenly(from.map(|x| *x), grain))
+                }
+            };
+        }
+    };
+}
+
 pub fn submit_graph(
     s: &impl Scheduler,
     run: Run,
     rule: impl Fn(usize, usize) -> Task,
 ) -> Vec<Async<u64>> {
-    let (mut cells, grain) = (new_cells(CELLS), run.grain);
-    for k in 0..run.size {
-        match rule(k, grain) {
-            Task::Advance { cell } => s.submit(cells[cell].write(), |x| *x = step(*x)),
-            Task::Observe { cell, sink } => {
-                s.submit(cells[cell].read(), move |x| LINES[sink].update(|old| step(old ^ x)))
-            }
-            Task::Merge { from, cell } => {
-                let buffers = (from.map(|i| cells[i].read()), cells[cell].write());
-                s.submit(buffers, move |([a, b], x)| *x = mix([*a, *x, *b], grain))
-            }
-            Task::Relax { from, cell } => {
-                let buffers = (from.map(|i| cells[i].read()), cells[cell].write());
-                s.submit(buffers, move |(from, x)| *x = mix(from.map(|x| *x), grain))
-            }
-        };
+    let mut cells = new_cells(CELLS);
+    for _ in 0..run.size / run.period {
+        submit_period!(s, cells, run, rule);
     }
+    cells
+}
+
+pub fn repeat_graph(
+    s: &impl Scheduler,
+    run: Run,
+    rule: impl Fn(usize, usize) -> Task,
+) -> Vec<Async<u64>> {
+    let mut cells = new_cells(CELLS);
+    s.repeat(run.size / run.period, |g| {
+        submit_period!(g, cells, run, rule);
+    });
     cells
 }

@@ -16,11 +16,19 @@ pub enum Task {
     Merge { from: [usize; 2], cell: usize },
     /// `cell ← mix(from[0], from[1], from[2])`.
     Relax { from: [usize; 3], cell: usize },
+    /// The same, with `mix_unevenly`.
+    RelaxUnevenly { from: [usize; 3], cell: usize },
 }
 
 #[inline]
 pub fn mix([a, b, c]: [u64; 3], grain: usize) -> u64 {
     churn(step(step(step(a) ^ b) ^ c), grain)
+}
+
+/// One call in 16 takes 64 times as long, and its values decide which.
+#[inline]
+pub fn mix_unevenly(from: [u64; 3], grain: usize) -> u64 {
+    mix(from, if step(from[1]) >> 60 == 0 { 64 * grain } else { grain })
 }
 
 #[inline]
@@ -33,6 +41,12 @@ pub fn stencil(k: usize, _: usize) -> Task {
     let (row, i) = (k / WIDTH % 2 * WIDTH, k % WIDTH);
     let from = [i + WIDTH - 1, i, i + 1].map(|i| row + i % WIDTH);
     Task::Relax { from, cell: WIDTH - row + i }
+}
+
+#[inline]
+pub fn uneven(k: usize, grain: usize) -> Task {
+    let Task::Relax { from, cell } = stencil(k, grain) else { unreachable!() };
+    Task::RelaxUnevenly { from, cell }
 }
 
 #[inline]
@@ -76,7 +90,7 @@ pub fn checksum(cells: impl IntoIterator<Item = u64>) -> u64 {
 #[macro_export]
 macro_rules! with_graph {
     ($name:expr, |$rule:ident| $run:expr) => {
-        $crate::with_graph!($name, $rule, $run, chain stencil fanout wavefront tree random)
+        $crate::with_graph!($name, $rule, $run, chain stencil fanout wavefront tree random uneven)
     };
     ($name:expr, $rule:ident, $run:expr, $($graph:ident)*) => {
         match $name {

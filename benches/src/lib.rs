@@ -1,7 +1,7 @@
 //! What the benchmark programs share. `peers/common.h` is the same for C and C++, and
 //! `docs/performance.md` defines the workloads.
 //!
-//! A program is called as `PROGRAM WORKLOAD THREADS SIZE GRAIN`. It runs the workload once to warm
+//! A program is called as `PROGRAM WORKLOAD THREADS SIZE GRAIN [PERIOD]`. It runs the workload once to warm
 //! up and once on the clock, and prints one line of JSON.
 #![allow(missing_docs, reason = "only the programs beside it use this")]
 
@@ -85,14 +85,17 @@ pub struct Run {
     pub threads: usize,
     pub size: usize,
     pub grain: usize,
+    /// A graph starts again after this many tasks. It divides the size.
+    pub period: usize,
 }
 
 impl Run {
     pub fn from_arguments() -> Self {
-        let usage = "the arguments are WORKLOAD THREADS SIZE GRAIN";
+        let usage = "the arguments are WORKLOAD THREADS SIZE GRAIN [PERIOD]";
         let word = |index| env::args().nth(index).expect(usage);
         let [threads, size, grain] = [2, 3, 4].map(|index| word(index).parse().expect(usage));
-        Self { workload: word(1).leak(), threads, size, grain }
+        let period = env::args().nth(5).map_or(size, |word| word.parse().expect(usage));
+        Self { workload: word(1).leak(), threads, size, grain, period }
     }
 
     pub fn unknown(self) -> ! {

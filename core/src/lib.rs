@@ -7,7 +7,7 @@
 //! |---|---|
 //! | none | tasks and values in statics, and a small executor: see [`fixed`] |
 //! | `alloc` | `Async`, tasks, join handles, scopes, the `Scheduler` trait, stop tokens and channels |
-//! | `std` (default) | caught panics, pooled memory, the current scheduler, and waits that sleep |
+//! | `std` (default) | caught panics, pooled memory, the current scheduler, waits that sleep, and repeated graphs |
 //! | `faer-0_24`, `ndarray-0_17` | partitions of that crate's matrices |
 //!
 //! Without `std`, a panic in a task cannot be caught, and aborts if it would unwind.
@@ -43,6 +43,9 @@ pub mod fixed;
 #[cfg(feature = "alloc")]
 mod data;
 
+#[cfg(feature = "std")]
+mod graph;
+
 #[cfg(feature = "alloc")]
 mod submit;
 
@@ -55,6 +58,12 @@ pub use access::{Acquire, Buffers, ReadBuffer, ReadGuard, View, WriteBuffer, Wri
 pub use partition::Partition;
 pub use raw::yield_now;
 pub use sys::{Error, ErrorKind, Route};
+#[cfg(feature = "std")]
+pub use {
+    access::recorded::{Repeatable, Round},
+    raw::{OutsideWake, migrate, wait::blocking},
+    submit::{Graph, Recorder, ScopedScheduler},
+};
 #[cfg(feature = "alloc")]
 pub use {
     access::{CommuteBuffer, ReduceBuffer, Reduction, Sum},
@@ -65,11 +74,6 @@ pub use {
     task::{AsyncBody, JoinHandle, Scope},
     tools::{Member, Members, WhenAll, WhenAny, when_all, when_any},
     tools::{Permit, Pipeline, Semaphore, channel},
-};
-#[cfg(feature = "std")]
-pub use {
-    raw::{OutsideWake, migrate, wait::blocking},
-    submit::ScopedScheduler,
 };
 
 /// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a `Port` or a

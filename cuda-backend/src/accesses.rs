@@ -29,7 +29,8 @@ pub struct OnDevice<A>(A, Placement);
 
 macro_rules! on_device {
     ([$($mode:tt)*] $buffer:ty, $kind:expr, $order:ty, $view:ident, $refill:expr) => {
-        impl<T: Pod + Send + Sync, $($mode)*> Accesses<Launch> for $buffer {
+        // SAFETY: it describes its one array, and takes one placement.
+        unsafe impl<T: Pod + Send + Sync, $($mode)*> Accesses<Launch> for $buffer {
             type Buffers = OnDevice<Self>;
 
             fn describe<'a>(&'a self, f: &mut impl FnMut(&'a Value, AccessKind)) {

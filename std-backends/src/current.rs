@@ -92,3 +92,9 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
 pub fn run_all() {
     current_scheduler().run_all();
 }
+
+/// [`Scheduler::repeat`] on the [current](current_scheduler) scheduler.
+#[track_caller]
+pub fn repeat(times: usize, record: impl FnOnce(&crate::Recorder<'_>)) -> JoinHandle<usize> {
+    current_scheduler().repeat(times, record)
+}

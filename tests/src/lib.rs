@@ -44,6 +44,7 @@ macro_rules! suite {
             $crate::commutative_cases!(commutative);
             $crate::reductions_cases!(reductions);
             $crate::partitions_cases!(partitions);
+            $crate::repeats_cases!(repeats);
             $crate::failures_cases!(failures);
             $crate::causes_cases!(causes);
             $crate::scopes_cases!(scopes);
@@ -68,6 +69,7 @@ macro_rules! suite {
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/tasks.md")]
 #[doc = include_str!("../../docs/data.md")]
+#[doc = include_str!("../../docs/repeat.md")]
 #[doc = include_str!("../../docs/schedulers.md")]
 #[doc = include_str!("../../docs/debugging.md")]
 #[doc = include_str!("../../docs/neighbours.md")]

@@ -1,8 +1,8 @@
-//! Seeded random programs that mix every kind of access, to wholes and to parts.
+//! Seeded random programs that mix every kind of access, to wholes and to parts, submitted and repeated.
 
 use epochal::partition::{PartCommuteBuffer, PartReadBuffer, PartWriteBuffer, Partition};
 use epochal::prelude::*;
-use epochal::{CommuteBuffer, ReadBuffer, ReduceBuffer, Reduction, WriteBuffer};
+use epochal::{CommuteBuffer, ReadBuffer, ReduceBuffer, Reduction, Round, View, WriteBuffer};
 use fastrand::Rng;
 use std::ops::Range;
 
@@ -63,6 +63,30 @@ struct Buffers {
     reductions: Vec<ReduceBuffer<Numbers, Kind>>,
 }
 
+type Reads = (Vec<ReadBuffer<Numbers>>, Vec<PartReadBuffer<Numbers>>);
+type Changes = (
+    (Vec<WriteBuffer<Numbers>>, Vec<PartWriteBuffer<Numbers>>),
+    (Vec<CommuteBuffer<Numbers>>, Vec<PartCommuteBuffer<Numbers>>),
+    Vec<ReduceBuffer<Numbers, Kind>>,
+);
+
+/// The value and the elements of each of a task's accesses.
+type Taken = Vec<(Kind, usize, Range<usize>)>;
+
+fn term(step: u64, reads: View<'_, Reads>) -> u64 {
+    let read = reads.0.into_iter().flatten().chain(reads.1.into_iter().flatten());
+    read.fold(step, |term, it| term.wrapping_add(mix(step, *it)))
+}
+
+fn targets((writes, commutes, reductions): View<'_, Changes>) -> Vec<(Kind, &mut [u64])> {
+    let mut targets = Vec::new();
+    targets.extend(writes.0.into_iter().map(|it| (Kind::Write, &mut it[..])));
+    targets.extend(writes.1.into_iter().map(|it| (Kind::Write, it)));
+    targets.extend(commutes.0.into_iter().chain(reductions).map(|it| (Kind::Commute, &mut it[..])));
+    targets.extend(commutes.1.into_iter().map(|it| (Kind::Commute, it)));
+    targets
+}
+
 struct Run {
     rng: Rng,
     values: Vec<Option<Value>>,
@@ -72,7 +96,14 @@ struct Run {
 }
 
 /// Runs one on `s`, and compares it with the serial run. Returns how many elements ended sound.
-pub(crate) fn check(s: &impl Scheduler, seed: u64, steps: u64) -> usize {
+///
+/// With `most_rounds`, some steps are repeated graphs.
+pub(crate) fn check(
+    s: &impl Scheduler,
+    seed: u64,
+    steps: u64,
+    most_rounds: Option<usize>,
+) -> usize {
     let mut run = Run {
         rng: Rng::with_seed(seed),
         values: (0..VALUES).map(|_| Some(Value::Whole(Async::new(vec![1; LENGTH])))).collect(),
@@ -81,10 +112,11 @@ pub(crate) fn check(s: &impl Scheduler, seed: u64, steps: u64) -> usize {
     };
     for step in 0..steps {
         let value = run.rng.usize(..VALUES);
-        match run.rng.u8(..20) {
-            0 => run.split_or_join(value),
-            1 if run.can_fail => run.heal(s, value),
-            2 if step.is_multiple_of(8) => run.compare(value, seed),
+        match (run.rng.u8(..20), most_rounds) {
+            (0, _) | (3, Some(_)) => run.split_or_join(value),
+            (1, _) if run.can_fail => run.heal(s, value),
+            (2, _) if step.is_multiple_of(8) => run.compare(value, seed),
+            (4..8, Some(most)) => run.repeat(s, step, most),
             _ => run.submit(s, step),
         }
     }
@@ -182,7 +214,8 @@ impl Run {
         Some(span)
     }
 
-    fn submit(&mut self, s: &impl Scheduler, step: u64) {
+    /// Takes the buffers of one task.
+    fn draw(&mut self, step: u64) -> (Taken, (Reads, Changes)) {
         use Kind::*;
         let (mut b, mut taken) = (Buffers::default(), Vec::new());
         for _ in 0..self.rng.usize(1..5) {
@@ -194,37 +227,38 @@ impl Run {
             let span = self.take((kind, value), &taken, &mut b);
             taken.extend(span.map(|span| (kind, value, span)));
         }
+        let changes = ((b.writes, b.part_writes), (b.commutes, b.part_commutes), b.reductions);
+        (taken, ((b.reads, b.part_reads), changes))
+    }
 
-        let fails = self.can_fail && self.rng.u8(..50) == 0;
+    /// Does a task's work in the serial run, and returns whether it succeeds.
+    fn run_serially(&mut self, taken: &Taken, step: u64, fails: bool) -> bool {
         let mut term = (!fails).then_some(step);
-        for (kind, value, span) in &taken {
+        for (kind, value, span) in taken {
             for element in &self.serial[*value][span.clone()] {
                 let add = |(term, it): (u64, u64)| {
-                    term.wrapping_add(if *kind == Read { mix(step, it) } else { 0 })
+                    term.wrapping_add(if *kind == Kind::Read { mix(step, it) } else { 0 })
                 };
                 term = term.zip(*element).map(add);
             }
         }
-        for (kind, value, span) in taken.into_iter().filter(|access| access.0 != Read) {
-            for element in &mut self.serial[value][span] {
+        for (kind, value, span) in taken.iter().filter(|access| access.0 != Kind::Read) {
+            for element in &mut self.serial[*value][span.clone()] {
                 *element = element.zip(term).map(|(old, term)| kind.apply(old, term));
             }
         }
+        term.is_some()
+    }
 
-        let reads = (b.reads, b.part_reads);
-        let changes = ((b.writes, b.part_writes), (b.commutes, b.part_commutes), b.reductions);
-        s.submit_async((reads, changes), async move |(reads, (writes, commutes, reductions))| {
+    fn submit(&mut self, s: &impl Scheduler, step: u64) {
+        let (taken, buffers) = self.draw(step);
+        let fails = self.can_fail && self.rng.u8(..50) == 0;
+        self.run_serially(&taken, step, fails);
+        s.submit_async(buffers, async move |(reads, changes)| {
             if fails {
                 return Err(format!("step {step}").into());
             }
-            let read = reads.0.into_iter().flatten().chain(reads.1.into_iter().flatten());
-            let term = read.fold(step, |term, it| term.wrapping_add(mix(step, *it)));
-            let mut targets = Vec::new();
-            targets.extend(writes.0.into_iter().map(|it| (Write, &mut it[..])));
-            targets.extend(writes.1.into_iter().map(|it| (Write, it)));
-            targets
-                .extend(commutes.0.into_iter().chain(reductions).map(|it| (Commute, &mut it[..])));
-            targets.extend(commutes.1.into_iter().map(|it| (Commute, it)));
+            let (term, targets) = (term(step, reads), targets(changes));
             // Anyone who gets in meanwhile loses an update.
             let old: Vec<_> = targets.iter().map(|(_, target)| target.to_vec()).collect();
             if step.is_multiple_of(3) {
@@ -235,5 +269,41 @@ impl Run {
             }
             Ok(())
         });
+    }
+
+    fn repeat(&mut self, s: &impl Scheduler, first_step: u64, most_rounds: usize) {
+        let (times, mut tasks) = (self.rng.usize(..=most_rounds), Vec::new());
+        let last_round = self.rng.usize(..=4 * most_rounds);
+        s.repeat(times, |g| {
+            for step in first_step..first_step + self.rng.u64(..24) {
+                let (taken, buffers) = self.draw(step);
+                let fails_in =
+                    (self.can_fail && self.rng.u8(..100) == 0).then(|| self.rng.usize(..=times));
+                g.try_submit((Round, buffers), move |(round, (reads, changes))| {
+                    let term = term(step + round as u64, reads);
+                    for (kind, target) in targets(changes) {
+                        target.iter_mut().for_each(|it| *it = kind.apply(*it, term));
+                    }
+                    if fails_in == Some(round) {
+                        Err(format!("step {step}").into())
+                    } else {
+                        Ok(())
+                    }
+                });
+                tasks.push((taken, step, fails_in));
+            }
+            if last_round < times {
+                g.until(Round, move |round| round == last_round);
+            }
+        });
+        let succeeds = (0..times.min(last_round + 1)).all(|round| {
+            let run = |(taken, step, fails_in): &(_, u64, _)| {
+                self.run_serially(taken, step + round as u64, *fails_in == Some(round))
+            };
+            tasks.iter().all(run)
+        });
+        if !succeeds {
+            tasks.iter().for_each(|(taken, ..)| _ = self.run_serially(taken, 0, true));
+        }
     }
 }

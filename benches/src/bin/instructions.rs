@@ -27,7 +27,7 @@ fn main() {
     let (run, submitter) = (Run::from_arguments(), std::env::var("SUBMIT").unwrap_or_default());
     let pool = PoolScheduler::builder().participants(run.threads).window(None).build().unwrap();
     for _ in 0..run.size / 2000 {
-        let run = Run { size: 2000, ..run };
+        let run = Run { size: 2000, period: 2000, ..run };
         pool.pause();
         match &*submitter {
             "from a task" => {

@@ -17,7 +17,7 @@ fn seconds(case: impl Fn()) -> f64 {
 }
 
 fn checksum_of_graph(s: &impl Scheduler, workload: &'static str) -> u64 {
-    let run = Run { workload, threads: 0, size: TASKS, grain: 0 };
+    let run = Run { workload, threads: 0, size: TASKS, grain: 0, period: TASKS };
     let cells = with_graph!(workload, |rule| submit_graph(s, run, rule)).unwrap();
     s.run_all();
     graphs::checksum(cells.iter().map(|cell| *cell.get_wait().unwrap()))

@@ -1,10 +1,10 @@
 //! The workloads on a pool with default settings. The application's thread submits, unless `SUBMIT`
-//! is "from a task". It can also be "high priority", "under a token", "recorded" or "registry on".
+//! is "from a task". It can also be "repeated", "high priority", "under a token", "recorded" or "registry on".
 
 use epochal::diagnostics::Recording;
 use epochal::prelude::*;
 use epochal::{Priority, StopToken, Sum, channel, when_all};
-use epochal_benches::declared::{new_cells, submit_graph};
+use epochal_benches::declared::{new_cells, repeat_graph, submit_graph};
 use epochal_benches::executor::{self, Channel, Executor};
 use epochal_benches::*;
 
@@ -129,6 +129,9 @@ fn work(pool: &PoolScheduler, run: Run, submitter: &str) -> u64 {
     let cells = if submitter == "from a task" {
         let task = pool.submit((), move |()| submit(&epochal::current_scheduler(), run));
         pool.block_on(task).unwrap()
+    } else if submitter == "repeated" {
+        let cells = with_graph!(run.workload, |rule| repeat_graph(pool, run, rule));
+        cells.unwrap_or_else(|| run.unknown())
     } else if submitter == "high priority" {
         submit(&pool.with_priority(Priority::High), run)
     } else if submitter == "under a token" {

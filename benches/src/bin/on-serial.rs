@@ -1,12 +1,12 @@
 //! Plain loops, for the right checksums and the time that the work itself takes.
 
-use epochal_benches::graphs::{self, CELLS, Task, mix};
+use epochal_benches::graphs::{self, CELLS, Task, mix, mix_unevenly};
 use epochal_benches::*;
 use std::hint::black_box;
 
 fn graph(run: Run, rule: impl Fn(usize, usize) -> Task) -> u64 {
     let mut cells = Vec::from_iter(1..=CELLS as u64);
-    for k in 0..run.size {
+    for k in (0..run.size / run.period).flat_map(|_| 0..run.period) {
         match rule(k, run.grain) {
             Task::Advance { cell } => cells[cell] = step(cells[cell]),
             Task::Observe { cell, sink } => LINES[sink].update(|old| step(old ^ cells[cell])),
@@ -14,6 +14,9 @@ fn graph(run: Run, rule: impl Fn(usize, usize) -> Task) -> u64 {
                 cells[cell] = mix([a, cell, b].map(|i| cells[i]), run.grain);
             }
             Task::Relax { from, cell } => cells[cell] = mix(from.map(|i| cells[i]), run.grain),
+            Task::RelaxUnevenly { from, cell } => {
+                cells[cell] = mix_unevenly(from.map(|i| cells[i]), run.grain);
+            }
         }
         black_box(&mut cells);
     }

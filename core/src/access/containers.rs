@@ -1,7 +1,8 @@
 //! Declaring several accesses at once: tuples, arrays, `Option`s and `Vec`s. Nothing else walks those.
-#![forbid(unsafe_code)]
 
 use super::{AccessKind, Declare, EachInput, Granted, Input, Lend};
+#[cfg(feature = "std")]
+use super::{View, recorded::Pass, recorded::Places, recorded::Record};
 use crate::raw::Home;
 #[cfg(feature = "alloc")]
 use {super::Accesses, super::Destination, alloc::vec::Vec};
@@ -39,8 +40,31 @@ macro_rules! sequence {
             }
         }
 
+        #[cfg(feature = "std")]
+        impl<B: Record, $($length)*> Record for $shape!(B) {
+            type Recorded = $shape!(B::Recorded);
+
+            #[inline]
+            fn record(self, places: &mut Places) -> Self::Recorded {
+                let ($items, $f) = (self, |buffer: B| buffer.record(places));
+                $map
+            }
+
+            #[inline(always)]
+            fn is_filled(recorded: &Self::Recorded, pass: Pass) -> bool {
+                recorded.iter().all(|it| B::is_filled(it, pass))
+            }
+
+            #[inline(always)]
+            fn lend_again<'a>(recorded: &Self::Recorded, pass: Pass) -> View<'a, Self> {
+                let ($items, $f) = (recorded.$borrow(), |it| B::lend_again(it, pass));
+                $map
+            }
+        }
+
         #[cfg(feature = "alloc")]
-        impl<D: Destination, A: Accesses<D>, $($length)*> Accesses<D> for $shape!(A) {
+        // SAFETY: both methods go through the items in order.
+        unsafe impl<D: Destination, A: Accesses<D>, $($length)*> Accesses<D> for $shape!(A) {
             type Buffers = $shape!(A::Buffers);
 
             fn describe<'a>(&'a self, f: &mut impl FnMut(&'a D::Value, AccessKind)) {
@@ -97,8 +121,30 @@ macro_rules! tuple {
             }
         }
 
+        #[cfg(feature = "std")]
+        impl<$($B: Record),*> Record for ($($B,)*) {
+            type Recorded = ($($B::Recorded,)*);
+
+            #[inline]
+            fn record(self, places: &mut Places) -> Self::Recorded {
+                let ($($B,)*) = self;
+                ($($B.record(places),)*)
+            }
+
+            #[inline(always)]
+            fn is_filled(($($B,)*): &Self::Recorded, pass: Pass) -> bool {
+                true $(&& $B::is_filled($B, pass))*
+            }
+
+            #[inline(always)]
+            fn lend_again<'a>(($($B,)*): &Self::Recorded, pass: Pass) -> View<'a, Self> {
+                ($($B::lend_again($B, pass),)*)
+            }
+        }
+
         #[cfg(feature = "alloc")]
-        impl<To: Destination, $($B: Accesses<To>),*> Accesses<To> for ($($B,)*) {
+        // SAFETY: both methods go through the fields in order.
+        unsafe impl<To: Destination, $($B: Accesses<To>),*> Accesses<To> for ($($B,)*) {
             type Buffers = ($($B::Buffers,)*);
 
             fn describe<'a>(&'a self, f: &mut impl FnMut(&'a To::Value, AccessKind)) {

@@ -1,5 +1,4 @@
 //! Accesses to a backend's own kind of value, such as an array on a device or a value of another rank.
-#![forbid(unsafe_code)]
 
 use super::mode::Mode;
 use super::{AccessKind, Buffers, CommuteBuffer, ReadBuffer, ReduceBuffer, Reduction, WriteBuffer};
@@ -11,11 +10,16 @@ pub trait Destination {
     type Value: ?Sized + 'static;
 }
 
-/// A destination whose tasks can also declare the buffers of ordinary values, of every kind.
+/// A destination whose tasks can also declare the buffers of ordinary values, of every kind. They pass
+/// through [`Accesses`] unchanged, and are not described.
 pub trait TakesPlainBuffers: Destination {}
 
 /// What a task for `D` can declare. Implement it for each of your accesses. Tuples (of up to 12), arrays,
 /// `Option`s and `Vec`s of those then have it too, nested at will.
+///
+/// # Safety
+/// `describe` gives the same accesses each time, and `into_buffers` makes the buffers of exactly those, in that
+/// order, with the destination that it is given. A destination may rely on that to order its own work.
 ///
 /// ```
 /// use epochal_core::backend::{AccessKind, Accesses, Destination};
@@ -29,7 +33,8 @@ pub trait TakesPlainBuffers: Destination {}
 ///
 /// struct FileRead(String, ReadBuffer<u8>);
 ///
-/// impl Accesses<Disk> for FileRead {
+/// // SAFETY: it describes one read, and gives that.
+/// unsafe impl Accesses<Disk> for FileRead {
 ///     type Buffers = ReadBuffer<u8>;
 ///
 ///     fn describe<'a>(&'a self, f: &mut impl FnMut(&'a str, AccessKind)) {
@@ -47,7 +52,7 @@ pub trait TakesPlainBuffers: Destination {}
 /// assert_eq!(names, ["a", "b", "c"]);
 /// let _to_submit: (ReadBuffer<u8>, Vec<ReadBuffer<u8>>) = accesses.into_buffers(&mut Disk);
 /// ```
-pub trait Accesses<D: Destination> {
+pub unsafe trait Accesses<D: Destination> {
     /// What the task declares to its scheduler, in the same shape.
     type Buffers: Buffers;
 
@@ -61,7 +66,8 @@ pub trait Accesses<D: Destination> {
 /// Lets a buffer through to the destinations that take plain ones.
 macro_rules! plain_buffer {
     ($([$($parameters:tt)*] $buffer:ty),*) => {$(
-        impl<D: $crate::access::TakesPlainBuffers, $($parameters)*> $crate::access::Accesses<D> for $buffer {
+        // SAFETY: it is no access to a value of the destination.
+        unsafe impl<D: $crate::access::TakesPlainBuffers, $($parameters)*> $crate::access::Accesses<D> for $buffer {
             type Buffers = Self;
 
             fn describe<'a>(&'a self, _: &mut impl FnMut(&'a D::Value, $crate::access::AccessKind)) {}

@@ -2,7 +2,7 @@
 
 use super::mode::{self, Mode};
 use super::{AccessKind, Buffers, EachInput, Inputs, Lend, View};
-use crate::epoch::{Borrowed, Claim, EpochPtr, Hold, Kind, Reads, Waiter, Writes};
+use crate::epoch::{Borrowed, Claim, EpochPtr, Hold, Kind, Reads, ValuePtr, Waiter, Writes};
 use crate::raw::{Home, RawTask, ReadyTasks};
 use crate::sys::{Error, ErrorKind, Site};
 use crate::trace::Provenance;
@@ -136,7 +136,7 @@ impl<'a, T: 'a, M: Mode> Plain<T, M, Writes> {
         // SAFETY: it has passed its check, and its hold keeps every other access out.
         unsafe {
             if M::DISCARDS_CONTENT {
-                self.0.epoch.clear::<T>();
+                ValuePtr::<T>::of(self.0.epoch).clear();
             }
             M::project_mut(&mut *self.0.epoch.content()).unwrap_unchecked()
         }

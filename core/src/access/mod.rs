@@ -2,7 +2,8 @@
 //!
 //! A *buffer* is a place in a value's order. Declared to a task, it becomes an `Input`, which waits, is
 //! checked, lends its view and is released. A new kind of access is a buffer type with `Declare` and `Lend`,
-//! an `Input`, and an `AccessKind`. `containers` then lets it into any tuple or `Vec`, on every backend.
+//! an `Input`, and an `AccessKind`. `containers` then lets it into any tuple or `Vec`, on every backend. With `Record`
+//! it can be in a repeated graph too.
 
 mod acquire;
 mod containers;
@@ -14,6 +15,8 @@ pub mod mode;
 #[cfg(feature = "alloc")]
 mod prepared;
 mod read;
+#[cfg(feature = "std")]
+pub(crate) mod recorded;
 #[cfg(feature = "alloc")]
 pub(crate) mod shared;
 mod write;

@@ -32,6 +32,11 @@ impl<T, M: Mode> ReadBuffer<T, M> {
         Self(hold, PhantomData)
     }
 
+    #[inline]
+    pub(super) fn into_hold(self) -> Hold<T, Reads> {
+        self.0
+    }
+
     /// Whether its turn has come, so that awaiting it would not wait.
     #[inline]
     pub fn is_ready(&self) -> bool {

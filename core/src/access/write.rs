@@ -41,6 +41,11 @@ impl<T, M: Mode> WriteBuffer<T, M> {
         Self { hold, home, mode: PhantomData }
     }
 
+    #[inline]
+    pub(super) fn into_hold(self) -> Hold<T, Writes> {
+        self.hold
+    }
+
     /// Whether its turn has come, so that awaiting it would not wait.
     #[inline]
     pub fn is_ready(&self) -> bool {

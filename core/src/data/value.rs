@@ -72,6 +72,7 @@ impl<T> Async<T> {
 
     /// A place to read the value, after every write taken so far.
     #[inline]
+    #[track_caller]
     pub fn read(&self) -> ReadBuffer<T> {
         ReadBuffer::new(self.chain.read())
     }

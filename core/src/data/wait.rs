@@ -60,6 +60,7 @@ impl<T> Async<T> {
 
     #[track_caller]
     fn get_within(&self, options: WaitOptions) -> Result<&T, Error> {
+        self.chain.as_read().tell_recordings(true, options.location);
         wait::unless_deadlocked(for_turn(self.chain.as_read(), options))?;
         self.chain.as_read().trace_pass();
         self.content()

@@ -1,13 +1,14 @@
 //! Safe owners of a hold on an epoch: the end of a value's chain, a place in it, a wait for that place's
 //! turn, and the turn itself.
 
-use super::{Claim, Epoch, EpochPtr, EpochSource, ValueCell, WakerNode};
+use super::{Claim, Epoch, EpochPtr, EpochSource, ValueCell, ValuePtr, WakerNode};
 use crate::raw::{ReadyTasks, context};
 use crate::sys::sync::Acquire;
 use crate::sys::{Error, ErrorKind, Site};
 use crate::trace::{HoldTrace, Provenance, Stamp};
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
+use core::panic::Location;
 use core::ptr::NonNull;
 use core::task::Waker;
 use tracing::trace_take;
@@ -55,7 +56,7 @@ impl<T, S: EpochSource> Chain<T, S> {
             let previous_write = self.last.taken_at();
             self.last = self.last.advance(|| self.source.allocate())?;
             self.stamp = self.stamp.next();
-            trace_take(self.last, self.stamp, true);
+            trace_take(self.last, self.stamp, true, Some(Location::caller()));
             let kind = Writes(Provenance::new(self.stamp, Some(previous_write)));
             Some(Hold { epoch: self.last, kind, _marker: Shares::NEW })
         }
@@ -64,9 +65,10 @@ impl<T, S: EpochSource> Chain<T, S> {
 
 impl<T, S> Chain<T, S> {
     #[inline(always)]
+    #[track_caller]
     pub(crate) fn read(&self) -> Hold<T, Reads> {
         // SAFETY: we hold the last epoch.
-        unsafe { Hold::add_reader(self.last, self.stamp) }
+        unsafe { Hold::add_reader(self.last, self.stamp, Some(Location::caller())) }
     }
 
     /// What a read of the last epoch would be.
@@ -114,6 +116,8 @@ pub trait Kind: Copy {
     const WRITES: bool;
 
     fn provenance(self) -> Provenance;
+
+    fn from_provenance(provenance: Provenance) -> Self;
 }
 
 impl Kind for Reads {
@@ -123,6 +127,10 @@ impl Kind for Reads {
     fn provenance(self) -> Provenance {
         Provenance::new(self.0, None)
     }
+
+    fn from_provenance(provenance: Provenance) -> Self {
+        Self(provenance.0)
+    }
 }
 
 impl Kind for Writes {
@@ -131,6 +139,10 @@ impl Kind for Writes {
     #[inline(always)]
     fn provenance(self) -> Provenance {
         self.0
+    }
+
+    fn from_provenance(provenance: Provenance) -> Self {
+        Self(provenance)
     }
 }
 
@@ -147,6 +159,13 @@ impl<T, K: Kind> Hold<T, K> {
     pub(crate) fn into_raw(self) -> (EpochPtr, Provenance) {
         let hold = ManuallyDrop::new(self);
         (hold.epoch, hold.kind.provenance())
+    }
+
+    /// # Safety
+    /// The caller passes on a hold of this kind. Unless its value is a `T`, the content is never used through it.
+    #[inline]
+    pub(crate) unsafe fn from_raw((epoch, provenance): (EpochPtr, Provenance)) -> Self {
+        Self { epoch, kind: K::from_provenance(provenance), _marker: Shares::NEW }
     }
 
     /// Gives the hold back if its turn has not come.
@@ -173,9 +192,9 @@ impl<T> Hold<T, Reads> {
     /// # Safety
     /// The caller holds `epoch`, whose value is a `T`.
     #[inline(always)]
-    unsafe fn add_reader(epoch: EpochPtr, stamp: Stamp) -> Self {
+    unsafe fn add_reader(epoch: EpochPtr, stamp: Stamp, taken_at: Option<Site>) -> Self {
         // SAFETY: passed on from the caller.
-        unsafe { (epoch.add_reader(), trace_take(epoch, stamp, false)) };
+        unsafe { (epoch.add_reader(), trace_take(epoch, stamp, false, taken_at)) };
         Self { epoch, kind: Reads(stamp), _marker: Shares::NEW }
     }
 }
@@ -184,7 +203,7 @@ impl<T> Clone for Hold<T, Reads> {
     #[inline]
     fn clone(&self) -> Self {
         // SAFETY: we hold the epoch.
-        unsafe { Self::add_reader(self.epoch, self.kind.0) }
+        unsafe { Self::add_reader(self.epoch, self.kind.0, None) }
     }
 }
 
@@ -252,7 +271,7 @@ impl<T> Turn<T, Writes> {
     /// Drops the value's content and its failure.
     pub(crate) fn clear(&mut self) {
         // SAFETY: we are the writer, and our turn has come.
-        unsafe { self.hold.epoch.clear::<T>() }
+        unsafe { ValuePtr::<T>::of(self.hold.epoch).clear() }
     }
 
     #[inline]
@@ -360,28 +379,59 @@ impl<C: Claimant> Drop for TurnWait<C> {
 mod tracing {
     use super::*;
     use crate::raw::observe;
-    use crate::trace::{Access, DebugInfo, Event, Progress, Resource, tell};
+    use crate::trace::{Access, DebugInfo, Event, Progress, Resource, WatchesTakes, tell};
 
+    /// A clone has no `taken_at`, since it is no new place.
+    ///
     /// # Safety
     /// The caller holds `epoch`.
     #[inline(always)]
-    pub(super) unsafe fn trace_take(epoch: EpochPtr, stamp: Stamp, writes: bool) {
+    pub(super) unsafe fn trace_take(
+        epoch: EpochPtr,
+        stamp: Stamp,
+        writes: bool,
+        taken_at: Option<Site>,
+    ) {
         /// It cannot unwind, so its callers keep their buffers in registers.
         #[cold]
-        extern "C" fn tell_take(info: &DebugInfo, stamp: Stamp, writes: bool) {
+        #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+        extern "C" fn tell_take(info: &DebugInfo, stamp: Stamp, writes: bool, at: Option<Site>) {
             let (value, epoch) = stamp.numbers(info);
             observe::note(|| Event::Took(Resource::Buffer(value, epoch, writes)));
+            at.inspect(|at| tell_recordings((address(info), stamp, writes), false, at));
         }
-        if crate::trace::observer().is_some() {
+        if WatchesTakes::any() {
             // SAFETY: the hold keeps the value.
-            tell_take(unsafe { &(*epoch.value().as_ptr()).debug_info }, stamp, writes);
+            tell_take(unsafe { &(*epoch.value().as_ptr()).debug_info }, stamp, writes, taken_at);
         }
+    }
+
+    fn address(info: &DebugInfo) -> usize {
+        core::ptr::from_ref(info).addr()
+    }
+
+    fn tell_recordings(place: (usize, Stamp, bool), is_immediate: bool, location: Site) {
+        context::each_recording(|it| it.took(context::Take { place, is_immediate, location }));
     }
 
     impl<'a> Borrowed<'a> {
         pub(crate) fn debug_info(self) -> &'a DebugInfo {
             // SAFETY: the hold keeps the value. This makes no access to its memory.
             unsafe { &(*self.claim.epoch.value().as_ptr()).debug_info }
+        }
+
+        /// As in a `Take`.
+        #[inline]
+        pub(crate) fn place(self) -> (usize, Stamp, bool) {
+            (address(self.debug_info()), self.provenance.0, self.claim.writes)
+        }
+
+        /// For an access that takes no hold of its own.
+        #[inline]
+        pub(crate) fn tell_recordings(self, is_immediate: bool, location: Site) {
+            if WatchesTakes::any() {
+                tell_recordings(self.place(), is_immediate, location);
+            }
         }
 
         pub(crate) fn describe(self) -> Access {
@@ -434,9 +484,11 @@ mod tracing {
 mod tracing {
     use super::*;
 
-    pub(super) unsafe fn trace_take(_: EpochPtr, _: Stamp, _: bool) {}
+    pub(super) unsafe fn trace_take(_: EpochPtr, _: Stamp, _: bool, _: Option<Site>) {}
 
     impl Borrowed<'_> {
+        pub(crate) fn tell_recordings(self, _: bool, _: Site) {}
+
         pub(super) unsafe fn trace(self, _: Site, _: bool) -> HoldTrace {
             HoldTrace::default()
         }

@@ -17,6 +17,7 @@ mod storage;
 pub(crate) use gate::Waiter;
 pub use hold::{Borrowed, Claimant, Kind, Reads, Writes};
 pub(crate) use hold::{Chain, Hold, Shares, Turn, TurnWait};
+pub use storage::ValuePtr;
 pub(crate) use storage::{Ending, EpochSource, Heap, StaticEpochs, StaticValue};
 
 use crate::raw::ReadyTasks;
@@ -104,18 +105,8 @@ impl EpochPtr {
     /// The value, which is a `T`. Only an access whose turn has come may follow the pointer.
     #[inline]
     pub(crate) unsafe fn content<T>(self) -> *mut Option<T> {
-        // SAFETY: the chain of epochs keeps the value alive.
-        unsafe { self.value().cast::<ValueCell<T>>().as_ref().content.get() }
-    }
-
-    /// Drops the value's failure and its content, a `T` whose destructor may panic. The caller is the
-    /// writer, and its turn has come.
-    #[inline]
-    pub(crate) unsafe fn clear<T>(self) {
-        // SAFETY: the writer has exclusive access.
-        drop(unsafe {
-            (self.value().as_ref().failure.replace(None), (*self.content::<T>()).take())
-        });
+        // SAFETY: passed on from the caller.
+        unsafe { ValuePtr::of(self).content() }
     }
 
     /// Appends an epoch, held by its writer and the `Async`. The caller is the `Async`, with

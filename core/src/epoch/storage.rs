@@ -59,6 +59,40 @@ impl<T> ValueCell<T> {
     }
 }
 
+/// Leads to a value, from whichever of its epochs. Users cannot name this type.
+///
+/// # Safety
+/// The methods require a hold on the value whose turn has come, and that no other access conflicts.
+pub struct ValuePtr<T>(NonNull<ValueCell<T>>);
+
+// SAFETY: it is used only under a hold, which has the same bounds.
+unsafe impl<T: Send + Sync> Send for ValuePtr<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send + Sync> Sync for ValuePtr<T> {}
+
+impl<T> ValuePtr<T> {
+    /// # Safety
+    /// The caller holds `epoch`, whose value is a `T`.
+    #[inline]
+    pub(crate) unsafe fn of(epoch: super::EpochPtr) -> Self {
+        // SAFETY: passed on from the caller.
+        Self(unsafe { epoch.value() }.cast())
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn content(&self) -> *mut Option<T> {
+        // SAFETY: the hold keeps the value alive.
+        unsafe { self.0.as_ref() }.content.get()
+    }
+
+    /// Drops the value's failure and its content, whose destructor may panic.
+    #[inline]
+    pub(crate) unsafe fn clear(&self) {
+        // SAFETY: the caller has exclusive access.
+        drop(unsafe { (self.0.as_ref().header.failure.replace(None), (*self.content()).take()) });
+    }
+}
+
 /// Where a chain gets room for its next epoch, which its `Storage` frees.
 pub(crate) trait EpochSource {
     fn allocate(&self) -> Option<NonNull<Epoch>>;

@@ -90,6 +90,11 @@ impl Backend for Queue {
         self.signal();
     }
 
+    #[cfg(feature = "std")]
+    fn parallelism(&self) -> usize {
+        0
+    }
+
     /// A wait has no way to sleep here, so it spins through this.
     #[cfg(feature = "alloc")]
     fn help(&self, _: &crate::raw::wait::Wait<'_>) -> Result<crate::raw::Help, crate::sys::Error> {

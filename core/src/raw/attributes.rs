@@ -14,6 +14,8 @@ pub(crate) struct Attributes<'a> {
     pub(crate) priority: Priority,
     pub(crate) token: Option<&'a StopToken>,
     pub(crate) name: Option<&'a str>,
+    /// Keeps it out of traces and reports, which show the tasks that it runs instead.
+    pub(crate) is_hidden: bool,
 }
 
 /// Orders tasks that are ready at the same time. It never keeps one from running, and a backend

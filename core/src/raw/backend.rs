@@ -56,6 +56,17 @@ pub trait Backend: Send + Sync + 'static {
         None
     }
 
+    /// How many of its tasks can run at once, which is how widely a repeated graph spreads. By default it is the
+    /// number of CPUs. Zero means that it has no threads of its own: a graph then runs one task in each
+    /// activation, and reads no clock.
+    #[cfg(feature = "std")]
+    fn parallelism(&self) -> usize {
+        static CPUS: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
+            std::thread::available_parallelism().map_or(0, usize::from)
+        });
+        *CPUS
+    }
+
     /// What a trace calls each slot, by its index.
     #[cfg(feature = "std")]
     fn slot_names(&self) -> alloc::vec::Vec<alloc::string::String> {

@@ -69,7 +69,7 @@ impl Batch<'_> {
     pub fn run(&self, indices: Range<usize>) {
         if !self.panicked.load(Relaxed) {
             let indices = indices.start..indices.end.min(self.count);
-            let began = || Event::ItemsBegan(self.route.interest(), self.caller);
+            let began = || Event::ItemsBegan(self.route.last_interest(), self.caller);
             let _span = observe::is_observed(self.route)
                 .then(|| Span::begin(None, began(), Event::ItemsEnded));
             let items = || (self.items)(indices);

@@ -7,7 +7,7 @@
 use super::signal::Signal;
 use super::{RawTask, StopToken, TaskRef, overrides};
 use crate::sys::{Error, Route, Site};
-use crate::trace::Observed;
+use crate::trace::{Observed, Stamp, WatchesTakes};
 use alloc::{boxed::Box, vec::Vec};
 use core::cell::Cell;
 use core::{iter, mem, ptr};
@@ -24,8 +24,32 @@ enum Role {
     Task(RawTask),
     Item(*const StopToken, *const Option<Observed>),
     Under(*const StopToken),
+    /// One task of a repeated graph, inside the activation that runs it.
+    Repeated(Option<Observed>),
+    Recording(*const dyn TakeWatcher),
     BlockOn,
     Wait(*const Signal, Site),
+}
+
+/// A place in a value's order that has just been taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Take {
+    /// The value's address, the epoch's stamp, and whether it is the write.
+    pub(crate) place: (usize, Stamp, bool),
+    /// Whether it is an access by itself, with no buffer that could be declared.
+    pub(crate) is_immediate: bool,
+    pub(crate) location: Site,
+}
+
+/// A graph that is being recorded.
+pub(crate) trait TakeWatcher {
+    /// Not zero, and not that of any recent other.
+    fn number(&self) -> usize;
+
+    fn took(&self, take: Take);
+
+    /// The thread is about to block.
+    fn before_wait(&self);
 }
 
 /// Fails a write that was dropped, with this cause if one is known.
@@ -168,6 +192,35 @@ pub(super) fn in_wait<R>(signal: &Signal, location: Site, f: impl FnOnce() -> R)
     in_frame(None, Role::Wait(signal, location), f)
 }
 
+pub(crate) fn in_repeated_task<R>(task: Option<Observed>, f: impl FnOnce() -> R) -> R {
+    in_frame(None, Role::Repeated(task), f)
+}
+
+pub(crate) fn in_recording<R>(watcher: &(dyn TakeWatcher + 'static), f: impl FnOnce() -> R) -> R {
+    let _watching = WatchesTakes::new();
+    in_frame(None, Role::Recording(watcher), f)
+}
+
+/// Calls `f` for each recording that the running task or this thread is making, innermost first.
+pub(crate) fn each_recording(mut f: impl FnMut(&dyn TakeWatcher)) {
+    find(|frame| match frame.role {
+        // SAFETY: it outlives its frame.
+        Role::Recording(watcher) => (f(unsafe { &*watcher }), None).1,
+        Role::Task(_) => Some(()),
+        _ => None,
+    });
+}
+
+/// That of the innermost one, or zero.
+#[inline]
+pub(crate) fn recording_number() -> usize {
+    let mut number = None;
+    if WatchesTakes::any() {
+        each_recording(|recording| number = number.or(Some(recording.number())));
+    }
+    number.unwrap_or(0)
+}
+
 /// Runs `f`. If there is a token, the tasks that it admits are under that.
 #[inline]
 pub(crate) fn under<R>(token: Option<&StopToken>, f: impl FnOnce() -> R) -> R {
@@ -195,7 +248,7 @@ pub(crate) fn with_token<R>(f: impl FnOnce(Option<&StopToken>) -> R) -> R {
         match frame.role {
             Role::Task(task) => Some(task.header().extension.token()),
             Role::Item(token, _) | Role::Under(token) => Some(token.as_ref()),
-            Role::BlockOn | Role::Wait(..) => None,
+            _ => None,
         }
     });
     f(token.flatten())
@@ -216,8 +269,11 @@ pub(crate) fn with_running_task<R>(f: impl FnOnce(&TaskRef, Option<Route>) -> R)
 /// `None` outside tasks, and `Some(None)` in one that is not observed.
 #[inline]
 pub(crate) fn observed_task() -> Option<Option<Observed>> {
-    // SAFETY: a task's frame is entered by whoever is running it.
-    find(|frame| Some(unsafe { frame.task()?.header().extension.observed() }))
+    find(|frame| match frame.role {
+        Role::Repeated(task) => Some(task),
+        // SAFETY: a task's frame is entered by whoever is running it.
+        _ => Some(unsafe { frame.task()?.header().extension.observed() }),
+    })
 }
 
 /// The running task, or the one that started the running batch.
@@ -226,6 +282,7 @@ pub(super) fn batch_caller() -> Option<Observed> {
     find(|frame| unsafe {
         match frame.role {
             Role::Item(_, caller) => Some(*caller),
+            Role::Repeated(task) => Some(task),
             _ => Some(frame.task()?.header().extension.observed()),
         }
     })?
@@ -316,6 +373,7 @@ pub(super) fn before_wait() {
         frame.fail_unwound_writes(None);
         None::<()>
     });
+    each_recording(|recording| recording.before_wait());
 }
 
 /// Calls `fail` for a write that was dropped. In a panic, that waits for the panic's text if it `can_wait`.

@@ -62,7 +62,11 @@ unknown! {
 }
 
 impl Route {
-    pub(crate) fn interest(self) -> Interest {
+    pub(crate) fn last_interest(self) -> Interest {
         Interest::default()
     }
+}
+
+pub(crate) fn recording_number() -> usize {
+    0
 }

@@ -33,16 +33,27 @@ fn unpack(bits: u64) -> Interest {
 
 /// For an [`Observer`](crate::trace::Observer).
 impl Route {
-    /// The main route of the scheduler that this one is [part of](crate::backend::Port::part_of).
-    #[inline(always)]
+    /// The main route of the scheduler that this one is [part of](crate::backend::Port::part_of). Once this
+    /// one is gone, it is its own.
     pub fn whole(self) -> Self {
+        self.with_backend_even_if_closed(|_| self.last_whole()).unwrap_or(self)
+    }
+
+    /// What is wanted of the tasks that its scheduler admits: nothing, once that is gone.
+    pub fn interest(self) -> Interest {
+        let read = || self.whole().with_backend_even_if_closed(|_| self.last_interest());
+        self.with_backend_even_if_closed(|_| read()).flatten().unwrap_or_default()
+    }
+
+    #[inline(always)]
+    fn last_whole(self) -> Self {
         self.target().extras.interest.whole.load().unwrap_or(self)
     }
 
-    /// What is wanted of the tasks that its scheduler admits.
+    /// It takes no count, so for a scheduler that is gone it may be a later one's.
     #[inline]
-    pub fn interest(self) -> Interest {
-        unpack(self.whole().target().extras.interest.bits.load(Relaxed))
+    pub(crate) fn last_interest(self) -> Interest {
+        unpack(self.last_whole().target().extras.interest.bits.load(Relaxed))
     }
 
     /// Changes that, and returns what it was, or `None` if the scheduler is gone. `edit` may be called
@@ -54,7 +65,7 @@ impl Route {
             Some(u64::from(interest.probes) << 32 | u64::from(interest.tag))
         };
         self.with_backend(|backend| {
-            let whole = backend.map(|_| self.whole())?;
+            let whole = backend.map(|_| self.last_whole())?;
             let bits = &whole.target().extras.interest.bits;
             whole.with_backend(|it| {
                 it.and_then(|_| bits.fetch_update(Relaxed, Relaxed, edited).ok())

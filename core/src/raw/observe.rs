@@ -25,7 +25,7 @@ pub(crate) fn note(event: impl FnOnce() -> Event<'static>) {
 
 #[inline(always)]
 pub(crate) fn is_observed(route: Route) -> bool {
-    observer().is_some() && route.interest() != Interest::default()
+    observer().is_some() && route.last_interest() != Interest::default()
 }
 
 /// Tells of its end when it is dropped.

@@ -52,7 +52,7 @@ impl Route {
         context::current()
     }
 
-    /// The global scheduler, if one has been set.
+    /// The global scheduler, if [`set_global_route`](crate::backend::set_global_route) has set one.
     pub fn global() -> Option<Self> {
         if cfg!(loom) { None } else { GLOBAL.load() }
     }

@@ -13,15 +13,39 @@ unsafe fn destroy_now(task: RawTask) {
         // SAFETY: passed on from the caller.
         unsafe {
             let header = task.header();
-            let reason = header.state.load().cancelled().unwrap_or(Reason::Requested);
+            let state = header.state.load();
+            let reason = state.cancelled().unwrap_or(Reason::Requested);
             let cancel = || (header.vtable().cancel)(task, reason, ready);
             context::in_task(task, header.route.load(), cancel);
-            if !header.state.load().ends_in_activation() {
+            if !state.ends_in_activation() {
                 header.route.load().into_iter().for_each(Route::tell_cancelled);
             }
             task.release();
         }
     });
+}
+
+/// A cancellation that waits for other threads to stop using the task's inputs. Dropping it ends the task.
+pub(crate) struct Postponed(RawTask);
+
+impl Postponed {
+    /// # Safety
+    /// The caller is the task's `cancel`, and returns without touching the task again.
+    pub(crate) unsafe fn new(task: RawTask) -> Self {
+        // SAFETY: the caller holds a reference, and passes `RUNNING` to us.
+        let state = &unsafe { task.header() }.state;
+        state.add_reference();
+        // Its backend hears of its end from the first attempt.
+        state.end_in_activation();
+        Self(task)
+    }
+}
+
+impl Drop for Postponed {
+    fn drop(&mut self) {
+        // SAFETY: we hold it `RUNNING` and cancelled, and this is our reference.
+        unsafe { destroy(self.0) }
+    }
 }
 
 #[cfg(feature = "std")]

@@ -3,6 +3,8 @@
 
 mod large;
 mod lazy;
+#[cfg(feature = "std")]
+mod repeat;
 mod scheduler;
 mod scope;
 #[cfg(feature = "std")]
@@ -12,4 +14,7 @@ pub use lazy::{Nested, Task};
 pub use scheduler::Scheduler;
 pub use scope::ScopedJoinHandle;
 #[cfg(feature = "std")]
-pub use scoped_scheduler::ScopedScheduler;
+pub use {
+    repeat::{Graph, Recorder},
+    scoped_scheduler::ScopedScheduler,
+};

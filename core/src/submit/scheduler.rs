@@ -137,6 +137,36 @@ pub trait Scheduler {
         task.schedule(self.link())
     }
 
+    /// Calls `record` once, and runs the tasks that it submits `times` over, at a few nanoseconds a task.
+    ///
+    /// The values end as they would after that many rounds of the same `submit`s, and rounds overlap as they would.
+    /// Only the tasks repeat: a swap or an `Async::new` in `record` happens once, so record a double buffer as two
+    /// steps. A body learns its round by declaring [`Round`](crate::Round), and
+    /// [`until`](crate::Recorder::until) ends the run early.
+    ///
+    /// It returns at once, and takes its place in each value's order like one task. Its result is the number of rounds
+    /// that ran. A failure or a cancellation ends it, and fails every value that it writes.
+    ///
+    /// It fails with [`Refused`](ErrorKind::Refused) if `record` accesses one of the graph's values in any other way,
+    /// or blocks while it keeps such a buffer. A body must not wait for another task of its graph.
+    ///
+    /// ```
+    /// # use epochal_core::{Async, Error, Scheduler};
+    /// fn root(s: &impl Scheduler, of: f64) -> Result<f64, Error> {
+    ///     let mut x = Async::new(1.0);
+    ///     s.repeat(100, |g| {
+    ///         g.submit(x.write(), move |x| *x = 0.5 * (*x + of / *x));
+    ///         g.until(x.read(), move |x| (x * x - of).abs() < 1e-12);
+    ///     });
+    ///     x.take_wait()
+    /// }
+    /// ```
+    #[cfg(feature = "std")]
+    #[track_caller]
+    fn repeat(&self, times: usize, record: impl FnOnce(&super::Recorder<'_>)) -> JoinHandle<usize> {
+        super::repeat::repeat(self.link(), times, record)
+    }
+
     /// Lets `f` start tasks that borrow from the caller's stack, and blocks until their bodies,
     /// captures and unclaimed results are destroyed.
     ///

@@ -14,6 +14,16 @@ pub(crate) use core::sync::atomic::AtomicU64;
 #[cfg(not(target_has_atomic = "ptr"))]
 pub(crate) use portable_atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
+/// Orders the caller's earlier stores before its later loads.
+#[cfg(feature = "std")]
+pub(crate) fn full_fence() {
+    #[cfg(not(loom))]
+    use core::sync::atomic::fence;
+    #[cfg(loom)]
+    use loom::sync::atomic::fence;
+    fence(core::sync::atomic::Ordering::SeqCst);
+}
+
 /// Makes a function `const`, except under loom, whose atomics and cells cannot be made so.
 macro_rules! const_fn {
     ($(#[$meta:meta])* $vis:vis fn $($rest:tt)*) => {

@@ -147,7 +147,8 @@ unsafe fn link_extended(
     route: Route,
     attributes: Attributes<'_>,
 ) -> Option<Runnable> {
-    let interest = observe::is_observed(route).then(|| route.interest());
+    let interest =
+        (observe::is_observed(route) && !attributes.is_hidden).then(|| route.last_interest());
     // SAFETY: passed on from the caller. A task clears its extension before it releases its inputs.
     let trace =
         interest.and_then(|interest| unsafe { begin_trace(task, attributes.name, interest) });
@@ -183,6 +184,7 @@ unsafe fn begin_trace(task: &TaskRef, name: Option<&str>, interest: Interest) ->
             location: task.location(),
             interest,
             parent: context::observed_task().flatten(),
+            round: None,
             address: raw.address(),
             scope: raw.heap_header().scope.as_ref().map(|scope| scope.address()),
             probe: None,

@@ -26,6 +26,21 @@ pub(crate) trait Body: Send {
         location: Site,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Self::Output, Failure>>;
+
+    /// If other threads are using its inputs, what stops them, and then lets a cancellation go on.
+    #[cfg(feature = "alloc")]
+    #[inline(always)]
+    fn stop_other_threads(
+        &self,
+    ) -> Option<alloc::boxed::Box<dyn FnOnce(crate::raw::reaper::Postponed)>> {
+        None
+    }
+
+    /// Amends the error of its cancellation.
+    #[inline(always)]
+    fn cancelled(&self, error: Error) -> Error {
+        error
+    }
 }
 
 /// A future that awaits its buffers as it goes.

@@ -5,6 +5,7 @@ use super::scope::{ScopeRef, ScopeState};
 use super::steps::{self, discard};
 use super::{JoinHandle, Unadmitted};
 use crate::access::{self, AccessKind, Dependency, Inputs};
+use crate::raw::reaper::Postponed;
 use crate::raw::{
     Header, Home, Link, RawTask, ReadyTasks, Reason, Runnable, TaskRef, TaskVTable, waker,
 };
@@ -198,7 +199,12 @@ impl<B: Body> HeapTask<B> {
     unsafe fn cancel(task: RawTask, reason: Reason, ready: &mut ReadyTasks) {
         // SAFETY: `RUNNING` makes the body ours.
         unsafe {
-            Self::end(task, false, Err(steps::cancellation(task, reason)), ready);
+            let body = Self::stage::<B>(task);
+            if let Some(stop) = body.as_ref().stop_other_threads() {
+                return stop(Postponed::new(task));
+            }
+            let error = body.as_ref().cancelled(steps::cancellation(task, reason));
+            Self::end(task, false, Err(error), ready);
             task.leave_scope();
         }
     }

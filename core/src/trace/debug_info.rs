@@ -30,7 +30,7 @@ impl DebugInfo {
 
 /// A buffer's part: its value's serial number, and above that its epoch's number. It travels in the buffer, so
 /// that a submitter never has to read the value's own cache line, which the workers are writing.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct Stamp(u64);
 
@@ -51,9 +51,19 @@ impl Stamp {
         Self(self.0.wrapping_add(1 << 32))
     }
 
+    #[inline]
+    pub(crate) fn serial(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline]
+    pub(crate) fn epoch(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
     /// The numbers of the value that has `info`, and of the epoch.
     pub(crate) fn numbers(self, info: &DebugInfo) -> (u64, u32) {
-        (core::ptr::from_ref(info).addr() as u64 >> 4 ^ self.0 << 40, (self.0 >> 32) as u32)
+        (core::ptr::from_ref(info).addr() as u64 >> 4 ^ self.0 << 40, self.epoch())
     }
 }
 

@@ -5,7 +5,8 @@ use crate::sys::{Domain, Site};
 
 /// Receives events on the thread where each happens, under no lock of Epochal's.
 ///
-/// It must not wait for tasks or admit any. A panic in it is printed, and otherwise ignored.
+/// It must not wait for tasks or admit any. A panic in it is printed, and otherwise ignored; after
+/// one in `admitted`, that task is not observed.
 pub trait Observer: Sync {
     /// A task is about to be admitted. Returns the [`id`](Observed::id) that its events will carry.
     fn admitted(&self, task: &Admission<'_>) -> u64;
@@ -46,6 +47,8 @@ pub struct Admission<'a> {
     pub interest: Interest,
     /// The task that admits it, if that is observed.
     pub parent: Option<Observed>,
+    /// For a task of a repeated graph, its round. It is admitted anew in each, and its parent is the graph's run.
+    pub round: Option<usize>,
     /// No other task has it, until this one has ended and its handle is gone.
     pub address: usize,
     /// A number for the scope that it belongs to.
@@ -65,6 +68,8 @@ impl Admission<'_> {
         (self.accesses)(&mut f);
     }
 }
+
+impl_debug!([] Admission<'_>, |it| { name: it.name, location: it.location, round: it.round, .. });
 
 /// A place in a value's order of access.
 #[derive(Clone, Debug)]
@@ -133,7 +138,7 @@ pub enum Event<'a> {
     Took(Resource),
     /// It has begun to await a buffer there, or has its guard, for as long as the probe answers.
     Claimed(&'a Access, &'a Probe, Site),
-    /// It goes on with a buffer whose turn has come.
+    /// It goes on with a buffer that it has awaited. Declared ones are in its [`Admission`] instead.
     Acquired(&'a Access),
     /// It has released that buffer.
     Released(&'a Access),

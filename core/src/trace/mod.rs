@@ -1,10 +1,12 @@
 //! What tasks and threads tell an [`Observer`], for building diagnostics into a runtime of your own.
 //!
 //! A process has one observer. `epochal::diagnostics` installs itself as that with the first debug
-//! scheduler, registry or recording, so programs that use `epochal` have no need of this module.
+//! scheduler, registry or recording, so programs that use `epochal` have no need of this module. If
+//! another came first, it prints a warning, and its reports and traces are empty.
 //!
 //! A task is observed from its admission to its end if the scheduler that admits it has an
-//! [`Interest`]. Threads outside tasks are observed once there is an observer.
+//! [`Interest`]. Threads outside tasks are observed once there is an observer. The tasks of a
+//! [`TaskPool`](crate::fixed::TaskPool) never are.
 //!
 //! ```
 //! use epochal_core::fixed::Executor;
@@ -48,13 +50,38 @@ pub use probe::{Probe, Progress, Sighting};
 pub(crate) use debug_info::{DebugInfo, Name, Provenance, Stamp};
 pub(crate) use probe::{HoldTrace, TaskTrace};
 
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::OnceLock;
 
 static OBSERVER: OnceLock<&'static dyn Observer> = OnceLock::new();
 
 /// Sets the process's one observer. Returns false if it has one already.
 pub fn set_observer(observer: &'static dyn Observer) -> bool {
-    OBSERVER.set(observer).is_ok()
+    OBSERVER.set(observer).inspect(|()| core::mem::forget(WatchesTakes::new())).is_ok()
+}
+
+/// While one exists, each buffer that is taken is told to the observer and to its thread's recordings. A
+/// thread needs to see only its own, so Relaxed.
+pub(crate) struct WatchesTakes(());
+
+static WATCHERS: AtomicUsize = AtomicUsize::new(0);
+
+impl WatchesTakes {
+    pub(crate) fn new() -> Self {
+        WATCHERS.fetch_add(1, Relaxed);
+        Self(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn any() -> bool {
+        WATCHERS.load(Relaxed) != 0
+    }
+}
+
+impl Drop for WatchesTakes {
+    fn drop(&mut self) {
+        WATCHERS.fetch_sub(1, Relaxed);
+    }
 }
 
 #[inline(always)]

@@ -51,11 +51,11 @@ impl Stamp {
 }
 
 #[derive(Clone, Copy)]
-pub struct Provenance;
+pub struct Provenance(pub(crate) Stamp);
 
 impl Provenance {
-    pub(crate) fn new(_: Stamp, _: Option<Site>) -> Self {
-        Self
+    pub(crate) fn new(stamp: Stamp, _: Option<Site>) -> Self {
+        Self(stamp)
     }
 }
 

@@ -63,7 +63,9 @@ impl<T> DistributedWrite<T> {
     }
 }
 
-impl<T: Portable, M: Mode> Accesses<ThisRank> for DistributedRead<T, M> {
+// SAFETY: it describes its one value, and takes that one's buffer.
+#[allow(unsafe_code)]
+unsafe impl<T: Portable, M: Mode> Accesses<ThisRank> for DistributedRead<T, M> {
     type Buffers = ReadBuffer<T, M>;
 
     fn describe<'a>(&'a self, f: &mut impl FnMut(&'a (dyn Tracked + 'static), AccessKind)) {
@@ -75,7 +77,9 @@ impl<T: Portable, M: Mode> Accesses<ThisRank> for DistributedRead<T, M> {
     }
 }
 
-impl<T: Portable, M: Mode> Accesses<ThisRank> for DistributedWrite<T, M> {
+// SAFETY: it describes its one value, and takes that one's buffer.
+#[allow(unsafe_code)]
+unsafe impl<T: Portable, M: Mode> Accesses<ThisRank> for DistributedWrite<T, M> {
     type Buffers = WriteBuffer<T, M>;
 
     fn describe<'a>(&'a self, f: &mut impl FnMut(&'a (dyn Tracked + 'static), AccessKind)) {

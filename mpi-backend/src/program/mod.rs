@@ -2,7 +2,7 @@
 //!
 //! Each rank follows every task, and so knows who holds a copy of what. From that alone an owner knows
 //! what to send and a reader what to receive, and both give the transfer the same number.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod accesses;
 mod copies;

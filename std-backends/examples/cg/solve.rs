@@ -20,35 +20,33 @@ pub fn solve(s: &impl Scheduler, problem: Problem, b: &[f64]) -> Result<(Vec<f64
     let (mut x, mut q) = (bands(vec![0.0; b.len()]), bands(vec![0.0; b.len()]));
     let (mut r, mut p) = (bands(b.to_vec()), bands(b.to_vec()));
     let (count, bb) = (x.counts(), dot(b, b));
-    let (mut rr, mut iterations) = (Async::new(bb), 0);
+    let [mut rr, mut pq, mut next_rr] = [bb, 0.0, 0.0].map(Async::new);
 
-    while iterations < most_iterations {
-        iterations += 1;
-        let (mut pq, mut next_rr) = (Async::new(0.0), Async::new(0.0));
+    let iterations = s.repeat(most_iterations, |g| {
         for i in 0..count {
             let around = i.saturating_sub(1)..count.min(i + 2);
             let (p_row, q_row) = (around.start * band, i * band);
-            s.submit((p.read(around), q.write(i), pq.reduce_in_order(Sum)), move |(p, q, pq)| {
+            g.submit((p.read(around), q.write(i), pq.reduce_in_order(Sum)), move |(p, q, pq)| {
                 *pq += multiply((p, p_row), (q, q_row), side);
             });
         }
         for i in 0..count {
             let scalars = (rr.read(), pq.read(), next_rr.reduce_in_order(Sum));
             let vectors = ((x.write(i), p.read(i)), (r.write(i), q.read(i)));
-            s.submit((scalars, vectors), |((rr, pq, next_rr), (xp, rq))| {
+            g.submit((scalars, vectors), |((rr, pq, next_rr), (xp, rq))| {
                 *next_rr += descend(ratio(*rr, *pq), xp, rq);
             });
         }
+        g.until(next_rr.read(), move |next_rr| *next_rr <= tolerance * tolerance * bb);
         for i in 0..count {
-            s.submit((next_rr.read(), rr.read(), p.write(i), r.read(i)), |(next_rr, rr, p, r)| {
+            g.submit((next_rr.read(), rr.read(), p.write(i), r.read(i)), |(next_rr, rr, p, r)| {
                 turn(ratio(*next_rr, *rr), p, r);
             });
         }
-        // Judging the iteration before leaves the workers this one to do meanwhile.
-        if *rr.get_wait()? <= tolerance * tolerance * bb {
-            break;
-        }
-        rr = next_rr;
-    }
-    Ok((x.into_whole().take_wait()?, iterations))
+        // Each round has the same values, so a task makes them ready for the next.
+        g.submit((rr.write(), next_rr.write(), pq.write()), |(rr, next_rr, pq)| {
+            (*rr, *next_rr, *pq) = (*next_rr, 0.0, 0.0);
+        });
+    });
+    Ok((x.into_whole().take_wait()?, s.block_on(iterations)?))
 }

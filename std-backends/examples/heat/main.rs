@@ -54,7 +54,7 @@ fn any_bands_on_any_scheduler_give_the_exact_solution() {
     epochal_contract::support::within_deadline(|| {
         for (side, band) in [(3, 1), (33, 1), (33, 5), (33, 100)] {
             largest_error(&DebugScheduler::new(), side, band, 25).unwrap();
-            largest_error(&PoolScheduler::new(4).unwrap(), side, band, 25).unwrap();
+            largest_error(&PoolScheduler::new(4).unwrap(), side, band, 24).unwrap();
         }
     });
 }

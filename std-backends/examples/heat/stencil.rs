@@ -1,7 +1,10 @@
 //! Heat spreading over a square plate whose edges are held at zero.
 
 use epochal::prelude::*;
+use epochal::{Partition, Recorder};
 use std::f64::consts::PI;
+
+type Grid = Partition<Vec<f64>>;
 
 /// The grid has `side` rows of `side` points, edges included, and a task updates `band` rows.
 pub fn simulate(
@@ -12,19 +15,24 @@ pub fn simulate(
     steps: usize,
 ) -> Async<Vec<f64>> {
     let bands = |grid| Async::new(grid).partition(side * side, band * side);
-    let (mut old, mut new) = (bands(start), bands(vec![0.0; side * side]));
-    for _ in 0..steps {
+    let (mut even, mut odd) = (bands(start), bands(vec![0.0; side * side]));
+    let record_step = |g: &Recorder<'_>, old: &Grid, new: &mut Grid| {
         for i in 0..old.counts() {
             // A band waits only for its neighbours, so no step waits for all of the one before.
             let around = i.saturating_sub(1)..old.counts().min(i + 2);
             let (old_row, new_row) = (around.start * band, i * band);
-            s.submit((old.read(around), new.write(i)), move |(old, new)| {
+            g.submit((old.read(around), new.write(i)), move |(old, new)| {
                 step((old, old_row), (new, new_row), side);
             });
         }
-        (old, new) = (new, old);
-    }
-    old.into_whole()
+    };
+    // Only tasks repeat, and a swap would not. So a round is two steps: there and back.
+    s.repeat(steps / 2, |g| {
+        record_step(g, &even, &mut odd);
+        record_step(g, &odd, &mut even);
+    });
+    s.repeat(steps % 2, |g| record_step(g, &even, &mut odd));
+    if steps.is_multiple_of(2) { even } else { odd }.into_whole()
 }
 
 /// Makes each inner point the mean of its four neighbours. A slice comes with its first row's number.

@@ -226,6 +226,10 @@ impl Backend for Rounds {
         domain == Domain::Host || self.options.devices.iter().any(|device| device.accepts(domain))
     }
 
+    fn parallelism(&self) -> usize {
+        0
+    }
+
     fn route_to_slot(&self, _: usize) -> Option<Route> {
         Some(self.route)
     }

@@ -2,7 +2,8 @@
 
 use crate::{Route, Scheduler};
 use epochal_core::trace::{self, Interest};
-use std::env;
+use std::io::{self, Write};
+use std::{env, sync::LazyLock};
 
 /// Lists the tasks that `scheduler` admits from now on, for a [`Snapshot`](super::Snapshot). It is for backends of your
 /// own: debug schedulers always do so, and the others have a builder option.
@@ -29,8 +30,9 @@ impl From<Interest> for Wanted {
 /// Returns what was wanted before, or `None` if the scheduler is gone.
 pub(super) fn take_interest(route: Route, edit: impl Fn(&mut Wanted)) -> Option<Wanted> {
     // loom's threads would share the observer's thread-locals.
-    if !cfg!(loom) {
-        trace::set_observer(&super::observer::Diagnostics);
+    static IS_OBSERVER: LazyLock<bool> = LazyLock::new(|| cfg!(loom) || observe());
+    if !*IS_OBSERVER {
+        return Some(Wanted::from(Interest::default()));
     }
     let before = route.edit_interest(|interest| {
         let mut wanted = Wanted::from(*interest);
@@ -39,6 +41,15 @@ pub(super) fn take_interest(route: Route, edit: impl Fn(&mut Wanted)) -> Option<
             (wanted.registry, wanted.recording << 1 | u32::from(wanted.spans));
     });
     before.map(Wanted::from)
+}
+
+fn observe() -> bool {
+    let is_first = trace::set_observer(&super::observer::Diagnostics);
+    if !is_first {
+        let why = "the process has another observer, so reports and traces will show no tasks";
+        let _ = writeln!(io::stderr(), "epochal: {why}");
+    }
+    is_first
 }
 
 /// Starts what the environment asks for, and returns whether that includes the registry.

@@ -268,7 +268,7 @@ impl Arena<'_> {
 
     /// A free slot, unless other threads are waiting for one.
     pub(super) fn claim_free_slot(self) -> Option<Box<Permit>> {
-        (!self.flags.has(ANY_SLOT_WANTED)).then(|| self.sleep.claim())?
+        (!self.flags.has(ANY_SLOT_WANTED | ONE_SLOT_WANTED)).then(|| self.sleep.claim())?
     }
 
     /// Empties every queue. Whoever holds tasks or a queue's lock meanwhile comes here afterwards.

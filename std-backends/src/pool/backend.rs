@@ -102,6 +102,15 @@ impl Backend for Entrance {
         Some(ports.as_mut()?.entry(index).or_insert_with(|| Self::open(group, placement)).route())
     }
 
+    fn parallelism(&self) -> usize {
+        let slots = |arena: usize| self.group.arena(arena).plan.participants;
+        match self.placement {
+            Placement::Anywhere => (0..self.group.host_arenas).map(slots).sum(),
+            Placement::Preferring(arena) | Placement::Home(arena) => slots(arena),
+            Placement::Pinned(..) => 1,
+        }
+    }
+
     fn slot_names(&self) -> Vec<String> {
         let places = self.group.arenas().flat_map(|arena| {
             let place = match (&arena.plan.device, arena.plan.device_number(), arena.plan.node) {

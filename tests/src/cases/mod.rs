@@ -34,6 +34,7 @@ pub mod partitions;
 pub mod pipelines;
 pub mod priorities;
 pub mod reductions;
+pub mod repeats;
 pub mod routes;
 pub mod scopes;
 pub mod stopping;

@@ -7,7 +7,7 @@ use epochal::prelude::*;
 
 cases! { partitions_cases:
     fn random_programs_with_every_kind_of_access_equal_their_serial_run(s) {
-        let sound: usize = (0..30).map(|seed| mixed_program::check(s, seed, 300)).sum();
+        let sound: usize = (0..30).map(|seed| mixed_program::check(s, seed, 300, None)).sum();
         assert!(sound > 20 * 48, "even programs that can fail leave some results");
         s.unhandled();
     }

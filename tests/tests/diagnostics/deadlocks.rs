@@ -394,11 +394,12 @@ fn a_thread_that_is_slow_to_start_after_its_wake_is_no_deadlock() {
 #[test]
 fn a_captured_write_is_guessed_behind_a_pointer_and_only_among_the_latest() {
     passes(|| {
-        for (taken_since, is_guessed) in [(14, true), (15, false)] {
-            let (s, mut value, other) = (impatient(), Async::new(0), Async::new(0));
+        for (taken_since, is_guessed) in [(13, true), (14, false)] {
+            let (s, mut value, mut other) = (impatient(), Async::new(0), Async::new(0));
             let writes = vec![value.write()];
             (0..taken_since).for_each(|_| drop(other.read()));
-            let read = value.read();
+            s.submit((value.read(), other.write()), |_| ());
+            let read = other.read();
             s.named("keeper").spawn(async move { (read.await.is_ok(), writes) });
             let report = panic_text(|| value.get_wait());
             assert_eq!(report.contains("seems to have captured"), is_guessed, "{report}");

@@ -78,3 +78,31 @@ impl<'a, T: Send + Sync, M: Mode> Lend<'a> for CommuteBuffer<T, M> {
         unsafe { M::project_mut(&mut *input.0.epoch.content()).unwrap_unchecked() }
     }
 }
+
+/// A graph runs its commutative writes in one order, as ordinary ones.
+#[cfg(feature = "std")]
+mod recorded {
+    use super::*;
+    use crate::access::recorded::{Pass, Places, Record, record_share};
+    use crate::access::{View, WriteBuffer};
+    use crate::epoch::ValuePtr;
+
+    impl<T: Send + Sync + 'static, M: Mode> Record for CommuteBuffer<T, M> {
+        type Recorded = ValuePtr<T>;
+
+        fn record(self, places: &mut Places) -> ValuePtr<T> {
+            // SAFETY: that is the buffer's type.
+            unsafe { record_share(self.0.into_share(), AccessKind::Commute, places) }.0
+        }
+
+        #[inline(always)]
+        fn is_filled(value: &ValuePtr<T>, pass: Pass) -> bool {
+            WriteBuffer::<T, M>::is_filled(value, pass)
+        }
+
+        #[inline(always)]
+        fn lend_again<'a>(value: &ValuePtr<T>, pass: Pass) -> View<'a, Self> {
+            WriteBuffer::<T, M>::lend_again(value, pass)
+        }
+    }
+}

@@ -13,11 +13,11 @@ pub(super) use exclusion::{Contender, poll_contenders};
 pub use reduce::{ReduceBuffer, Reduction, Sum};
 
 use super::Dependency;
-use crate::epoch::{Chain, EpochPtr, Heap};
-use crate::raw::{Home, ReadyTasks, contain};
+use crate::epoch::{Borrowed, Chain, Claim, Claimant, EpochPtr, Heap, Hold, Writes};
+use crate::raw::{Home, ReadyTasks, contain, context};
 use crate::sys::{Error, ErrorKind, Site, lock::Lock};
 use crate::trace::Provenance;
-use alloc::sync::Arc;
+use alloc::{boxed::Box, sync::Arc};
 use core::any::Any;
 use core::panic::Location;
 
@@ -45,6 +45,8 @@ pub struct SharedWrite<P: Pattern + ?Sized> {
     pub(crate) epoch: EpochPtr,
     pub(crate) provenance: Provenance,
     pub(crate) taken_at: Site,
+    /// The recording that it was taken in, or zero. A graph must have all of a write's members, or none.
+    recording: usize,
     group: Lock<Group<P::State>>,
     pub(crate) pattern: P,
 }
@@ -71,7 +73,8 @@ impl<P: Pattern> Share<P> {
     pub(crate) fn first<T>(chain: &mut Chain<T, Heap>, pattern: P) -> Self {
         let (epoch, provenance) = chain.write().expect("the heap has room").into_raw();
         let group = Lock::new(Group { members: 1, next_ticket: 1, ..Group::default() });
-        let write = SharedWrite { epoch, provenance, taken_at: Location::caller(), group, pattern };
+        let (taken_at, recording) = (Location::caller(), context::recording_number());
+        let write = SharedWrite { epoch, provenance, taken_at, recording, group, pattern };
         Self { write: Arc::new(write), ticket: 0 }
     }
 
@@ -115,6 +118,40 @@ impl<P: Pattern> Share<P> {
     }
 }
 
+/// A share, whatever its pattern.
+pub(crate) trait Member: Claimant {
+    fn leave_now(self: Box<Self>, failure: Option<Error>);
+
+    /// Makes the write the caller's alone, if it has had that many members and this is the last. The share
+    /// is then only to be dropped.
+    fn take_over(&self, members: u64) -> Option<Hold<(), Writes>>;
+}
+
+impl<P: Pattern> Claimant for Share<P> {
+    fn borrow(&self) -> Borrowed<'_> {
+        // SAFETY: the members hold the write.
+        unsafe {
+            Borrowed::new(Claim { epoch: self.write.epoch, writes: true }, self.write.provenance)
+        }
+    }
+}
+
+impl<P: Pattern> Member for Share<P> {
+    fn leave_now(self: Box<Self>, failure: Option<Error>) {
+        ReadyTasks::dispatch_after(|ready| self.leave(failure, ready, |_| ()));
+    }
+
+    fn take_over(&self, members: u64) -> Option<Hold<(), Writes>> {
+        self.write.group.with(|group| {
+            ((group.members, group.next_ticket) == (1, members)).then(|| {
+                group.members = 0;
+                // SAFETY: the members' hold passes to the result, since none is left and none can join.
+                unsafe { Hold::from_raw((self.write.epoch, self.write.provenance)) }
+            })
+        })
+    }
+}
+
 impl<P: Pattern> SharedWrite<P> {
     /// A member's place in the write's gate.
     pub(crate) fn dependency(&self) -> Dependency {
@@ -128,6 +165,7 @@ pub(crate) struct LastShared(Option<Arc<dyn Any + Send + Sync>>);
 
 impl LastShared {
     /// Joins the chain's last write, if it is still shared in a like way and no read has been taken since.
+    #[track_caller]
     fn join<T, P: Pattern + 'static>(
         &self,
         chain: &Chain<T, Heap>,
@@ -136,8 +174,11 @@ impl LastShared {
         let write = self.0.clone()?.downcast::<SharedWrite<P>>().ok()?;
         // If the write still has members when we join, its epoch has not been reused, and its two holders
         // were they and the chain.
-        (chain.last() == (write.epoch, 2) && is_alike(&write.pattern))
-            .then(|| Share::join(write))?
+        let is_open =
+            chain.last() == (write.epoch, 2) && write.recording == context::recording_number();
+        let share = (is_open && is_alike(&write.pattern)).then(|| Share::join(write))??;
+        share.borrow().tell_recordings(false, Location::caller());
+        Some(share)
     }
 
     /// Takes a write that the next accesses can join.
@@ -170,9 +211,13 @@ impl<P: Pattern> Undeclared<P> {
     #[inline]
     fn declare(self, home: &mut Home) -> (Dependency, Share<P>) {
         home.fill(self.home);
-        let share =
-            core::mem::ManuallyDrop::new(self).share.take().expect("a buffer is declared once");
+        let share = self.into_share();
         (share.write.dependency(), share)
+    }
+
+    #[inline]
+    fn into_share(self) -> Share<P> {
+        core::mem::ManuallyDrop::new(self).share.take().expect("a buffer is declared once")
     }
 }
 

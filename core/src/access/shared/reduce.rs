@@ -97,6 +97,15 @@ pub struct Reducing<T, R> {
     marker: PhantomData<fn(T) -> T>,
 }
 
+impl<T, R: Reduction<T>> Reducing<T, R> {
+    fn merge(&self, content: &mut Option<T>, accumulator: T) {
+        match content {
+            Some(value) => self.operation.merge(value, accumulator),
+            None => *content = Some(accumulator),
+        }
+    }
+}
+
 pub struct Accumulators<T> {
     idle: Vec<T>,
     /// Those that wait for earlier ones, by ticket.
@@ -138,11 +147,7 @@ impl<T: Send + Sync, R: Reduction<T>> SharedWrite<Reducing<T, R>> {
     unsafe fn merge(&self, accumulator: T) -> Result<(), Error> {
         // SAFETY: passed on from the caller.
         let content = unsafe { &mut *self.epoch.content::<T>() };
-        let merge = || match content {
-            Some(value) => self.pattern.operation.merge(value, accumulator),
-            None => *content = Some(accumulator),
-        };
-        unwind::catch(merge)
+        unwind::catch(|| self.pattern.merge(content, accumulator))
             .map_err(|it| it.into_error(ErrorKind::Panicked, self.taken_at).unseen_here())
     }
 }
@@ -237,5 +242,79 @@ impl<'a, T: Send + Sync, R: Reduction<T>> Lend<'a> for ReduceBuffer<T, R> {
     fn lend(term: &Self::Inputs, _: Granted) -> &'a mut T {
         // SAFETY: it is the task's own, and stays until the views are gone.
         unsafe { &mut *term.accumulator.get() }.as_mut().expect("`poll_ready` gave it one")
+    }
+}
+
+/// In a graph there is an accumulator for each lane, or in a fixed order for each task. A task of the graph's own
+/// merges them.
+#[cfg(feature = "std")]
+mod recorded {
+    use super::*;
+    use crate::access::View;
+    use crate::access::recorded::{Pass, Places, Record, Terms, record_share};
+    use crate::epoch::ValuePtr;
+    use alloc::sync::Arc;
+    use core::any::Any;
+
+    pub struct RecordedTerms<T: Send + Sync, R: Reduction<T>> {
+        write: Arc<SharedWrite<Reducing<T, R>>>,
+        value: ValuePtr<T>,
+        accumulators: UnsafeCell<Vec<Accumulator<T>>>,
+    }
+
+    /// It has a cache line to itself.
+    #[repr(align(64))]
+    struct Accumulator<T>(UnsafeCell<Option<T>>);
+
+    // SAFETY: a pass gives a task its own accumulator, and the merging task all of them.
+    unsafe impl<T: Send + Sync, R: Reduction<T>> Sync for RecordedTerms<T, R> {}
+
+    impl<T: Send + Sync + 'static, R: Reduction<T>> Terms for RecordedTerms<T, R> {
+        unsafe fn reset(&self, lanes: usize) {
+            let terms = self.write.group.with(|group| group.next_ticket as usize);
+            // SAFETY: passed on from the caller.
+            let all = unsafe { &mut *self.accumulators.get() };
+            all.drain(..).for_each(|it| contain(|| drop(it)));
+            let count = if self.write.pattern.in_order { terms } else { lanes };
+            all.resize_with(count, || Accumulator(None.into()));
+        }
+
+        fn merge(&self, _: Pass) {
+            // SAFETY: the pass keeps out the terms' tasks, and every other access to the value.
+            let (all, content) =
+                unsafe { (&mut *self.accumulators.get(), &mut *self.value.content()) };
+            let filled = all.iter_mut().filter_map(|it| it.0.get_mut().take());
+            filled.for_each(|accumulator| self.write.pattern.merge(content, accumulator));
+        }
+
+        fn taken_at(&self) -> Site {
+            self.write.taken_at
+        }
+    }
+
+    impl<T: Send + Sync + 'static, R: Reduction<T>> Record for ReduceBuffer<T, R> {
+        /// With its ticket, if the order is fixed.
+        type Recorded = (Arc<RecordedTerms<T, R>>, Option<usize>);
+
+        fn record(self, places: &mut Places) -> Self::Recorded {
+            let share = self.0.into_share();
+            let (write, ticket) = (share.write.clone(), share.ticket as usize);
+            let ticket = write.pattern.in_order.then_some(ticket);
+            // SAFETY: that is the buffer's type.
+            let (value, terms) = unsafe { record_share(share, AccessKind::Reduce, places) };
+            let new =
+                || Arc::new(RecordedTerms { write, value, accumulators: Vec::new().into() }) as _;
+            let terms: Arc<dyn Any + Send + Sync> = terms.get_or_insert_with(new).clone();
+            (terms.downcast().expect("a write's members are alike"), ticket)
+        }
+
+        #[inline]
+        fn lend_again<'a>((terms, ticket): &Self::Recorded, pass: Pass) -> View<'a, Self> {
+            // SAFETY: the pass keeps out the merge and the lane's other tasks, and a task has one term of a value.
+            let own = unsafe {
+                &mut *(&*terms.accumulators.get())[ticket.unwrap_or(pass.lane())].0.get()
+            };
+            own.get_or_insert_with(|| terms.write.pattern.operation.identity())
+        }
     }
 }

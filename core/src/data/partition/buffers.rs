@@ -3,14 +3,16 @@
 use super::select::Region;
 use super::split::{Split, Views};
 use crate::access::mode::{self, Optional};
+#[cfg(feature = "std")]
+use crate::access::recorded::{Pass, Places, Record, WholeTurn, WholeWrite};
 use crate::access::shared::{Pattern, Share, SharedWrite};
 use crate::access::{AccessKind, Declare, Dependency, Granted, Input, Lend, check, plain_buffer};
-use crate::access::{CommuteBuffer, ReadBuffer, WriteBuffer};
+use crate::access::{CommuteBuffer, ReadBuffer, View, WriteBuffer};
 use crate::epoch::Ending;
 use crate::raw::{Home, ReadyTasks};
 use crate::sys::sync::{Acquire, AtomicUsize, Guarded, Release};
 use crate::sys::{Error, ErrorKind, Site, lock::Lock};
-use alloc::{format, vec::Vec};
+use alloc::{format, sync::Arc, vec::Vec};
 use core::ptr::NonNull;
 
 /// The buffers of some parts, which keep the whole's write alive.
@@ -30,8 +32,9 @@ unsafe impl<T: Split, B: Sync> Sync for Selection<T, B> {}
 
 impl<T: Split, B> Selection<T, B> {
     /// The caller pushes a buffer of each of `write`'s parts in `region`.
-    pub(super) fn new(write: &SharedWrite<Parted<T>>, region: Region) -> Self {
-        Self { write: write.into(), region, parts: Default::default() }
+    pub(super) fn new(write: &Arc<SharedWrite<Parted<T>>>, region: Region) -> Self {
+        let write = NonNull::new(Arc::as_ptr(write).cast_mut()).expect("an `Arc` is never null");
+        Self { write, region, parts: Default::default() }
     }
 
     pub(super) fn push(&mut self, buffer: B) {
@@ -57,6 +60,41 @@ impl<T: Split> Input for Whole<T> {
     unsafe fn check(&self, location: Site) -> Result<(), Error> {
         // SAFETY: passed on from the caller.
         unsafe { self.write.as_ref().check(location) }
+    }
+}
+
+/// Users cannot name this type.
+#[cfg(feature = "std")]
+pub struct RecordedParts<T: Split> {
+    write: Arc<SharedWrite<Parted<T>>>,
+    region: Region,
+}
+
+#[cfg(feature = "std")]
+impl<T: Split + 'static, B: Record> Selection<T, B> {
+    fn record(self, places: &mut Places) -> RecordedParts<T> {
+        let Self { write, region, parts } = self;
+        // SAFETY: the pointer is an `Arc`'s, which the parts keep. There is at least one.
+        let write = unsafe {
+            Arc::increment_strong_count(write.as_ptr());
+            let write = Arc::from_raw(write.as_ptr());
+            places.add_whole(WholeTurn::new(write.clone()));
+            write
+        };
+        parts.record(places);
+        RecordedParts { write, region }
+    }
+}
+
+#[cfg(feature = "std")]
+impl<T: Split> WholeWrite for SharedWrite<Parted<T>> {
+    fn place(&self) -> (crate::epoch::EpochPtr, crate::trace::Provenance) {
+        (self.epoch, self.provenance)
+    }
+
+    unsafe fn check_parts(&self, location: Site) -> Result<(), Error> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.check(location) }
     }
 }
 
@@ -87,6 +125,21 @@ macro_rules! part_buffer {
                 // SAFETY: the whole has the shape that the region lies in, and the buffers of the
                 // region's parts keep out every access that would conflict.
                 unsafe { T::$lend(whole.write.as_ref().raw(), whole.region.clone()) }
+            }
+        }
+
+        #[cfg(feature = "std")]
+        impl<T: Split + 'static> Record for $name<T> {
+            type Recorded = RecordedParts<T>;
+
+            fn record(self, places: &mut Places) -> RecordedParts<T> {
+                self.0.record(places)
+            }
+
+            #[inline]
+            fn lend_again<'a>(parts: &RecordedParts<T>, _: Pass) -> View<'a, Self> {
+                // SAFETY: as in `lend`, with the pass for the buffers.
+                unsafe { T::$lend(parts.write.raw(), parts.region.clone()) }
             }
         }
 
@@ -122,13 +175,14 @@ impl<T: Split> super::Partition<T> {
     pub fn get_wait(
         &self,
         parts: impl super::Select<T::Shape>,
-    ) -> Result<crate::access::View<'_, PartReadBuffer<T>>, Error> {
+    ) -> Result<View<'_, PartReadBuffer<T>>, Error> {
         use crate::epoch::{Borrowed, Claim};
         use crate::raw::{context, wait};
         let ((region, indices), options) = (self.select(parts), wait::WaitOptions::user(None));
         let claim = Claim { epoch: self.write.epoch, writes: true };
         // SAFETY: our parts hold the whole's write.
         let whole = unsafe { Borrowed::new(claim, self.write.provenance) };
+        whole.tell_recordings(true, options.location);
         wait::unless_deadlocked(crate::data::wait::for_turn(whole, options))?;
         // SAFETY: as above, and its turn has come.
         unsafe { self.write.check(options.location) }.map_err(context::deliver)?;

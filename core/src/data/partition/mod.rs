@@ -103,7 +103,9 @@ impl<T: Split> Partition<T> {
     pub fn read(&self, parts: impl Select<T::Shape>) -> PartReadBuffer<T> {
         let (region, indices) = self.select(parts);
         let mut buffers = Selection::new(&self.write, region);
-        indices.for_each(|index| buffers.push(self.parts[index].read()));
+        for index in indices {
+            buffers.push(self.parts[index].read());
+        }
         PartReadBuffer(buffers)
     }
 

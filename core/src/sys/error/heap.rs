@@ -25,6 +25,7 @@ pub(super) type Repr = Arc<Failure>;
 pub(super) struct Failure {
     pub(super) kind: ErrorKind,
     pub(super) location: Site,
+    round: Option<usize>,
     /// `None` when this stands for `several`.
     cause: Option<BoxError>,
     several: Vec<Error>,
@@ -40,7 +41,8 @@ pub(super) struct Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(cause) = &self.cause {
-            return cause.fmt(f);
+            cause.fmt(f)?;
+            return self.round.map_or(Ok(()), |round| write!(f, " (in round {round})"));
         }
         let Some((first, rest)) = self.several.split_first() else { return Ok(()) };
         write!(f, "{}", first.0)?;
@@ -85,14 +87,25 @@ impl Error {
         &self.0.positions
     }
 
+    /// For a failure in a [repeated](crate::Scheduler::repeat) graph, the round that it was in. The first is 0.
+    pub fn round(&self) -> Option<usize> {
+        self.failures()[0].0.round
+    }
+
+    /// It changes only a new error, since one that is passed on keeps its first cause.
+    pub(crate) fn in_round(mut self, round: Option<usize>) -> Self {
+        Arc::get_mut(&mut self.0).into_iter().for_each(|it| it.round = it.round.or(round));
+        self
+    }
+
     fn from_parts(
         kind: ErrorKind,
         location: Site,
         cause: Option<BoxError>,
         (positions, several): (Vec<usize>, Vec<Error>),
     ) -> Self {
-        let (mark, hook) = (AtomicUsize::new(0), None);
-        Self(Arc::new(Failure { kind, location, cause, several, positions, mark, hook }))
+        let (mark, hook, round) = (AtomicUsize::new(0), None, None);
+        Self(Arc::new(Failure { kind, location, round, cause, several, positions, mark, hook }))
     }
 
     /// An error that a body returned. One of ours passes through, to keep its first cause.
@@ -171,6 +184,7 @@ impl Drop for Failure {
         self.several.iter().for_each(|error| _ = error.0.mark.fetch_max(mark, Relaxed));
         if let cause @ Some(_) = self.cause.take_if(|_| mark & UNSEEN != 0) {
             let error = Error::from_parts(self.kind, self.location, cause, Default::default());
+            let error = error.in_round(self.round);
             unwind::ignore_panic(|| hook.as_ref().map_or_else(|| print(&error), |it| it(&error)));
         }
         unwind::ignore_panic(|| drop(self.cause.take()));

@@ -198,7 +198,7 @@ fn likeness<'a>(graph: &Graph, root: &Root<'a>) -> Likeness<'a> {
                 | Awaited::Commute(at),
             ) => (None, vec![Some(at)]),
             Want::Other(Awaited::Message(at, _)) => (None, vec![None, Some(at)]),
-            Want::Other(_) => (None, vec![step.wait.at]),
+            Want::Other(_) | Want::OwnTasks(_) => (None, vec![step.wait.at]),
         },
         &Root::Node(node) => {
             let state = graph.nodes[node].task.map(|(state, _)| state);

@@ -29,6 +29,8 @@ pub(in crate::diagnostics) struct Submission {
     pub(super) location: Site,
     pub(super) address: usize,
     pub(super) scope: Option<usize>,
+    /// For a task of a repeated graph, the entry of its run and its round.
+    pub(super) repeated: Option<(u64, usize)>,
     pub(super) probe: Probe,
     pub(super) declared: Vec<Access>,
     #[cfg(feature = "tracing")]
@@ -100,6 +102,7 @@ pub(in crate::diagnostics) fn admit(id: u64, task: &Admission<'_>, mut guesses: 
         location: task.location,
         address: task.address,
         scope: task.scope,
+        repeated: task.parent.map(|run| run.id).zip(task.round),
         probe,
         declared,
         #[cfg(feature = "tracing")]

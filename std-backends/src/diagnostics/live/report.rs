@@ -128,10 +128,13 @@ pub(super) fn state(node: &Node) -> &'static str {
 
 pub(super) fn who(node: &Node) -> String {
     match &node.who {
-        Who::Task(task) => match &task.name {
-            Some(name) => format!("task {name:?} ({})", task.location),
-            None => format!("the task from {}", task.location),
-        },
+        Who::Task(task) => {
+            let round = task.repeated.map(|(_, it)| format!(" in round {it}")).unwrap_or_default();
+            match &task.name {
+                Some(name) => format!("task {name:?} ({}){round}", task.location),
+                None => format!("the task from {}{round}", task.location),
+            }
+        }
         Who::Thread(thread) => {
             thread.name().map_or("a thread".into(), |name| format!("thread {name:?}"))
         }
@@ -159,6 +162,7 @@ pub(super) fn want(graph: &Graph, step: &Step<'_>) -> String {
         }
         Want::Other(Awaited::Commute(_)) => "for its turn among commutative writes".into(),
         Want::Other(_) => "for a permit".into(),
+        Want::OwnTasks(_) => "for the tasks that it repeats".into(),
     }
 }
 
@@ -188,6 +192,7 @@ fn holder(graph: &Graph, step: &Step<'_>) -> String {
         Want::Other(Awaited::Message(..)) => format!("whose sender {who} seems to have"),
         Want::Other(Awaited::Scope(_)) => format!("which includes {who}"),
         Want::Other(_) => format!("that of {who}"),
+        Want::OwnTasks(_) => format!("which include {who}"),
     }
 }
 
@@ -195,6 +200,10 @@ fn cycle_hint(graph: &Graph, steps: &[Step<'_>]) -> &'static str {
     let has = |test: fn(&Want) -> bool| steps.iter().any(|step| test(&step.wait.want));
     let is_task = |step: &Step<'_>| graph.nodes[step.node].task.is_some();
     match steps {
+        _ if has(|want| matches!(want, Want::OwnTasks(_))) => {
+            "a graph holds its values until its last round has ended; declare the value to the recorded \
+             task, and wait for nothing that comes after the graph"
+        }
         _ if has(|want| matches!(want, Want::Other(Awaited::Room(..)))) => {
             "a full channel moves only when its receiver runs; receive before waiting for the sender, \
              or give the channel more room"
@@ -268,7 +277,7 @@ pub(super) fn unclaimed(graph: &Graph, step: &Step<'_>) -> (String, &'static str
             format!("the task from {at} is not registered"),
             "turn on the registry of its scheduler",
         ),
-        Want::Other(_) => (
+        Want::Other(_) | Want::OwnTasks(_) => (
             "the tasks of a scope are not registered".into(),
             "turn on the registry of its scheduler",
         ),

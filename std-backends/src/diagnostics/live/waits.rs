@@ -65,6 +65,16 @@ pub(super) enum Want {
     /// The node's claim of this index.
     Buffer(usize, Obstacle),
     Other(Awaited),
+    /// The tasks that the graph whose run has this entry is running.
+    OwnTasks(u64),
+}
+
+/// What the waits of one group have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Buffer((u64, u32, bool)),
+    Other(Awaited),
+    OwnTasks(u64),
 }
 
 /// The oldest access to a value that has not ended.
@@ -186,8 +196,10 @@ struct Index {
     guesses: HashMap<Resource, (usize, bool)>,
     /// By the address of a task, or of its scope.
     tasks: HashMap<usize, Vec<Holder>>,
+    /// By the entry of their graph's run.
+    repeated: HashMap<u64, Vec<Holder>>,
     groups: Vec<Group>,
-    group_numbers: HashMap<Result<(u64, u32, bool), Awaited>, usize>,
+    group_numbers: HashMap<Identity, usize>,
 }
 
 fn find<K: Hash + Eq>(map: &HashMap<K, Vec<Holder>>, key: K, most: usize) -> Vec<Holder> {
@@ -226,13 +238,19 @@ impl Index {
                 for address in task.scope.into_iter().chain([task.address]) {
                     index.tasks.entry(address).or_default().push(holder(None, false));
                 }
+                if let Some((run, _)) = task.repeated {
+                    index.repeated.entry(run).or_default().push(holder(None, false));
+                }
             }
         }
         index
     }
 
     fn waits_of(&mut self, node: &Node) -> Vec<Wait> {
-        if !node.is_waiting() {
+        if self.repeated.contains_key(&node.id) {
+            let want = Want::OwnTasks(node.id);
+            return vec![Wait { group: self.group_number(&want), want, at: None }];
+        } else if !node.is_waiting() {
             return Vec::new();
         }
         let unready = node.claims.iter().enumerate().filter(|(_, claim)| !claim.progress.has_turn);
@@ -259,8 +277,9 @@ impl Index {
 
     fn group_number(&mut self, want: &Want) -> usize {
         let identity = match *want {
-            Want::Buffer(_, obstacle) => Ok(obstacle.key),
-            Want::Other(awaited) => Err(awaited),
+            Want::Buffer(_, obstacle) => Identity::Buffer(obstacle.key),
+            Want::Other(awaited) => Identity::Other(awaited),
+            Want::OwnTasks(run) => Identity::OwnTasks(run),
         };
         let number = *self.group_numbers.entry(identity).or_insert(self.groups.len());
         if number == self.groups.len() {
@@ -277,6 +296,7 @@ impl Index {
                 Want::Other(Awaited::Room(_, channel)) => peers(Resource::Receiver(channel)),
                 Want::Other(Awaited::Message(_, channel)) => peers(Resource::Sender(channel)),
                 Want::Other(_) => (Vec::new(), None, false),
+                Want::OwnTasks(run) => (find(&self.repeated, run, usize::MAX), None, false),
             };
             let group = Group { holders, needs_only_one, is_tentative: false };
             self.groups.push(self.with_guess(group, resource));
