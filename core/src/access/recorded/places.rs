@@ -81,6 +81,8 @@ struct SharedPlace {
     member: Box<dyn Member>,
     members: u64,
     terms: Option<Arc<dyn Terms>>,
+    /// It keeps later accesses from joining, and so from coming before it.
+    reader: Option<ReadHold>,
 }
 
 impl Use {
@@ -93,7 +95,11 @@ impl Use {
 impl Places {
     pub(super) fn add_read(&mut self, hold: ReadHold, content: TypeId) {
         let value = self.add_use(hold.borrow(), content, AccessKind::Read);
-        if let held @ Held::Nothing = &mut self.held[value] {
+        if let Some(shared) =
+            self.shared.get_mut(&(value as u32, self.values[value].last_use.epoch))
+        {
+            shared.reader.get_or_insert(hold);
+        } else if let held @ Held::Nothing = &mut self.held[value] {
             *held = Held::Read(hold);
         }
     }
@@ -115,6 +121,7 @@ impl Places {
             member: member.take().expect("it is still there"),
             members: 0,
             terms: None,
+            reader: None,
         });
         member.into_iter().for_each(|member| member.leave_now(None));
         place.members += 1;
