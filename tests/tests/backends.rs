@@ -11,6 +11,19 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[test]
+fn a_route_whose_port_is_gone_does_not_see_the_port_that_has_its_place() {
+    struct Drops;
+    impl Backend for Drops {
+        fn queue(&self, _: Runnable) {}
+    }
+    let (whole, gone) = (Port::new(|_| Drops), Port::new(|_| Drops).route());
+    let part = Port::new(|_| Drops).part_of(whole.route());
+    whole.route().edit_interest(|interest| interest.tag = 7);
+    assert_eq!((part.route().whole(), part.route().interest().tag), (whole.route(), 7));
+    assert_eq!((gone.whole(), gone.interest().tag), (gone, 0));
+}
+
+#[test]
 fn a_port_hides_no_method_of_its_backend() {
     struct Closes(Count);
     impl Closes {

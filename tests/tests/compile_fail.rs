@@ -13,6 +13,7 @@ assert_impl_all!(WriteBuffer<u8>: Send, Sync);
 assert_impl_all!(Async<u8>: Send, Sync);
 assert_not_impl_any!(WriteBuffer<u8>: Clone);
 assert_not_impl_any!(ScopedScheduler: Send);
+assert_not_impl_any!(epochal::Recorder<'static>: Send, Sync);
 
 macro_rules! cross_threads_only_with_send_and_sync {
     ($($holder:ident),*) => {$(

@@ -35,6 +35,23 @@ fn main() -> Result<(), epochal::Error> {
     Ok(())
 }
 
+fn repeats(s: &impl Scheduler) -> Result<u64, epochal::Error> {
+    let (step, mut total) = (Async::new(2), Async::new(0));
+    s.repeat(1000, |g| {
+        g.submit((step.read(), total.write()), |(step, total)| *total += step);
+    });
+    s.submit(total.write(), |total| *total += 1);
+    Ok(*total.get_wait()?)
+}
+
+#[test]
+fn a_repeated_graph_gives_2001_on_both() {
+    epochal_contract::support::within_deadline(|| {
+        assert_eq!(repeats(&PoolScheduler::new(2).unwrap()).unwrap(), 2001);
+        assert_eq!(repeats(&DebugScheduler::new()).unwrap(), 2001);
+    });
+}
+
 #[test]
 fn gives_nine_on_a_pool_and_on_the_debug_scheduler() {
     epochal_contract::support::within_deadline(|| main().unwrap());

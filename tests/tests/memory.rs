@@ -190,3 +190,28 @@ fn independent_chains_keep_only_a_few_large_values_alive() {
         assert!(alive <= 4 * pool.participants(), "{alive} values were alive at once");
     });
 }
+
+#[test]
+fn a_graphs_memory_does_not_grow_with_its_rounds() {
+    on_each_scheduler(|s| {
+        let (mut cells, mut sum) = ([0u64; 8].map(Async::new), Async::new(0));
+        let mut peak = |rounds| {
+            let usage = HEAP.measure(|| {
+                let run = s.repeat(rounds, |g| {
+                    for cell in &mut cells {
+                        g.submit(
+                            (cell.write(), sum.reduce_in_order(epochal::Sum)),
+                            |(cell, sum)| {
+                                (*cell, *sum) = (*cell + 1, *cell);
+                            },
+                        );
+                    }
+                });
+                assert_eq!(join(&s, run), rounds);
+            });
+            usage.peak
+        };
+        let (few, many) = (peak(3000), peak(30_000));
+        assert!(many < few + MIB / 16, "{few} bytes, and then {many}");
+    });
+}

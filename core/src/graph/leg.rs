@@ -367,9 +367,9 @@ impl Runner {
         let start = Instant::now();
         self.own().searching.store(1, Relaxed);
         let found = loop {
-            let spun = start.elapsed();
+            let spun = if cfg!(loom) { Duration::MAX } else { start.elapsed() };
             let found = self.steal(spun > BUSY_SPIN);
-            if found.is_some() || spun > LONGEST_SPIN || self.leg.has(DRAINING) || cfg!(loom) {
+            if found.is_some() || spun > LONGEST_SPIN || self.leg.has(DRAINING) {
                 break found;
             }
             if spun > BUSY_SPIN { std::thread::yield_now() } else { core::hint::spin_loop() }

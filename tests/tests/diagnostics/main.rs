@@ -6,6 +6,7 @@ mod explorer;
 mod names;
 mod pictures;
 mod registry;
+mod repeats;
 #[cfg(unix)]
 mod signal;
 #[cfg(feature = "tracing")]

@@ -23,7 +23,7 @@ pub fn events(trace: &Trace, phase: &str) -> Vec<Value> {
 }
 
 /// "from>to" for each arrow, by the slices that enclose its ends, as Perfetto binds them.
-fn arrows(trace: &Trace) -> Vec<String> {
+pub fn arrows(trace: &Trace) -> Vec<String> {
     let slices = events(trace, "X");
     let name = |end: &Value| {
         let nanos = |time: &Value| (time.as_f64().unwrap() * 1000.0).round() as u64;

@@ -6,6 +6,7 @@
 
 mod epochs;
 mod fixed;
+mod graphs;
 #[cfg(feature = "numa")]
 mod numa;
 mod pool;

@@ -11,6 +11,7 @@ mod options;
 mod placement;
 mod priorities;
 mod remnant;
+mod repeats;
 mod shutdown;
 #[cfg(target_os = "linux")]
 mod sleeping;

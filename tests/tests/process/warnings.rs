@@ -3,6 +3,7 @@
 use epochal::prelude::*;
 use epochal_contract::child::passes;
 use epochal_contract::support::{Count, join, until};
+use epochal_core::trace;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::task::{Context, Waker};
@@ -117,4 +118,26 @@ fn a_task_that_another_executor_awaits_with_no_scheduler_is_found() {
         });
         until(|| (thread::park(), false).1);
     });
+}
+
+#[test]
+fn a_recording_says_that_another_observer_has_the_events() {
+    struct Other;
+
+    impl trace::Observer for Other {
+        fn admitted(&self, _: &trace::Admission<'_>) -> u64 {
+            0
+        }
+
+        fn note(&self, _: Option<trace::Observed>, _: trace::Event<'_>) {}
+    }
+
+    let printed = passes(|| {
+        assert!(trace::set_observer(&Other));
+        let s = DebugScheduler::new();
+        let recording = epochal::diagnostics::Recording::start(&s).unwrap();
+        join(&s, s.submit((), |()| ()));
+        assert_eq!(recording.finish().summary().tasks, 0);
+    });
+    assert_eq!(printed.matches("has another observer").count(), 1, "{printed}");
 }

@@ -27,6 +27,9 @@ pub(crate) type Holds = (
     Vec<WholeTurn>,
 );
 
+/// By value and epoch.
+pub(crate) type Reductions = BTreeMap<(u32, u32), Arc<dyn Terms>>;
+
 /// Users cannot name this type. Dropping it fails the values that it was to write.
 #[derive(Default)]
 pub struct Places {
@@ -215,11 +218,11 @@ impl Places {
         (value.serial == serial).then_some(value)
     }
 
-    /// Makes each shared write an ordinary one, and returns the reductions by value and epoch.
+    /// Makes each shared write an ordinary one, and returns the reductions.
     ///
     /// # Errors
     /// Where a write was taken that has members which were not recorded.
-    pub(crate) fn end_sharing(&mut self) -> Result<BTreeMap<(u32, u32), Arc<dyn Terms>>, Site> {
+    pub(crate) fn end_sharing(&mut self) -> Result<Reductions, Site> {
         let mut reductions = BTreeMap::new();
         while let Some((key, place)) = self.shared.pop_first() {
             let Some(hold) = place.member.take_over(place.members) else {
