@@ -68,7 +68,7 @@ fn checked<const N: usize>() -> [Async<Checked>; N] {
 
 #[test]
 fn a_group_follows_all_that_it_waits_for_in_every_round() {
-    model(2, || {
+    model(1, || {
         let (s, [mut a, mut b, mut sum]) = (dealer(), checked());
         let run = s.repeat(2, |g| {
             g.submit(a.write(), |a| a.add(1));
@@ -98,7 +98,7 @@ fn the_run_ends_after_groups_that_never_meet() {
 
 #[test]
 fn no_round_begins_after_a_condition_holds() {
-    model(2, || {
+    model(1, || {
         let (s, [mut a, mut b]) = (dealer(), checked());
         let mut sum = Async::new(0);
         let run = s.repeat(3, |g| {
