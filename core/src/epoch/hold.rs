@@ -180,6 +180,14 @@ impl<T, K: Kind> Hold<T, K> {
 }
 
 impl<T> Hold<T, Writes> {
+    /// Whether a later write has been taken, and nothing is to read this one.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn is_unread(&self) -> bool {
+        // SAFETY: this is our hold.
+        unsafe { self.epoch.get() }.has_one_holder()
+    }
+
     /// Ends the write, whether or not its turn has come.
     pub(crate) fn leave(self, failure: Option<Error>) {
         let epoch = self.into_raw().0;
@@ -410,8 +418,13 @@ mod tracing {
         core::ptr::from_ref(info).addr()
     }
 
-    fn tell_recordings(place: (usize, Stamp, bool), is_immediate: bool, location: Site) {
-        context::each_recording(|it| it.took(context::Take { place, is_immediate, location }));
+    #[inline]
+    fn tell_recordings(
+        (address, stamp, writes): (usize, Stamp, bool),
+        is_immediate: bool,
+        at: Site,
+    ) {
+        context::each_recording(|it| it.took(address, stamp, writes, is_immediate, at));
     }
 
     impl<'a> Borrowed<'a> {
@@ -420,7 +433,7 @@ mod tracing {
             unsafe { &(*self.claim.epoch.value().as_ptr()).debug_info }
         }
 
-        /// As in a `Take`.
+        /// The value's address, the epoch's stamp, and whether it is the write.
         #[inline]
         pub(crate) fn place(self) -> (usize, Stamp, bool) {
             (address(self.debug_info()), self.provenance.0, self.claim.writes)

@@ -1,22 +1,22 @@
-//! A list of numbers for each of some others, in two flat arrays.
+//! A list of items for each of some numbers, in two flat arrays.
 #![forbid(unsafe_code)]
 
 use alloc::{vec, vec::Vec};
 use core::ops::Index;
 
-pub(super) struct Adjacency {
+pub(super) struct Adjacency<T = u32> {
     /// Where each list starts, and the last one ends.
     starts: Vec<usize>,
-    items: Vec<u32>,
+    items: Vec<T>,
 }
 
-impl Adjacency {
+impl<T: Copy + Default> Adjacency<T> {
     /// Each pair is a list's number and an item, and they keep their order.
-    pub(super) fn new(lists: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+    pub(super) fn new(lists: usize, pairs: impl Iterator<Item = (u32, T)> + Clone) -> Self {
         let mut starts = vec![0; lists + 2];
         pairs.clone().for_each(|(list, _)| starts[list as usize + 2] += 1);
         (2..lists + 2).for_each(|list| starts[list] += starts[list - 1]);
-        let mut items = vec![0; starts.pop().unwrap_or(0)];
+        let mut items = vec![T::default(); starts.pop().unwrap_or(0)];
         pairs.for_each(|(list, item)| {
             let end = &mut starts[list as usize + 1];
             items[*end] = item;
@@ -24,7 +24,9 @@ impl Adjacency {
         });
         Self { starts, items }
     }
+}
 
+impl Adjacency {
     /// For the edges of a graph, whose items are numbers of its lists too.
     pub(super) fn without_repeats(mut self) -> Self {
         let (mut last_seen_in, mut kept) = (vec![u32::MAX; self.len()], 0);
@@ -54,11 +56,11 @@ impl Adjacency {
     }
 }
 
-impl Index<usize> for Adjacency {
-    type Output = [u32];
+impl<T> Index<usize> for Adjacency<T> {
+    type Output = [T];
 
     #[inline]
-    fn index(&self, list: usize) -> &[u32] {
+    fn index(&self, list: usize) -> &[T] {
         &self.items[self.starts[list]..self.starts[list + 1]]
     }
 }

@@ -9,6 +9,7 @@
 
 use super::plan::Plan;
 use super::program::{Calls, Program};
+use super::steps::StopBits;
 use crate::raw::reaper::Postponed;
 use crate::raw::{Link, Priority, contain};
 use crate::sys::sync::{AcqRel, AtomicU32, AtomicUsize, Relaxed, full_fence};
@@ -41,6 +42,8 @@ pub(super) struct Setting {
     pub(super) plan: Arc<Plan>,
     pub(super) calls: Calls,
     pub(super) first_round: usize,
+    /// The tasks before this one have already run in that round.
+    pub(super) first_task: u32,
     pub(super) rounds: usize,
     pub(super) deadline: Option<Instant>,
     pub(super) route: Route,
@@ -221,18 +224,17 @@ impl Leg {
         Ready { round, group, .. }: Ready,
         lane: usize,
     ) -> Option<Ready> {
-        let Setting { plan, calls, first_round, rounds, .. } = &self.setting;
+        let Setting { plan, calls, first_round, first_task, rounds, .. } = &self.setting;
         if plan.groups[group as usize].waits_in_round == 0 && !self.may_begin(round) {
             return None;
         }
-        let tasks = plan.tasks[group as usize].iter().map(|&task| task as usize);
+        let tasks =
+            (&plan.tasks[group as usize], if round == 0 { *first_task } else { 0 }..u32::MAX);
+        let stop = StopBits(&self.status, STOPPED);
         // SAFETY: the leg is not over, since we count as a runner, and so what `start` requires holds. Each group
         // that this one waits for has ended, and a lane has one runner.
-        let ran = unsafe {
-            self.program
-                .as_ref()
-                .run(tasks, (first_round + round, lane), calls, || !self.has(STOPPED))
-        };
+        let ran =
+            unsafe { self.program.as_ref().run(tasks, (first_round + round, lane), calls, stop) };
         match ran {
             Ok(false) => {}
             Ok(true) => {

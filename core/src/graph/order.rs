@@ -5,7 +5,8 @@
 #![forbid(unsafe_code)]
 
 use super::adjacency::Adjacency;
-use crate::access::AccessKind::{Commute, Parts, Read, Reduce};
+use super::steps::Steps;
+use crate::access::AccessKind::{Parts, Read, Reduce};
 use crate::access::recorded::Use;
 use alloc::{vec, vec::Vec};
 
@@ -35,7 +36,7 @@ impl Edges {
             sorted.extend(indices.iter().map(|&index| uses[index as usize]));
             let origin = sorted[0].epoch;
             sorted.sort_by_key(|it| Use::position(it.epoch, it.kind, origin));
-            if let Some([_, after]) = sorted.array_windows().find(|[a, b]| !follows(a, b)) {
+            if let Some([_, after]) = sorted.array_windows().find(|[a, b]| !b.follows(a)) {
                 return Err((
                     "a write that is not recorded comes between two accesses that are",
                     after.task,
@@ -79,16 +80,9 @@ impl Edges {
         }
     }
 
-    /// An order in which the tasks can run, unless that is the one which they have. It is as near to that as may be,
+    /// An order in which the tasks can run. It is as near to the one which they have as may be,
     /// and tasks from `mergers` on come as early as they can. The edges then have the new numbers.
-    pub(super) fn sort(
-        &mut self,
-        tasks: usize,
-        mergers: usize,
-    ) -> Result<Option<Vec<u32>>, Refusal> {
-        if mergers == tasks && self.within.iter().all(|(from, to)| from < to) {
-            return Ok(None);
-        }
+    pub(super) fn sort(&mut self, tasks: usize, mergers: usize) -> Result<Vec<u32>, Refusal> {
         let successors = Adjacency::new(tasks, self.within.iter().copied());
         let (mut waits, mut order) = (vec![0u32; tasks], Vec::with_capacity(tasks));
         self.within.iter().for_each(|&(_, to)| waits[to as usize] += 1);
@@ -114,29 +108,27 @@ impl Edges {
         for (from, to) in self.within.iter_mut().chain(&mut self.across) {
             (*from, *to) = (number[*from as usize], number[*to as usize]);
         }
-        Ok(Some(order))
+        Ok(order)
     }
 
     /// Lets no task begin a round before the conditions of the last have been tested. The tasks are sorted.
-    pub(super) fn add_conditions(&mut self, is_condition: &[bool]) {
+    fn add_conditions(&mut self, is_condition: &[bool]) {
         let mut is_first = vec![true; is_condition.len()];
         self.within.iter().for_each(|&(_, to)| is_first[to as usize] = false);
         let all = (0..).zip(is_condition.iter().copied());
         self.link(&Vec::from_iter(all.filter(|&(task, is)| is || is_first[task as usize])));
     }
 
-    /// Once the tasks are sorted, the edges within a round are those that lead to a higher number.
-    pub(super) fn successors(&self, tasks: usize) -> Adjacency {
-        Adjacency::new(tasks, self.within.iter().chain(&self.across).copied()).without_repeats()
-    }
-}
-
-/// Whether no write of that value can have been taken between them.
-fn follows(earlier: &Use, later: &Use) -> bool {
-    let is_next = later.epoch == earlier.epoch.wrapping_add(1);
-    match later.kind {
-        Read => later.epoch == earlier.epoch,
-        Commute | Reduce => is_next || later.epoch == earlier.epoch,
-        _ => is_next,
+    /// The tasks are sorted, so the edges within a round are those that lead to a higher number.
+    pub(super) fn into_successors(mut self, steps: &Steps) -> Adjacency {
+        let mut is_condition = vec![false; steps.len()];
+        for span in steps.spans().iter().filter(|&&span| steps.kind(span).is_condition) {
+            is_condition[span.start as usize..span.end as usize].fill(true);
+        }
+        if is_condition.contains(&true) {
+            self.add_conditions(&is_condition);
+        }
+        let edges = self.within.iter().chain(&self.across).copied();
+        Adjacency::new(steps.len(), edges).without_repeats()
     }
 }

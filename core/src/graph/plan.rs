@@ -6,13 +6,15 @@
 #![forbid(unsafe_code)]
 
 use super::adjacency::Adjacency;
+use super::program::Program;
+use super::steps::Span;
 use alloc::{vec, vec::Vec};
-use core::cmp::Reverse;
+use core::{cmp::Reverse, mem::replace};
 
 pub(super) struct Plan {
     pub(super) groups: Vec<Group>,
     /// Each group's tasks.
-    pub(super) tasks: Adjacency,
+    pub(super) tasks: Adjacency<Span>,
     /// A higher number is of the same round, and any other of the next.
     pub(super) successors: Adjacency,
 }
@@ -37,9 +39,9 @@ pub(super) struct Grain {
 }
 
 impl Plan {
-    /// `successors` are the tasks', and no cost is zero.
-    pub(super) fn new(successors: &Adjacency, costs: &[u64], grain: Grain, lanes: usize) -> Self {
-        let units = Units::new(successors, costs, grain.most);
+    /// No cost is zero.
+    pub(super) fn new(program: &Program, costs: &[u64], grain: Grain, lanes: usize) -> Self {
+        let units = Units::new(program.successors(), costs, grain.most);
         let (mut groups, mut group_of) = (Vec::new(), vec![0; costs.len()]);
         let mut is_thin = false;
         for level in units.by_level().lists() {
@@ -50,10 +52,11 @@ impl Plan {
             let has_room = |last: &Group| last.cost + total <= grain.most;
             let continues = is_thin && count == 1 && groups.last().is_some_and(has_room);
             let (mut share, mut before) = (continues.then_some(0), 0);
+            let shares_per_cost = count as f64 / total as f64;
             for unit in level {
                 // The shares are cut nearest to even, so a large unit has one to itself.
-                let own = (u128::from(before + cost(unit) / 2) * u128::from(count)
-                    / u128::from(total)) as u64;
+                let own =
+                    (((before + cost(unit) / 2) as f64 * shares_per_cost) as u64).min(count - 1);
                 let is_full = count > 1 && groups.last().is_some_and(|it| it.cost >= grain.most);
                 if share.replace(own) != Some(own) || is_full {
                     let lane = (own * count.min(lanes as u64) / count) as u32;
@@ -66,14 +69,26 @@ impl Plan {
             is_thin = count == 1;
         }
         (0..costs.len()).for_each(|task| group_of[task] = group_of[units.first[task] as usize]);
-        let mut plan = Self::link(groups, &group_of, successors);
+        let mut plan = Self::link(groups, &group_of, program);
         plan.rank(lanes);
         plan
     }
 
-    fn link(mut groups: Vec<Group>, group_of: &[u32], successors: &Adjacency) -> Self {
-        let edges = successors.pairs().map(|(a, b)| (group_of[a as usize], group_of[b as usize]));
-        let mut edges = Vec::from_iter(edges.filter(|(from, to)| from != to));
+    /// Whether each group waits for the one before it, and the first for the last.
+    pub(super) fn is_ring(&self) -> bool {
+        let count = self.groups.len();
+        (0..count).all(|group| self.successors[group].contains(&(((group + 1) % count) as u32)))
+    }
+
+    fn link(mut groups: Vec<Group>, group_of: &[u32], program: &Program) -> Self {
+        let (mut edges, mut last_from) = (Vec::new(), vec![u32::MAX; groups.len()]);
+        for (&from, successors) in group_of.iter().zip(program.successors().lists()) {
+            let groups = successors.iter().map(|&task| group_of[task as usize]);
+            // Neighbours have many of the same edges.
+            let is_new =
+                |&to: &u32| replace(&mut last_from[to as usize], from) != from && from != to;
+            groups.filter(is_new).for_each(|to| edges.push((from, to)));
+        }
         let mut is_alone = vec![true; groups.len()];
         edges.iter().for_each(|&(_, to)| is_alone[to as usize] = false);
         // Any other edge has a path back, which keeps a group's rounds in order.
@@ -83,7 +98,15 @@ impl Plan {
             groups[to as usize].waits += 1;
             groups[to as usize].waits_in_round += u32::from(from < to);
         }
-        let tasks = Adjacency::new(groups.len(), group_of.iter().copied().zip(0..));
+        let mut pieces = Vec::new();
+        for span in program.steps.spans() {
+            let mut start = span.start;
+            for alike in group_of[start as usize..span.end as usize].chunk_by(u32::eq) {
+                let end = start + alike.len() as u32;
+                pieces.push((alike[0], span.within(replace(&mut start, end)..end)));
+            }
+        }
+        let tasks = Adjacency::new(groups.len(), pieces.iter().copied());
         Self { groups, tasks, successors }
     }
 

@@ -1,101 +1,35 @@
 //! A recording that is finished: its tasks in an order in which they can run, and how they are called.
 
+use super::adjacency::Adjacency;
 use super::order::Edges;
+use super::steps::{Halt, Span, Steps, StopBits};
 use super::tuner::Tuner;
-use crate::access::recorded::{Pass, Record, Terms, Use, Value};
-use crate::access::{AccessKind, View, mode};
+use crate::access::recorded::{Pass, Terms, Use, Value};
+use crate::access::{AccessKind, mode};
 use crate::raw::{contain, context};
-use crate::sys::{Domain, Error, ErrorKind, Route, Site, TaskState, error::BoxError};
+use crate::sys::{Domain, Error, ErrorKind, Route, Site, TaskState};
 use crate::sys::{lock::Lock, unwind};
 use crate::trace::{Access, Admission, Event, Name, Observed, TaskTrace, tell};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
-use core::cell::UnsafeCell;
+use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::{sync::OnceLock, time::Instant};
 
-/// A recorded task.
-pub(crate) trait Step: Send {
-    /// Returns `None` as a rule, which is one word and one test.
-    fn run(&mut self, pass: Pass) -> Option<Box<Halt>>;
-
-    fn is_condition(&self) -> bool {
-        false
-    }
-}
-
-pub(crate) enum Halt {
-    Empty,
-    Returned(BoxError),
-    ConditionHolds,
-}
-
-struct Declared<B: Record, F, const IS_CONDITION: bool>(B::Recorded, F);
-
-impl<B: Record, F, const IS_CONDITION: bool> Step for Declared<B, F, IS_CONDITION>
-where
-    F: FnMut(View<'_, B>) -> Result<bool, BoxError> + Send,
-{
-    fn run(&mut self, pass: Pass) -> Option<Box<Halt>> {
-        if !B::is_filled(&self.0, pass) {
-            return Some(halt(Halt::Empty));
-        }
-        match (self.1)(B::lend_again(&self.0, pass)) {
-            Ok(holds) => holds.then(|| halt(Halt::ConditionHolds)),
-            Err(cause) => Some(halt(Halt::Returned(cause))),
-        }
-    }
-
-    fn is_condition(&self) -> bool {
-        IS_CONDITION
-    }
-}
-
-#[cold]
-fn halt(why: Halt) -> Box<Halt> {
-    Box::new(why)
-}
-
-impl Step for Arc<dyn Terms> {
-    fn run(&mut self, pass: Pass) -> Option<Box<Halt>> {
-        self.merge(pass);
-        None
-    }
-}
-
-impl dyn Step {
-    /// Only a condition's body returns true.
-    #[inline]
-    pub(crate) fn declared<B: Record, const IS_CONDITION: bool>(
-        recorded: B::Recorded,
-        body: impl FnMut(View<'_, B>) -> Result<bool, BoxError> + Send + 'static,
-    ) -> Box<Self> {
-        Box::new(Declared::<B, _, IS_CONDITION>(recorded, body))
-    }
-
-    pub(super) fn merging(terms: Arc<dyn Terms>) -> Box<Self> {
-        Box::new(terms)
-    }
-}
-
-pub(super) struct Label {
-    pub(super) name: Option<Name>,
-    pub(super) location: Site,
-    /// The number that its accesses have. A reduction's merge has none.
-    pub(super) recorded_as: Option<u32>,
-}
-
+/// A task has two numbers: that of its recording, and its place in the order in which they run.
 pub(crate) struct Program {
-    steps: Vec<UnsafeCell<Box<dyn Step>>>,
-    labels: Vec<Label>,
+    pub(super) steps: Steps,
+    /// Each task's number in the recording, or nothing if those are the same. A reduction's merge has one past the end.
+    pub(super) recorded_as: Vec<u32>,
+    /// Each holds from that number in the recording on.
+    pub(super) names: Vec<(u32, Option<Name>)>,
     /// In the order of recording.
-    uses: Vec<Use>,
+    pub(super) uses: Vec<Use>,
     pub(crate) values: Vec<Value>,
-    reductions: Vec<Arc<dyn Terms>>,
+    pub(super) reductions: Vec<Arc<dyn Terms>>,
+    /// If the tasks run as they were recorded, one worker needs no edges.
+    pub(super) successors: OnceLock<Adjacency>,
     pub(super) tuner: Lock<Tuner>,
 }
-
-// SAFETY: a step is `Send`, and is used only by whoever has its turn.
-unsafe impl Sync for Program {}
 
 /// How the tasks of some rounds are called.
 pub(super) struct Calls {
@@ -110,29 +44,27 @@ pub(super) struct Observation {
     pub(super) route: Route,
     /// One for each of the program's values.
     pub(super) accesses: Vec<Access>,
+    /// A byte for each task, since a body may have no size.
+    pub(super) addresses: Vec<u8>,
 }
 
 impl Program {
-    pub(super) fn new(
-        steps: Vec<Box<dyn Step>>,
-        labels: Vec<Label>,
-        edges: Edges,
-        (uses, values): (Vec<Use>, Vec<Value>),
-        reductions: Vec<Arc<dyn Terms>>,
-    ) -> Self {
-        let tuner = Lock::new(Tuner::new(steps.len(), edges));
-        let steps = steps.into_iter().map(UnsafeCell::new).collect();
-        Self { steps, labels, uses, values, reductions, tuner }
-    }
-
     pub(crate) fn len(&self) -> usize {
         self.steps.len()
     }
 
     /// Where a task was recorded that uses `value`.
     pub(crate) fn user_of(&self, value: &Value) -> Site {
-        let user = self.labels.iter().find(|it| it.recorded_as == Some(value.last_use.task));
-        user.expect("each use has its task").location
+        let number = value.last_use.task;
+        let task = self.recorded_as.iter().position(|&it| it == number);
+        self.steps.location(task.map_or(number, |task| task as u32))
+    }
+
+    pub(super) fn successors(&self) -> &Adjacency {
+        self.successors.get_or_init(|| {
+            let edges = Edges::of(&self.uses, self.values.len(), |_, _| unreachable!("no merges"));
+            edges.expect("the accesses follow each other").into_successors(&self.steps)
+        })
     }
 
     /// # Safety
@@ -142,7 +74,7 @@ impl Program {
         self.reductions.iter().for_each(|terms| unsafe { terms.reset(lanes) });
     }
 
-    /// Runs these tasks of a round in order, while `goes_on`. Returns whether one was a condition that holds.
+    /// Runs those tasks of `spans` that are in `tasks`, in order. Returns whether one was a condition that holds.
     ///
     /// # Safety
     /// The run's holds have their turn and have passed their checks. Every task that these come after has ended,
@@ -150,77 +82,76 @@ impl Program {
     #[inline(always)]
     pub(super) unsafe fn run(
         &self,
-        tasks: impl Iterator<Item = usize>,
+        (spans, tasks): (&[Span], Range<u32>),
         (round, lane): (usize, usize),
         calls: &Calls,
-        goes_on: impl Fn() -> bool,
+        stop: StopBits,
     ) -> Result<bool, Error> {
         // SAFETY: passed on from the caller. No task that conflicts with one of these can be running.
         let pass = unsafe { Pass::new(round, lane) };
         // SAFETY: as above, and a task's rounds come one after another.
-        let call = |task: usize| unsafe { &mut *self.steps[task].get() }.run(pass);
-        let (mut tasks, mut holds) = (tasks.take_while(|_| goes_on()), false);
+        let call = |span| unwind::catch(|| unsafe { self.steps.run(span, pass, stop) });
+        let judge = |span, outcome| match outcome {
+            Ok(Ok(holds)) => Ok(holds),
+            Ok(Err(halt)) => Err(self.failure(Ok(halt), span, round)),
+            Err(panic) => Err(self.failure(Err(panic), span, round)),
+        };
+        let passed =
+            if tasks.start == 0 { 0 } else { spans.partition_point(|it| it.end <= tasks.start) };
+        let spans = spans[passed..].iter().take_while(|span| span.start < tasks.end);
+        let mut spans = spans.map(|span| span.within(tasks.clone()));
         if calls.observer.is_none() && calls.times.is_none() {
-            let mut last = 0;
-            while let Some(halt) =
-                unwind::catch(|| tasks.find_map(|task| call((last = task, task).1))).transpose()
-            {
-                holds |= self.judge(halt, last, round)?;
-            }
-            return Ok(holds);
+            return spans.try_fold(false, |holds, span| Ok(holds | judge(span, call(span))?));
         }
-        let mut clock = calls.times.as_ref().map(|times| (times, Instant::now()));
-        for task in tasks {
-            let call = || unwind::catch(|| call(task)).transpose();
-            let halt = match &calls.observer {
-                Some(observer) => self.observe(task, round, observer, call),
-                None => call(),
+        let (mut holds, mut clock) = (false, calls.times.as_ref().map(|it| (it, Instant::now())));
+        for span in spans.flat_map(Span::each_alone).take_while(|_| !stop.is_set()) {
+            let outcome = match &calls.observer {
+                Some(observer) => self.observe(span, round, observer, || call(span)),
+                None => call(span),
             };
-            holds |= halt.map_or(Ok(false), |halt| self.judge(halt, task, round))?;
+            holds |= judge(span, outcome)?;
             if let Some((times, since)) = &mut clock {
-                let start = core::mem::replace(since, Instant::now());
-                times[task]
-                    .store(times[task].load(Relaxed) + (*since - start).as_nanos() as u64, Relaxed);
+                let (time, start) =
+                    (&times[span.start as usize], core::mem::replace(since, Instant::now()));
+                time.store(time.load(Relaxed) + (*since - start).as_nanos() as u64, Relaxed);
             }
         }
         Ok(holds)
     }
 
     #[cold]
-    fn judge(
-        &self,
-        halt: Result<Box<Halt>, unwind::Panic>,
-        task: usize,
-        round: usize,
-    ) -> Result<bool, Error> {
-        let location = self.labels[task].location;
-        let error = match halt.map(|halt| *halt) {
-            Ok(Halt::ConditionHolds) => return Ok(true),
+    fn failure(&self, halt: Result<Halt, unwind::Panic>, span: Span, round: usize) -> Error {
+        let location = self.steps.kind(span).location;
+        let error = match halt {
             Ok(Halt::Empty) => mode::empty(location),
             Ok(Halt::Returned(cause)) => Error::returned(cause, location),
             Err(panic) => panic.into_error(ErrorKind::Panicked, location),
         };
-        Err(error.in_round(Some(round)).unseen_here())
+        error.in_round(Some(round)).unseen_here()
     }
 
     /// To an observer, each round's task is admitted, runs and ends.
     fn observe<R>(
         &self,
-        task: usize,
+        span: Span,
         round: usize,
         observer: &Observation,
         call: impl FnOnce() -> R,
     ) -> R {
-        let (Label { name, location, recorded_as }, route) = (&self.labels[task], observer.route);
-        let Some(number) = *recorded_as else { return call() };
+        let (task, route) = (span.start as usize, observer.route);
+        let number = self.recorded_as.get(task).map_or(span.start, |&number| number);
+        if number as usize >= self.len() - self.reductions.len() {
+            return call();
+        }
+        let names = &self.names[..self.names.partition_point(|&(from, _)| from <= number)];
         let uses = &self.uses[self.uses.partition_point(|it| it.task < number)..];
         let admission = Admission {
-            name: name.as_deref().map(|name| &**name),
-            location,
+            name: names.last().and_then(|(_, name)| name.as_deref()).map(|name| &**name),
+            location: self.steps.kind(span).location,
             interest: observer.run.interest,
             parent: Some(observer.run),
             round: Some(round),
-            address: self.steps[task].get().addr(),
+            address: observer.addresses.as_ptr().addr() + task,
             scope: None,
             probe: None,
             may_own_resources: false,
@@ -241,7 +172,7 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        self.steps.drain(..).for_each(|step| contain(|| drop(step)));
+        drop(core::mem::take(&mut self.steps));
         self.reductions.drain(..).for_each(|terms| contain(|| drop(terms)));
     }
 }

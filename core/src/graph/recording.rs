@@ -2,15 +2,19 @@
 #![forbid(unsafe_code)]
 
 use super::order::Edges;
-use super::program::{Label, Program, Step};
+use super::program::Program;
+use super::steps::{Declared, Steps};
+use super::tuner::Tuner;
+use crate::access::View;
 use crate::access::recorded::{Places, Record};
-use crate::raw::contain;
 use crate::raw::context::{self, Take, TakeWatcher};
-use crate::sys::{Error, ErrorKind, Site};
-use alloc::{boxed::Box, format, string::String, sync::Arc, vec::Vec};
+use crate::sys::{Error, ErrorKind, Site, error::BoxError, lock::Lock};
+use crate::trace::{Name, Stamp};
+use alloc::{format, string::String, sync::Arc, vec::Vec};
 use core::cell::RefCell;
 use core::mem;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::OnceLock;
 
 pub(crate) struct Recording {
     number: usize,
@@ -21,8 +25,8 @@ pub(crate) struct Recording {
 #[derive(Default)]
 struct State {
     places: Places,
-    steps: Vec<Box<dyn Step>>,
-    labels: Vec<Label>,
+    steps: Steps,
+    names: Vec<(u32, Option<Name>)>,
     /// Once there is one, each task fails as it is submitted.
     failure: Option<Error>,
 }
@@ -42,32 +46,30 @@ impl Recording {
         let recording = Self { number, location, state: RefCell::default() };
         context::in_recording(&recording, || record(&recording));
         let mut state = recording.state.borrow_mut();
-        state.refuse_strays();
+        state.refuse_strays(stray);
         state.finish().inspect_err(|error| state.fail(error.clone()))
     }
 
-    /// `make` gives the task its body.
+    /// Only a condition's body returns true.
     #[inline]
-    pub(crate) fn add<B: Record>(
+    pub(crate) fn add<B: Record, const IS_CONDITION: bool>(
         &self,
         (name, location): (Option<&str>, Site),
         buffers: B,
-        make: impl FnOnce(B::Recorded) -> Box<dyn Step>,
+        body: impl FnMut(View<'_, B>) -> Result<bool, BoxError> + Send + 'static,
     ) {
         let state = &mut *self.state.borrow_mut();
-        let step = make(buffers.record(&mut state.places));
-        state.add(name, location, step);
+        let step = Declared::<B, _, IS_CONDITION>(buffers.record(&mut state.places), body);
+        state.steps.push(location, step);
+        state.end_task(name, location);
     }
 }
 
 impl State {
-    fn add(&mut self, name: Option<&str>, location: Site, step: Box<dyn Step>) {
-        let name = name.map(|name| {
-            let last = self.labels.last().and_then(|last| last.name.clone());
-            last.filter(|last| **last == name).unwrap_or_else(|| Arc::new(String::from(name)))
-        });
-        self.labels.push(Label { name, location, recorded_as: Some(self.places.task) });
-        self.steps.push(step);
+    fn end_task(&mut self, name: Option<&str>, location: Site) {
+        if name != self.names.last().and_then(|(_, last)| last.as_deref()).map(|last| &**last) {
+            self.names.push((self.places.task, name.map(|name| Arc::new(String::from(name)))));
+        }
         self.places.task += 1;
         const MOST: usize = i32::MAX as usize;
         let is_too_large = self.steps.len().max(self.places.uses.len()) > MOST;
@@ -85,9 +87,9 @@ impl State {
         self.failure = Some(error);
     }
 
-    fn refuse_strays(&mut self) {
+    fn refuse_strays(&mut self, error: impl FnOnce(Site) -> Error) {
         if let Some(at) = self.places.stray() {
-            self.fail(stray(at));
+            self.fail(error(at));
         }
     }
 
@@ -95,33 +97,31 @@ impl State {
         self.failure.clone().map_or(Ok(()), Err)?;
         let reductions = self.places.end_sharing().map_err(stray)?;
         let (keys, recorded) = (Vec::from_iter(reductions.keys().copied()), self.steps.len());
-        for terms in reductions.values() {
-            self.labels.push(Label { name: None, location: terms.taken_at(), recorded_as: None });
-            self.steps.push(<dyn Step>::merging(terms.clone()));
+        reductions.values().for_each(|terms| self.steps.push(terms.taken_at(), terms.clone()));
+        let (mut recorded_as, mut successors) = (Vec::new(), OnceLock::new());
+        if self.places.needs_sorting {
+            let merger =
+                |value, epoch| (recorded + keys.partition_point(|&it| it < (value, epoch))) as u32;
+            let refuse = |(why, task)| refused(self.steps.location(task), why);
+            let mut edges =
+                Edges::of(&self.places.uses, self.places.values.len(), merger).map_err(refuse)?;
+            recorded_as = edges.sort(self.steps.len(), recorded).map_err(refuse)?;
+            self.steps.reorder(&recorded_as);
+            successors = edges.into_successors(&self.steps).into();
         }
-        let merger =
-            |value, epoch| (recorded + keys.partition_point(|&it| it < (value, epoch))) as u32;
-        let refuse = |(why, task): (_, u32)| refused(self.labels[task as usize].location, why);
-        let mut edges =
-            Edges::of(&self.places.uses, self.places.values.len(), merger).map_err(refuse)?;
-        if let Some(order) = edges.sort(self.steps.len(), recorded).map_err(refuse)? {
-            reorder(&mut self.steps, &order);
-            reorder(&mut self.labels, &order);
-        }
-        if self.steps.iter().any(|step| step.is_condition()) {
-            edges.add_conditions(&Vec::from_iter(self.steps.iter().map(|it| it.is_condition())));
-        }
-        let (steps, labels) = (mem::take(&mut self.steps), mem::take(&mut self.labels));
         let mut places = mem::take(&mut self.places);
-        let (uses, values) = (mem::take(&mut places.uses), places.values.clone());
-        let reductions = reductions.into_values().collect();
-        Ok((Program::new(steps, labels, edges, (uses, values), reductions), places))
+        let program = Program {
+            steps: mem::take(&mut self.steps),
+            recorded_as,
+            names: mem::take(&mut self.names),
+            uses: mem::take(&mut places.uses),
+            values: places.values.clone(),
+            reductions: reductions.into_values().collect(),
+            successors,
+            tuner: Lock::new(Tuner::new()),
+        };
+        Ok((program, places))
     }
-}
-
-fn reorder<T>(items: &mut Vec<T>, order: &[u32]) {
-    let mut old = Vec::from_iter(items.drain(..).map(Some));
-    items.extend(order.iter().filter_map(|&index| old[index as usize].take()));
 }
 
 fn refused(location: Site, why: &str) -> Error {
@@ -140,24 +140,26 @@ impl TakeWatcher for Recording {
         self.number
     }
 
-    fn took(&self, take: Take) {
-        let _ = self.state.try_borrow_mut().map(|mut state| state.places.took(take));
+    fn took(&self, address: usize, stamp: Stamp, writes: bool, is_immediate: bool, location: Site) {
+        let take = Take { address, stamp, writes, is_immediate, location };
+        let _ = self.state.try_borrow_mut().map(|mut state| state.places.takes.add(take));
     }
 
     /// The wait may be for a stray, whose turn would never come.
     fn before_wait(&self) {
-        let _ = self.state.try_borrow_mut().map(|mut state| state.refuse_strays());
+        let why = "the closure that records a graph waited while this access to one of its values was not \
+                   among its tasks; record it before the wait, or make it before or after the recording";
+        let _ = self.state.try_borrow_mut().map(|mut it| it.refuse_strays(|at| refused(at, why)));
     }
 }
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        let State { places, steps, .. } = self.state.get_mut();
+        let places = &mut self.state.get_mut().places;
         if !places.values.is_empty() {
             let why = format!("the closure that was recording it at {} panicked", self.location);
             places
                 .release(Some(&Error::new(ErrorKind::Abandoned, self.location, why).unseen_here()));
         }
-        steps.drain(..).for_each(|step| contain(|| drop(step)));
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! It runs them itself where one worker is fastest, and otherwise waits for one leg after another.
 
-use super::leg::{Leg, SLICE, Setting};
+use super::leg::{Leg, Setting};
 use super::program::{Calls, Observation, Program};
+use super::serial::Serial;
+use super::steps::StopBits;
 use super::tuner::Orders;
 use crate::access::recorded::{Holds, Places};
 use crate::access::{EachInput, Inputs};
@@ -13,7 +15,7 @@ use crate::sys::{Error, ErrorKind, Route, Site, unwind};
 use crate::task::body::{self, Body, Failure};
 use crate::task::{JoinHandle, heap};
 use crate::trace::{Access, Event, tell};
-use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use alloc::{boxed::Box, sync::Arc, vec, vec::Vec};
 use core::mem;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
@@ -32,7 +34,16 @@ pub(crate) fn start(
         Err(error) => return heap::start(link, (), body::fallible(|()| Err(error.into()))),
     };
     let accesses = observe::is_observed(link.route()).then(|| places.describe(&program.values));
-    let run = Run { program, times, done: 0, accesses, observer: None, lanes: None, current: None };
+    let run = Run {
+        program,
+        times,
+        done: 0,
+        next_task: 0,
+        accesses,
+        observer: None,
+        lanes: None,
+        current: None,
+    };
     heap::start(link, places.take_holds(), run)
 }
 
@@ -41,6 +52,8 @@ struct Run {
     times: usize,
     /// The rounds before the current stretch.
     done: usize,
+    /// Where that stretch begins in its first round.
+    next_task: u32,
     /// They go to `observer` in the first activation, which also sets `lanes`.
     accesses: Option<Vec<Access>>,
     observer: Option<Arc<Observation>>,
@@ -58,18 +71,6 @@ struct Stretch {
 enum Way {
     Serial(Serial),
     Parallel(Arc<Leg>),
-}
-
-struct Serial {
-    calls: Calls,
-    rounds: usize,
-    deadline: Option<Instant>,
-    /// What runs next.
-    round: usize,
-    task: usize,
-    /// How many tasks run between two looks at the clock.
-    batch: usize,
-    condition_holds: bool,
 }
 
 impl Body for Run {
@@ -107,7 +108,7 @@ impl Body for Run {
 impl Run {
     fn round(&self) -> Option<usize> {
         let within = self.current.as_ref().map_or(0, |current| match &current.way {
-            Way::Serial(serial) => serial.round - usize::from(serial.task == 0 && serial.round > 0),
+            Way::Serial(serial) => serial.rounds_begun().saturating_sub(1),
             Way::Parallel(leg) => leg.rounds_begun().saturating_sub(1),
         });
         Some(self.done + within)
@@ -137,23 +138,30 @@ impl Run {
             // SAFETY: passed on from the caller.
             None => unsafe { self.begin(inputs, route, location) }?,
         };
-        let is_cancelled = || task.header().state.load().cancelled().is_some();
+        let (word, bits) = task.header().state.cancellation_bits();
         while self.done < self.times {
             if self.current.is_none() {
                 // SAFETY: `begin` has checked the holds and prepared the lanes, and the last stretch is over.
                 self.current = Some(unsafe { self.next_stretch(lanes, task, route) });
             }
             let Stretch { way, began } = self.current.as_mut().expect("it has been set");
-            let (rounds, condition_holds, calls) = match way {
+            let ((rounds, next_task), condition_holds, calls) = match way {
                 Way::Serial(serial) => {
                     // SAFETY: as above.
-                    let polled =
-                        unsafe { serial.poll(&self.program, self.done, lanes > 0, is_cancelled) };
+                    let polled = unsafe {
+                        serial.poll(&self.program, self.done, lanes > 0, StopBits(word, bits))
+                    };
                     if polled?.is_pending() {
                         cx.waker().wake_by_ref();
                         return Poll::Pending;
                     }
-                    (serial.round, serial.condition_holds, &serial.calls)
+                    if serial.is_probe {
+                        let tasks = f64::from(serial.next.1) - f64::from(self.next_task);
+                        let rounds = serial.next.0 as f64 + tasks / self.program.len() as f64;
+                        let took = began.take().expect("the tuner has ordered it").elapsed();
+                        self.program.tuner.with(|it| it.probed(rounds, took));
+                    }
+                    (serial.next, serial.condition_holds, &serial.calls)
                 }
                 Way::Parallel(leg) => {
                     let outcome = ready!(leg.poll_end(cx));
@@ -169,15 +177,15 @@ impl Run {
                         let error = Error::new(ErrorKind::Cancelled, location, why);
                         return Poll::Ready(Err(error.in_round(self.round()).unseen_here()));
                     }
-                    (leg.rounds_begun(), outcome.condition_holds, &leg.setting.calls)
+                    ((leg.rounds_begun(), 0), outcome.condition_holds, &leg.setting.calls)
                 }
             };
             if let Some(began) = began {
-                self.program
-                    .tuner
-                    .with(|it| it.learn(rounds, began.elapsed(), calls.times.as_deref()));
+                self.program.tuner.with(|it| {
+                    it.learn(&self.program, rounds, began.elapsed(), calls.times.as_deref())
+                });
             }
-            (self.done, self.current) = (self.done + rounds, None);
+            (self.done, self.next_task, self.current) = (self.done + rounds, next_task, None);
             if condition_holds {
                 break;
             }
@@ -205,30 +213,45 @@ impl Run {
         // SAFETY: passed on from the caller.
         unsafe { self.program.prepare(lanes.max(1)) };
         let observed = context::observed_task().flatten().zip(self.accesses.take());
-        self.observer =
-            observed.map(|(run, accesses)| Arc::new(Observation { run, route, accesses }));
+        self.observer = observed.map(|(run, accesses)| {
+            Arc::new(Observation { run, route, accesses, addresses: vec![0; self.program.len()] })
+        });
         Ok(*self.lanes.insert(lanes))
     }
 
     /// # Safety
     /// As for `Leg::start`. The caller keeps the result until it is over.
     unsafe fn next_stretch(&self, lanes: usize, task: &TaskRef, route: Route) -> Stretch {
-        let orders = self.program.tuner.with(|tuner| tuner.next(lanes));
-        let began = orders.as_ref().map(|_| Instant::now());
-        let serial = Orders { plan: None, rounds: usize::MAX, is_timed: false, patience: None };
-        let Orders { plan, rounds, is_timed, patience } = orders.unwrap_or(serial);
+        let left = self.times - self.done;
+        let orders = self.program.tuner.with(|tuner| tuner.next(&self.program, lanes, left));
+        let plain = |plan, rounds| Orders {
+            plan,
+            rounds,
+            is_timed: false,
+            patience: None,
+            is_probe: false,
+        };
+        let (Orders { plan, rounds, is_timed, patience, is_probe }, began) = match orders {
+            Some(orders) if orders.is_probe || self.next_task == 0 => {
+                (orders, Some(Instant::now()))
+            }
+            // The rest of a round says nothing about the pace.
+            Some(orders) => (plain(orders.plan, 1), None),
+            None => (plain(None, left), None),
+        };
         let times = is_timed.then(|| (0..self.program.len()).map(|_| 0.into()).collect());
         let calls = Calls { observer: self.observer.clone(), times };
-        let rounds = rounds.min(self.times - self.done);
+        let rounds = rounds.min(left);
         let deadline =
             began.zip(patience).and_then(|(began, patience)| began.checked_add(patience));
         let Some(plan) = plan else {
-            let (round, task, batch, condition_holds) = (0, 0, 1, false);
-            let serial = Serial { calls, rounds, deadline, round, task, batch, condition_holds };
+            let serial = Serial::new(calls, self.next_task, rounds, deadline, is_probe);
             return Stretch { way: Way::Serial(serial), began };
         };
-        let (first_round, priority) = (self.done, task.header().attributes.priority());
-        let setting = Setting { plan, calls, first_round, rounds, deadline, route, priority };
+        let (first_round, first_task, priority) =
+            (self.done, self.next_task, task.header().attributes.priority());
+        let setting =
+            Setting { plan, calls, first_round, first_task, rounds, deadline, route, priority };
         // SAFETY: passed on from the caller.
         Stretch { way: Way::Parallel(unsafe { Leg::start(&self.program, lanes, setting) }), began }
     }
@@ -238,52 +261,6 @@ impl Drop for Run {
     fn drop(&mut self) {
         if self.leg_in_progress().is_some() {
             unwind::abort(format_args!("a graph's task ended while other threads were running it"));
-        }
-    }
-}
-
-impl Serial {
-    /// Runs for one slice, or with no clock one task. The caller wakes itself if that is not the end.
-    ///
-    /// # Safety
-    /// As for `Program::run`, with lane 0. The earlier rounds have ended.
-    unsafe fn poll(
-        &mut self,
-        program: &Program,
-        first_round: usize,
-        has_clock: bool,
-        is_cancelled: impl Fn() -> bool,
-    ) -> Poll<Result<(), Error>> {
-        let start = has_clock.then(Instant::now);
-        let mut last = start;
-        loop {
-            let (mut left, count) = (self.batch, program.len());
-            while left > 0 {
-                let tasks = self.task..count.min(self.task + left);
-                let turn = (first_round + self.round, 0);
-                // SAFETY: passed on from the caller, and the tasks run in order.
-                self.condition_holds |=
-                    unsafe { program.run(tasks.clone(), turn, &self.calls, || !is_cancelled()) }?;
-                (left, self.task) = (left - tasks.len(), tasks.end);
-                if is_cancelled() {
-                    return Poll::Pending;
-                } else if self.task == count {
-                    (self.round, self.task) = (self.round + 1, 0);
-                    if self.round == self.rounds || self.condition_holds {
-                        return Poll::Ready(Ok(()));
-                    }
-                }
-            }
-            let Some((start, before)) = start.zip(last) else { return Poll::Pending };
-            let now = *last.insert(Instant::now());
-            self.batch =
-                if now - before < SLICE / 16 { self.batch * 2 } else { self.batch.div_ceil(2) };
-            if self.deadline.is_some_and(|deadline| now > deadline) {
-                self.rounds = self.round + 1;
-            }
-            if now - start > SLICE {
-                return Poll::Pending;
-            }
         }
     }
 }

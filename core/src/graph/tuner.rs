@@ -1,12 +1,13 @@
 //! Chooses how a graph's next rounds run, from the times of the earlier ones.
 //!
-//! It goes in cycles. It times each task for a few rounds, makes plans from that, briefly tries those that could be
+//! A large graph starts on one worker, and stays there unless it has enough work to pay for plans.
+//!
+//! Then it goes in cycles. It times each task for a few rounds, makes plans from that, briefly tries those that could be
 //! faster, and keeps the fastest for many times as long as all that took. A change of pace begins the next cycle early.
 #![forbid(unsafe_code)]
 
-use super::adjacency::Adjacency;
-use super::order::Edges;
 use super::plan::{Grain, Plan};
+use super::program::Program;
 use alloc::{sync::Arc, vec, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
@@ -19,9 +20,13 @@ const UNFUSED: Grain = Grain { most: 1, least: 1 };
 const GROUP_COST: f64 = 100.0;
 /// The most that a task is taken to lose by having its data in another core's cache.
 const MISS_COST: f64 = 500.0;
+/// About what the edges and the first plans cost for each task.
+const PLANNING: f64 = 200.0;
 /// Long enough for sleeping workers to join in.
 const TRIAL: f64 = 400_000.0;
 
+/// A graph with no more tasks is planned at once.
+const SMALL_GRAPH: usize = 512;
 /// About how many tasks are timed in a cycle, unless a round has more.
 const TIMED_TASKS: usize = 2048;
 /// A plan is kept for this many times as long as it took to choose, and longer while the pace is steady.
@@ -36,6 +41,8 @@ enum Way {
 }
 
 enum Phase {
+    /// On one worker, with no plan yet.
+    Probing,
     Timing,
     Trying(Way),
     /// For this many more rounds.
@@ -43,10 +50,6 @@ enum Phase {
 }
 
 pub(super) struct Tuner {
-    edges: Edges,
-    tasks: usize,
-    /// Made when there are first several lanes.
-    successors: Option<Adjacency>,
     lanes: usize,
     /// Empty until the tasks have been timed.
     costs: Vec<u64>,
@@ -54,7 +57,9 @@ pub(super) struct Tuner {
     best: Choice,
     /// The plan that is being tried.
     trial: Option<Arc<Plan>>,
-    /// How long this cycle's timing, planning and trials have taken.
+    /// The time of a round on one worker, as the probe found it. It holds for the first cycle.
+    probed_pace: Option<f64>,
+    /// How long the probe has taken, or this cycle's timing, planning and trials.
     spent: f64,
     keep: f64,
 }
@@ -74,74 +79,87 @@ pub(super) struct Orders {
     pub(super) is_timed: bool,
     /// No round begins after this long.
     pub(super) patience: Option<Duration>,
+    /// Whether to stop then even within a round, and report to `probed`.
+    pub(super) is_probe: bool,
 }
 
 impl Tuner {
-    pub(super) fn new(tasks: usize, edges: Edges) -> Self {
-        let (best, phase) = (Choice { way: Way::Serial, plan: None, pace: 0.0 }, Phase::Timing);
-        let (successors, costs, trial) = Default::default();
-        Self {
-            edges,
-            tasks,
-            successors,
-            lanes: 1,
-            costs,
-            phase,
-            best,
-            trial,
-            spent: 0.0,
-            keep: SHORTEST_KEEP,
-        }
+    pub(super) fn new() -> Self {
+        let best = Choice { way: Way::Serial, plan: None, pace: 0.0 };
+        let (costs, trial, probed_pace, spent) = Default::default();
+        let (phase, keep) = (Phase::Probing, SHORTEST_KEEP);
+        Self { lanes: 1, costs, phase, best, trial, probed_pace, spent, keep }
     }
 
     /// `None` if only one task can ever run at a time.
-    pub(super) fn next(&mut self, lanes: usize) -> Option<Orders> {
+    pub(super) fn next(&mut self, program: &Program, lanes: usize, left: usize) -> Option<Orders> {
+        let (tasks, planning) = (program.len(), PLANNING * program.len() as f64);
+        let expected = self.spent + self.probed_pace.unwrap_or(0.0) * left as f64;
         if lanes < 2 {
             return None;
+        } else if matches!(self.phase, Phase::Probing)
+            && tasks > SMALL_GRAPH
+            && expected < 4.0 * planning
+        {
+            let patience = Some(Duration::from_nanos((planning / 8.0) as u64));
+            return Some(Orders {
+                plan: None,
+                rounds: left,
+                is_timed: false,
+                patience,
+                is_probe: true,
+            });
         }
-        let successors = self
-            .successors
-            .get_or_insert_with(|| core::mem::take(&mut self.edges).successors(self.tasks));
         if core::mem::replace(&mut self.lanes, lanes) != lanes {
-            let follows =
-                |task: usize| successors[task].contains(&(((task + 1) % self.tasks) as u32));
-            if self.tasks == 1 || (0..self.tasks).all(follows) {
-                self.lanes = 1;
-                return None;
-            }
             // Any task may be a long one, so there is little fusing until they have been timed.
-            let grain = Grain { most: (self.tasks as u64 / 512).clamp(1, 16), least: 1 };
-            let plan = Some(Arc::new(Plan::new(successors, &vec![1; self.tasks], grain, lanes)));
+            let grain = Grain { most: (tasks as u64 / 512).clamp(1, 16), least: 1 };
+            let plan = Plan::new(program, &vec![1; tasks], grain, lanes);
+            let plan = (!plan.is_ring()).then(|| Arc::new(plan));
             self.best = Choice { way: Way::Unfused, plan, pace: 0.0 };
             (self.phase, self.costs) = (Phase::Timing, Vec::new());
         }
         let (plan, pace, timed) =
-            (self.best.plan.clone(), self.best.pace, TIMED_TASKS.div_ceil(self.tasks));
+            (self.best.plan.clone(), self.best.pace, TIMED_TASKS.div_ceil(tasks));
         let trial = (TRIAL / pace).ceil().max(2.0) as usize;
         let (plan, rounds, is_timed) = match self.phase {
+            Phase::Probing => unreachable!("the first plan ends it"),
             Phase::Timing if self.costs.is_empty() => {
-                return Some(Orders { plan, rounds: timed, is_timed: true, patience: None });
+                let (plan, is_timed, is_probe) = (Some(plan?), true, false);
+                return Some(Orders { plan, rounds: timed, is_timed, patience: None, is_probe });
             }
             Phase::Timing => (plan, timed.min(trial), true),
             Phase::Trying(_) => (self.trial.clone(), trial, false),
             Phase::Keeping(rounds) => (plan, rounds, false),
         };
         let patience = Duration::try_from_secs_f64(2e-9 * pace * rounds as f64).ok();
-        Some(Orders { plan, rounds, is_timed, patience })
+        Some(Orders { plan, rounds, is_timed, patience, is_probe: false })
+    }
+
+    /// A probe has run for that many rounds, or part of one.
+    pub(super) fn probed(&mut self, rounds: f64, took: Duration) {
+        self.spent += took.as_nanos() as f64;
+        self.probed_pace = Some(took.as_nanos() as f64 / rounds);
     }
 
     /// The last orders have run for that many rounds, which is at least one.
-    pub(super) fn learn(&mut self, rounds: usize, took: Duration, times: Option<&[AtomicU64]>) {
+    pub(super) fn learn(
+        &mut self,
+        program: &Program,
+        rounds: usize,
+        took: Duration,
+        times: Option<&[AtomicU64]>,
+    ) {
         let (took, planning) = (took.as_nanos() as f64, Instant::now());
         let pace = took.max(1.0) / rounds as f64;
         match self.phase {
+            Phase::Probing => unreachable!("its orders are probes"),
             Phase::Timing => {
                 if self.costs.is_empty() {
                     self.best.pace = pace;
                 }
                 self.spent = 0.0;
                 self.learn_costs(times.expect("they were timed"), rounds as u64);
-                self.try_after(None);
+                self.try_after(program, None);
             }
             Phase::Trying(way) => {
                 let plan = self.trial.take();
@@ -149,11 +167,11 @@ impl Tuner {
                 if pace < self.best.pace || way == self.best.way {
                     self.best = Choice { way, plan, pace };
                 }
-                self.try_after(Some(way));
+                self.try_after(program, Some(way));
             }
             Phase::Keeping(planned) => {
                 let has_changed = !(0.5..2.0).contains(&(pace / self.best.pace));
-                self.best.pace = pace;
+                (self.best.pace, self.probed_pace) = (pace, None);
                 self.phase = match planned.saturating_sub(rounds) {
                     left if left > 0 && !has_changed => Phase::Keeping(left),
                     _ => Phase::Timing,
@@ -179,21 +197,20 @@ impl Tuner {
     }
 
     /// Goes on to the next way that could be faster than the best so far. The best's own comes first.
-    fn try_after(&mut self, last: Option<Way>) {
+    fn try_after(&mut self, program: &Program, last: Option<Way>) {
         let ways = [Way::Fused, Way::Serial, Way::Unfused];
-        let (work, tasks) = (self.costs.iter().sum::<u64>() as f64, self.tasks as f64);
-        let successors = self.successors.as_ref().expect("there are several lanes");
+        let (work, tasks) = (self.costs.iter().sum::<u64>() as f64, program.len() as f64);
+        let serial = self.probed_pace.unwrap_or(work - tasks * MISS_COST);
         self.phase = Phase::Keeping(0);
         for way in ways
             .into_iter()
             .skip(last.map_or(0, |last| 1 + ways.iter().position(|&it| it == last).unwrap_or(0)))
         {
-            let plan =
-                |grain| Some(Arc::new(Plan::new(successors, &self.costs, grain, self.lanes)));
+            let plan = |grain| Some(Arc::new(Plan::new(program, &self.costs, grain, self.lanes)));
             let could_win = |bound: f64| bound < 0.9 * self.best.pace;
             self.trial = match way {
                 Way::Fused => plan(FUSED).filter(|plan| plan.groups.len() > 1),
-                Way::Serial if self.best.way != way && could_win(work - tasks * MISS_COST) => {
+                Way::Serial if self.best.way != way && could_win(serial) => {
                     return self.phase = Phase::Trying(way);
                 }
                 Way::Unfused if could_win((work + tasks * GROUP_COST) / self.lanes as f64) => {

@@ -34,8 +34,10 @@ enum Role {
 /// A place in a value's order that has just been taken.
 #[derive(Clone, Copy)]
 pub(crate) struct Take {
-    /// The value's address, the epoch's stamp, and whether it is the write.
-    pub(crate) place: (usize, Stamp, bool),
+    /// The value's.
+    pub(crate) address: usize,
+    pub(crate) stamp: Stamp,
+    pub(crate) writes: bool,
     /// Whether it is an access by itself, with no buffer that could be declared.
     pub(crate) is_immediate: bool,
     pub(crate) location: Site,
@@ -46,7 +48,8 @@ pub(crate) trait TakeWatcher {
     /// Not zero, and not that of any recent other.
     fn number(&self) -> usize;
 
-    fn took(&self, take: Take);
+    /// The fields of a `Take`, which come in registers this way.
+    fn took(&self, address: usize, stamp: Stamp, writes: bool, is_immediate: bool, location: Site);
 
     /// The thread is about to block.
     fn before_wait(&self);

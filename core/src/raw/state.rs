@@ -138,6 +138,12 @@ impl State {
         &self.0
     }
 
+    /// The word, and the bits of which one is set once the task is cancelled.
+    #[cfg(feature = "std")]
+    pub(crate) fn cancellation_bits(&self) -> (&AtomicUsize, usize) {
+        (&self.0, REASON)
+    }
+
     #[inline]
     pub(crate) fn load(&self) -> Snapshot {
         Snapshot(self.0.load(Acquire))

@@ -4,7 +4,7 @@ use super::Scheduler;
 use crate::access::View;
 use crate::access::recorded::{Places, Record, Repeatable};
 use crate::data::Async;
-use crate::graph::{self, Program, Recording, Step};
+use crate::graph::{self, Program, Recording};
 use crate::raw::{Link, context};
 use crate::sys::{Error, ErrorKind, Site, error::BoxError};
 use crate::task::JoinHandle;
@@ -67,18 +67,15 @@ impl<'a> Recorder<'a> {
         buffers: B,
         body: impl FnMut(View<'_, B>) -> Result<bool, BoxError> + Send + 'static,
     ) {
-        let make = |recorded| <dyn Step>::declared::<B, IS_CONDITION>(recorded, body);
-        self.recording.add((self.name, Location::caller()), buffers, make);
+        self.recording.add::<B, IS_CONDITION>((self.name, Location::caller()), buffers, body);
     }
 }
 
 impl_debug!([] Recorder<'_>, |_| { .. });
 
 #[track_caller]
-fn record(f: impl FnOnce(&Recorder<'_>)) -> Result<(Arc<Program>, Places), Error> {
-    let made =
-        Recording::make(Location::caller(), |recording| f(&Recorder { recording, name: None }));
-    made.map(|(program, places)| (Arc::new(program), places))
+fn record(f: impl FnOnce(&Recorder<'_>)) -> Result<(Program, Places), Error> {
+    Recording::make(Location::caller(), |recording| f(&Recorder { recording, name: None }))
 }
 
 #[track_caller]
@@ -87,7 +84,7 @@ pub(super) fn repeat(
     times: usize,
     f: impl FnOnce(&Recorder<'_>),
 ) -> JoinHandle<usize> {
-    graph::start(link, times, record(f))
+    graph::start(link, times, record(f).map(|(program, places)| (Arc::new(program), places)))
 }
 
 /// Recorded tasks that are kept, with their captures and their measured times, to be run again and again.
@@ -121,9 +118,15 @@ impl Graph {
     /// [`Refused`](ErrorKind::Refused) for what would fail a `repeat`. The values that it writes then fail too.
     #[track_caller]
     pub fn record(record: impl FnOnce(&Recorder<'_>)) -> Result<Self, Error> {
-        let (program, mut places) = self::record(record).map_err(context::deliver)?;
+        let (mut program, mut places) = self::record(record).map_err(context::deliver)?;
+        let are_marked = places.mark(&mut program.values);
         places.release(None);
-        Ok(Self { program, turn: Async::empty() })
+        if are_marked.is_none() {
+            let why =
+                "a process can keep 2^32 - 1 graphs that use a value which no earlier one did";
+            return Err(Error::new(ErrorKind::Refused, Location::caller(), why));
+        }
+        Ok(Self { program: Arc::new(program), turn: Async::empty() })
     }
 
     /// Runs `times` rounds as [`Scheduler::repeat`] does, after its earlier runs. They count from 0 again.
@@ -157,7 +160,8 @@ impl Graph {
         let (kind, user) =
             (if value.is_written { "write" } else { "read" }, self.program.user_of(value));
         Err(refuse(&format!(
-            "it was given no buffer to {kind} a value of the task recorded at {user}"
+            "it was given no buffer to {kind} a value of the task recorded at {user}; \
+             a new value or a new partition cannot stand in for the recorded one"
         )))
     }
 }

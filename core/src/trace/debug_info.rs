@@ -13,6 +13,8 @@ pub(crate) type Name = Arc<String>;
 pub(crate) struct DebugInfo {
     /// Only the writer whose turn it is changes it, and it guards nothing, so Relaxed.
     writes_ended: AtomicU32,
+    /// Zero, or a number that no other value at this address ever has. It is set once, so Relaxed.
+    pub(crate) mark: AtomicU32,
     pub(crate) name: OnceLock<Name>,
 }
 

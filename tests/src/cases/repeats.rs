@@ -113,6 +113,45 @@ fn buffers_keep_the_order_in_which_they_were_taken(s) {
     assert_eq!(*digits.get_wait().unwrap(), 1212);
 }
 
+fn a_read_that_is_recorded_before_its_shared_write_stays_before_the_next(s) {
+    let (mut digits, mut seen) = (Async::new(0), Async::new(0));
+    s.repeat(1, |g| {
+        g.submit(digits.read(), |_| ());
+        let first = digits.commute();
+        g.submit((digits.read(), seen.write()), |(digits, seen)| *seen = *digits);
+        g.submit(first, |it| *it += 1);
+        g.submit(digits.commute(), |it| *it += 10);
+    });
+    assert_eq!([digits, seen].map(|mut it| it.take_wait().unwrap()), [11, 1]);
+}
+
+fn a_large_graph_runs_each_task_once_a_round_as_it_spreads(s) {
+    for (rounds, last_round) in [(1, 0), (3, 9), (3, 0), (3, 1)] {
+        let (mut counts, mut sum) = (zeros::<3000>(), Async::new(0));
+        let run = s.repeat(rounds, |g| {
+            g.until(Round, move |round| round == last_round);
+            counts.iter_mut().for_each(|count| g.submit((count.write(), sum.reduce(Sum)), |(count, sum)| {
+                (*count, *sum) = (*count + 1, *sum + (0..300).map(std::hint::black_box).count());
+            }));
+        });
+        let rounds = rounds.min(last_round + 1);
+        assert_eq!((join(s, run), *sum.get_wait().unwrap()), (rounds, rounds * 3000 * 300));
+        assert!(counts.iter().all(|count| *count.get_wait().unwrap() == rounds));
+    }
+}
+
+fn a_wait_with_a_buffer_in_hand_says_so(s) {
+    let ((gate, key), mut value) = (gate(), Async::new(0));
+    let (run, line) = (s.repeat(1, |g| {
+        g.submit(value.write(), |_| ());
+        let buffer = value.write();
+        let _ = gate.get_wait_timeout(std::time::Duration::from_millis(1));
+        g.submit(buffer, |_| ());
+    }), line!() - 3);
+    assert_refused(s, run, line, "record it before the wait");
+    key.skip();
+}
+
 fn an_access_that_is_not_recorded_is_refused_where_it_was_taken(s) {
     type Stray = fn(&crate::support::Subject, &mut Async<i32>);
     let strays: [(u32, Stray); 5] = [
@@ -129,7 +168,7 @@ fn an_access_that_is_not_recorded_is_refused_where_it_was_taken(s) {
             g.submit(value.commute(), |value| *value += 1);
             (!is_first).then(|| stray(s, &mut value));
         });
-        assert_refused(s, run, line, "is not among its tasks");
+        assert_refused(s, run, line, "not among its tasks");
         assert_eq!(value.get_wait().unwrap_err().kind(), ErrorKind::Refused);
     }
     s.unhandled();
@@ -299,6 +338,20 @@ fn a_kept_graph_refuses_buffers_that_are_not_its_values(s) {
     // It may well get the old one's address.
     let mut other = Async::new(0);
     assert_refused(s, graph.repeat(s, 1, other.write()), line!(), "no buffer to write");
+}
+
+fn a_kept_graph_refuses_a_value_that_a_later_thread_made_in_the_same_place(s) {
+    fn on_new_thread<R: Send + 'static>(f: fn() -> R) -> R {
+        std::thread::spawn(f).join().unwrap()
+    }
+    for _ in 0..5 {
+        let mut graph = on_new_thread(|| {
+            let mut value = Async::new([0u64; 1000]);
+            Graph::record(|g| g.submit(value.write(), |_| unreachable!())).unwrap()
+        });
+        let mut other = on_new_thread(|| Async::new([0u64; 1000]));
+        assert_refused(s, graph.repeat(s, 1, other.write()), line!(), "no buffer to write");
+    }
 }
 
 }

@@ -26,6 +26,18 @@ fn a_graph_spreads_over_every_worker_from_its_first_round() {
     assert_eq!(join(&pool, run), 1);
 }
 
+fn a_large_graph_of_long_tasks_spreads_within_its_first_round() {
+    let (pool, arrived) = (pool(4), Count::default());
+    let run = pool.repeat(1, |g| {
+        (0..2000).for_each(|_| g.submit((), |()| _ = (0..5000).map(std::hint::black_box).sum::<u64>()));
+        for (arrived, gap) in vec![arrived.clone(); 2].into_iter().zip([100, 0]) {
+            g.submit((), move |()| (arrived.bump(), arrived.await_reaching(2)).1);
+            (0..gap).for_each(|_| g.submit((), |()| ()));
+        }
+    });
+    assert_eq!(join(&pool, run), 1);
+}
+
 fn a_round_begins_before_the_last_has_ended() {
     let (pool, ahead) = (pool(2), Count::default());
     let seen = ahead.clone();

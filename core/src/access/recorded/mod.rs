@@ -3,6 +3,7 @@
 //! A recorded buffer gives its hold to the graph's [`Places`], and keeps only a way to its value.
 
 mod places;
+mod takes;
 
 pub(crate) use places::{Holds, Places, Use, Value};
 
@@ -15,7 +16,7 @@ use crate::raw::Home;
 use crate::sys::{Error, Site};
 use crate::trace::Provenance;
 use alloc::{boxed::Box, sync::Arc};
-use core::any::{Any, TypeId};
+use core::any::Any;
 
 /// What a recorded task can declare: the buffers of an `Async` or a `Partition`, a [`Round`], and tuples, arrays,
 /// `Option`s and `Vec`s of them.
@@ -105,7 +106,7 @@ impl<T: Send + Sync + 'static, M: Mode> Record for ReadBuffer<T, M> {
     #[inline]
     fn record(self, places: &mut Places) -> ValuePtr<T> {
         let (hold, value) = erase(self.into_hold());
-        places.add_read(hold, TypeId::of::<T>());
+        places.add_read(hold);
         value
     }
 
@@ -128,7 +129,7 @@ impl<T: Send + Sync + 'static, M: Mode> Record for WriteBuffer<T, M> {
     fn record(self, places: &mut Places) -> ValuePtr<T> {
         let (hold, value) = erase(self.into_hold());
         let kind = if M::DISCARDS_CONTENT { AccessKind::Overwrite } else { AccessKind::Write };
-        places.add_write(hold, TypeId::of::<T>(), kind);
+        places.add_write(hold, kind);
         value
     }
 
@@ -179,7 +180,7 @@ pub(super) unsafe fn record_share<T: Send + Sync + 'static, P: Pattern + 'static
     // SAFETY: passed on from the caller, and the share holds the write.
     let value = unsafe { ValuePtr::of(share.write.epoch) };
     let share: Box<dyn Member> = Box::new(share);
-    (value, places.add_shared(share, TypeId::of::<T>(), kind))
+    (value, places.add_shared(share, kind))
 }
 
 /// The accumulators of one recorded reduction.

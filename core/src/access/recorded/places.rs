@@ -1,9 +1,10 @@
 //! The places that a recording has taken, reduced to one hold for each value.
 //!
-//! For a value that it writes, it keeps the earliest write, whose turn is exclusive. It releases its reads, and
-//! lets its later writes pass. So epochs order the whole graph as they would one task.
+//! For a value that it writes, it keeps one write, whose turn is exclusive. It releases its reads, and
+//! lets its other writes pass. So epochs order the whole graph as they would one task.
 #![forbid(unsafe_code)]
 
+use super::takes::Takes;
 use super::{ReadHold, Terms, WholeTurn, WholeWrite, WriteHold};
 use crate::access::mode::{Optional, Overwrite};
 use crate::access::shared::Member;
@@ -12,11 +13,11 @@ use crate::epoch::{Borrowed, Claimant};
 use crate::raw::Home;
 use crate::raw::context::Take;
 use crate::sys::{Error, Site};
-use crate::trace::{Access, Stamp};
+use crate::trace::Access;
 use alloc::{boxed::Box, collections::BTreeMap, sync::Arc, vec::Vec};
-use core::any::TypeId;
 use core::hash::{BuildHasherDefault, Hasher};
 use core::mem;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::collections::HashMap;
 
 /// What a graph's task declares. A value that it overwrites first may have failed.
@@ -39,13 +40,14 @@ pub struct Places {
     pub(crate) values: Vec<Value>,
     /// Why that task cannot be recorded.
     pub(crate) refusal: Option<&'static str>,
+    /// False while the tasks can run as they were recorded, with no merges between them.
+    pub(crate) needs_sorting: bool,
     /// One for each value.
     held: Vec<Held>,
     by_address: HashMap<usize, u32, BuildHasherDefault<AddressHasher>>,
     /// By value and epoch.
     shared: BTreeMap<(u32, u32), SharedPlace>,
-    /// What has been taken and not recorded, and the other way round.
-    unmatched: Vec<((usize, Stamp, bool), Option<Take>)>,
+    pub(crate) takes: Takes,
 }
 
 /// One access of one task.
@@ -61,7 +63,8 @@ pub(crate) struct Use {
 pub(crate) struct Value {
     address: usize,
     serial: u32,
-    content: TypeId,
+    /// For a kept graph, whose values may be gone.
+    mark: u32,
     /// Keeping it keeps any other partition from having its address.
     whole: Option<Arc<dyn WholeWrite>>,
     pub(crate) last_use: Use,
@@ -71,12 +74,11 @@ pub(crate) struct Value {
 }
 
 #[derive(Default)]
-enum Held {
-    #[default]
-    Nothing,
-    Read(ReadHold),
-    Write(WriteHold),
-    Whole(WholeTurn),
+struct Held {
+    /// The latest, until a later write. It keeps a later access from joining a shared write before it.
+    read: Option<ReadHold>,
+    write: Option<WriteHold>,
+    whole: Option<WholeTurn>,
 }
 
 /// The first member stands for them all.
@@ -84,8 +86,6 @@ struct SharedPlace {
     member: Box<dyn Member>,
     members: u64,
     terms: Option<Arc<dyn Terms>>,
-    /// It keeps later accesses from joining, and so from coming before it.
-    reader: Option<ReadHold>,
 }
 
 impl Use {
@@ -93,38 +93,49 @@ impl Use {
     pub(crate) fn position(epoch: u32, kind: AccessKind, origin: u32) -> (i32, bool) {
         (epoch.wrapping_sub(origin).cast_signed(), kind == AccessKind::Read)
     }
+
+    /// Whether it can come straight after `earlier`, with no write of that value between them.
+    #[inline]
+    pub(crate) fn follows(&self, earlier: &Self) -> bool {
+        let is_next = self.epoch == earlier.epoch.wrapping_add(1);
+        match self.kind {
+            AccessKind::Read | AccessKind::Parts => self.epoch == earlier.epoch,
+            AccessKind::Commute | AccessKind::Reduce => {
+                is_next || self.epoch == earlier.epoch && earlier.kind != AccessKind::Read
+            }
+            _ => is_next,
+        }
+    }
 }
 
 impl Places {
-    pub(super) fn add_read(&mut self, hold: ReadHold, content: TypeId) {
-        let value = self.add_use(hold.borrow(), content, AccessKind::Read);
-        if let Some(shared) =
-            self.shared.get_mut(&(value as u32, self.values[value].last_use.epoch))
-        {
-            shared.reader.get_or_insert(hold);
-        } else if let held @ Held::Nothing = &mut self.held[value] {
-            *held = Held::Read(hold);
+    #[inline]
+    pub(super) fn add_read(&mut self, hold: ReadHold) {
+        let value = self.add_use(hold.borrow(), AccessKind::Read);
+        let kept = &mut self.held[value].read;
+        if kept.as_ref().is_none_or(|kept| distance(kept, &hold) > 0) {
+            *kept = Some(hold);
         }
     }
 
-    pub(super) fn add_write(&mut self, hold: WriteHold, content: TypeId, kind: AccessKind) {
-        let value = self.add_use(hold.borrow(), content, kind);
-        self.keep_earliest_write(value, hold);
+    #[inline]
+    pub(super) fn add_write(&mut self, hold: WriteHold, kind: AccessKind) {
+        let value = self.add_use(hold.borrow(), kind);
+        self.held[value].add_write(hold);
     }
 
     pub(super) fn add_shared(
         &mut self,
         member: Box<dyn Member>,
-        content: TypeId,
         kind: AccessKind,
     ) -> &mut Option<Arc<dyn Terms>> {
-        let value = self.add_use(member.borrow(), content, kind);
+        let value = self.add_use(member.borrow(), kind);
+        self.needs_sorting |= kind == AccessKind::Reduce;
         let (key, mut member) = ((value as u32, self.values[value].last_use.epoch), Some(member));
         let place = self.shared.entry(key).or_insert_with(|| SharedPlace {
             member: member.take().expect("it is still there"),
             members: 0,
             terms: None,
-            reader: None,
         });
         member.into_iter().for_each(|member| member.leave_now(None));
         place.members += 1;
@@ -132,90 +143,49 @@ impl Places {
     }
 
     pub(crate) fn add_whole(&mut self, turn: WholeTurn) {
-        let value = self.add_use(turn.borrow(), TypeId::of::<WholeTurn>(), AccessKind::Parts);
-        if let held @ Held::Nothing = &mut self.held[value] {
+        let value = self.add_use(turn.borrow(), AccessKind::Parts);
+        if let held @ None = &mut self.held[value].whole {
             self.values[value].whole = Some(turn.1.clone());
-            *held = Held::Whole(turn);
+            *held = Some(turn);
         }
     }
 
-    fn add_use(&mut self, hold: Borrowed<'_>, content: TypeId, kind: AccessKind) -> usize {
+    fn add_use(&mut self, hold: Borrowed<'_>, kind: AccessKind) -> usize {
         let place @ (address, stamp, _) = hold.place();
         let count = u32::try_from(self.values.len()).expect("a graph has fewer than 2^32 values");
         let number = *self.by_address.entry(address).or_insert(count);
         let new = Use { task: self.task, value: number, epoch: stamp.epoch(), kind };
         let is_written = !matches!(kind, AccessKind::Read | AccessKind::Parts);
         if let Some(value) = self.values.get_mut(number as usize) {
-            self.refusal = self.refusal.or(conflict(mem::replace(&mut value.last_use, new), new));
+            let last = mem::replace(&mut value.last_use, new);
+            self.refusal = self.refusal.or(conflict(last, new));
             value.is_written |= is_written;
+            self.needs_sorting |= !new.follows(&last);
             let (epoch, first_kind) = value.first;
-            if Use::position(new.epoch, kind, epoch) < Use::position(epoch, first_kind, epoch) {
+            if self.needs_sorting
+                && Use::position(new.epoch, kind, epoch) < Use::position(epoch, first_kind, epoch)
+            {
                 value.first = (new.epoch, kind);
             }
         } else {
-            let (serial, whole, first) = (stamp.serial(), None, (new.epoch, kind));
-            self.values.push(Value {
-                address,
-                serial,
-                content,
-                whole,
-                last_use: new,
-                is_written,
-                first,
-            });
-            self.held.push(Held::Nothing);
+            let (serial, mark, whole) =
+                (stamp.serial(), hold.debug_info().mark.load(Relaxed), None);
+            let (last_use, first) = (new, (new.epoch, kind));
+            self.values.push(Value { address, serial, mark, whole, last_use, is_written, first });
+            self.held.push(Held::default());
         }
         self.uses.push(new);
-        self.match_with_take(place, kind);
+        self.takes.recorded(place, kind);
         number as usize
-    }
-
-    fn keep_earliest_write(&mut self, value: usize, hold: WriteHold) {
-        let epoch = |hold: &WriteHold| hold.borrow().place().1.epoch();
-        match &mut self.held[value] {
-            Held::Write(kept) if epoch(&hold).wrapping_sub(epoch(kept)).cast_signed() > 0 => {
-                hold.leave(None);
-            }
-            held => mem::replace(held, Held::Write(hold)).release(None),
-        }
-    }
-
-    pub(crate) fn took(&mut self, take: Take) {
-        self.unmatched.push((take.place, Some(take)));
-    }
-
-    /// A task's buffers are mostly the last that were taken.
-    fn match_with_take(&mut self, place: (usize, Stamp, bool), kind: AccessKind) {
-        const RECENT: usize = 8;
-        let is_match = |(other, take): &(_, Option<Take>)| {
-            *other == place && take.is_some_and(|take| !take.is_immediate)
-        };
-        match self.unmatched.iter().rev().take(RECENT).position(is_match) {
-            Some(back) => _ = self.unmatched.remove(self.unmatched.len() - 1 - back),
-            // Only a partition that is made during the recording has a take, and one use will find it.
-            None if kind == AccessKind::Parts && self.unmatched.is_empty() => {}
-            None => self.unmatched.push((place, None)),
-        }
     }
 
     /// Where an access to a recorded value was taken that has not been recorded.
     pub(crate) fn stray(&mut self) -> Option<Site> {
-        self.unmatched.sort_by_key(|(place, _)| *place);
-        let mut left: Vec<Take> = Vec::new();
-        for (place, take) in self.unmatched.drain(..) {
-            match take {
-                Some(take) => left.push(take),
-                None => _ = left.pop_if(|take| take.place == place && !take.is_immediate),
-            }
-        }
-        self.unmatched.extend(left.iter().map(|&take| (take.place, Some(take))));
-        let is_recorded = |take: &Take| self.find(take.place.0, take.place.1.serial()).is_some();
-        left.into_iter().find(is_recorded).map(|take| take.location)
-    }
-
-    fn find(&self, address: usize, serial: u32) -> Option<&Value> {
-        let value = &self.values[*self.by_address.get(&address)? as usize];
-        (value.serial == serial).then_some(value)
+        let is_recorded = |take: &Take| {
+            let number = self.by_address.get(&take.address);
+            number.is_some_and(|&number| self.values[number as usize].serial == take.stamp.serial())
+        };
+        self.takes.unrecorded().into_iter().find(is_recorded).map(|take| take.location)
     }
 
     /// Makes each shared write an ordinary one, and returns the reductions.
@@ -230,7 +200,7 @@ impl Places {
                 self.shared.insert(key, place);
                 return Err(taken_at);
             };
-            self.keep_earliest_write(key.0 as usize, hold);
+            self.held[key.0 as usize].add_write(hold);
             reductions.extend(place.terms.map(|terms| (key, terms)));
         }
         Ok(reductions)
@@ -238,44 +208,48 @@ impl Places {
 
     /// What an observer is told of each of `values`. There is no shared write, and each is [covered](Self::covers).
     pub(crate) fn describe(&self, values: &[Value]) -> Vec<Access> {
-        let describe = |value: &Value| match &self.held[self.by_address[&value.address] as usize] {
-            Held::Nothing => unreachable!("only a shared write has no hold"),
-            Held::Read(hold) => hold.borrow().describe(),
-            Held::Write(hold) => hold.borrow().describe(),
-            Held::Whole(turn) => turn.borrow().describe(),
-        };
-        values.iter().map(describe).collect()
+        let held = |value: &Value| &self.held[self.by_address[&value.address] as usize];
+        values.iter().map(|value| held(value).borrow().describe()).collect()
     }
 
-    /// Whether these holds allow what an earlier recording does with `value`. If so, they also check it as that needs.
-    ///
-    /// Another value may have its address by now. If that passes for it, it is at least of the same type.
+    /// Marks its values, and its copy of them, so that no later one can pass for one. There is no shared write.
+    /// Returns `None` if the marks have run out.
+    pub(crate) fn mark(&self, values: &mut [Value]) -> Option<()> {
+        // It only has to differ, so Relaxed.
+        static LAST: AtomicU32 = AtomicU32::new(0);
+        if values.iter().any(|value| value.mark == 0) {
+            let new = LAST.fetch_update(Relaxed, Relaxed, |last| last.checked_add(1)).ok()? + 1;
+            for (value, held) in values.iter_mut().zip(&self.held) {
+                let mark = &held.borrow().debug_info().mark;
+                value.mark = mark.compare_exchange(0, new, Relaxed, Relaxed).err().unwrap_or(new);
+            }
+        }
+        Some(())
+    }
+
+    /// Whether these holds allow what an earlier recording does with `value`, which it has marked. If so, they also check it as that needs.
     pub(crate) fn covers(&mut self, value: &Value) -> bool {
         let whole = |it: &Value| it.whole.as_ref().map(|it| Arc::as_ptr(it).addr());
         let is_enough = |own: &Value| {
-            own.content == value.content
+            own.mark == value.mark
                 && whole(own) == whole(value)
                 && own.is_written >= value.is_written
         };
-        let covers = self.find(value.address, value.serial).is_some_and(is_enough);
-        if covers {
-            self.values[self.by_address[&value.address] as usize].first.1 = value.first.1;
-        }
-        covers
+        let own = self.by_address.get(&value.address).map(|&it| &mut self.values[it as usize]);
+        own.filter(|own| is_enough(own)).map(|own| own.first.1 = value.first.1).is_some()
     }
 
     /// Takes the holds out. There is no shared write.
     pub(crate) fn take_holds(&mut self) -> Holds {
         let mut holds = Holds::default();
         for (held, value) in self.held.drain(..).zip(&self.values) {
-            match held {
-                Held::Nothing => unreachable!("only a shared write has no hold"),
-                Held::Read(hold) => holds.0.push(ReadBuffer::new(hold)),
-                Held::Write(hold) if value.first.1 == AccessKind::Overwrite => {
+            holds.3.extend(held.whole);
+            match held.write {
+                Some(hold) if value.first.1 == AccessKind::Overwrite => {
                     holds.2.push(WriteBuffer::new(hold, Home::default()));
                 }
-                Held::Write(hold) => holds.1.push(WriteBuffer::new(hold, Home::default())),
-                Held::Whole(turn) => holds.3.push(turn),
+                Some(hold) => holds.1.push(WriteBuffer::new(hold, Home::default())),
+                None => holds.0.extend(held.read.map(ReadBuffer::new)),
             }
         }
         holds
@@ -286,16 +260,37 @@ impl Places {
         while let Some((_, place)) = self.shared.pop_first() {
             place.member.leave_now(failure.cloned());
         }
-        self.held.drain(..).for_each(|held| held.release(failure));
+        self.held.drain(..).flat_map(|held| held.write).for_each(|it| it.leave(failure.cloned()));
     }
 }
 
 impl Held {
-    fn release(self, failure: Option<&Error>) {
-        if let Self::Write(hold) = self {
-            hold.leave(failure.cloned());
+    /// Keeps the earliest write, so that no other access sees the value before the run. If there is none
+    /// between them, the next write does as well, and the earlier epoch is freed at once.
+    fn add_write(&mut self, mut hold: WriteHold) {
+        self.read.take_if(|read| distance(read, &hold) > 0);
+        let Some(kept) = &mut self.write else { return self.write = Some(hold) };
+        let distance = distance(kept, &hold);
+        if distance < 0 || distance == 1 && kept.is_unread() {
+            mem::swap(kept, &mut hold);
         }
+        hold.leave(None);
     }
+
+    /// There is no shared write.
+    fn borrow(&self) -> Borrowed<'_> {
+        let write = self.write.as_ref().map(Claimant::borrow);
+        let other = || {
+            self.read.as_ref().map(Claimant::borrow).or(self.whole.as_ref().map(Claimant::borrow))
+        };
+        write.or_else(other).expect("only a shared write has no hold")
+    }
+}
+
+/// How many epochs `to` is after `from`.
+#[inline]
+fn distance(from: &impl Claimant, to: &impl Claimant) -> i32 {
+    to.borrow().place().1.epoch().wrapping_sub(from.borrow().place().1.epoch()).cast_signed()
 }
 
 /// Why one graph cannot have both of these accesses to one value.
