@@ -121,6 +121,31 @@ def repeated(threads: int) -> dict[str, Table]:
     }
 
 
+def forks(threads: int) -> dict[str, Table]:
+    ours = ["Epochal, forks", "rayon"]
+
+    def table(title: str, unit: str, *cases: tuple[list[str], str, int, int]) -> Table:
+        columns = [
+            column(f"{name}, {count}", programs, name, count, size, grain)
+            for programs, name, size, grain in cases
+            for count in [1, threads]
+        ]
+        return Table(f"{title}, by workload and threads", unit, merged(columns))
+
+    recursions = {"queens": 12, "search": 1_000_000, "sort": 1 << 21, "product": 512}
+    loops = [*ours, "oneTBB"]
+    return {
+        "forks": table(
+            "Nanoseconds per fork or loop",
+            "ns",
+            ([*ours, "chili"], "fib", 35, 0),
+            (loops, "batch", 100_000, 0),
+        ),
+        "recursions": table("Milliseconds", "ms", *[(ours, *it, 0) for it in recursions.items()]),
+        "loops": table("Milliseconds", "ms", (loops, "sum", 20, 0), (loops, "slow-items", 16, 500_000)),
+    }
+
+
 def cholesky(threads: int) -> dict[tuple[str, str], Run]:
     cells = {}
     for tile in [32, 64, 128, 256, 512]:
@@ -140,7 +165,7 @@ def tables(threads: int) -> dict[str, Table]:
     loops = [*EPOCHAL, "rayon", "oneTBB", "GCC OpenMP", "LLVM OpenMP"]
     tasks = [
         column("spawn", [*EPOCHAL, "rayon", "oneTBB", *EXECUTORS], "spawn", threads, 1_000_000),
-        column("fib", ["Epochal", "rayon", "chili", *EXECUTORS], "fib", threads, 32),
+        column("fib", ["Epochal", *EXECUTORS], "fib", threads, 32),
         column("yield", ["Epochal", *EXECUTORS], "yield", threads, 1_000_000),
         column("ping-pong", ["Epochal", *EXECUTORS], "ping-pong", threads, 200_000),
         column("round trip", ["Epochal", "rayon", "tokio"], "round-trip", threads, 20_000),
@@ -215,6 +240,7 @@ def tables(threads: int) -> dict[str, Table]:
             "Smallest stencil task, in µs, that reaches an efficiency", "efficiency", merged(sweep)
         ),
         **repeated(threads),
+        **forks(threads),
         "tasks": Table(f"Nanoseconds per operation on {threads} threads", "ns", merged(tasks)),
         "channels": Table(f"Nanoseconds per message on {threads} threads", "ns", merged(channels)),
         "joins": Table("Nanoseconds to spawn a task and join it with when_all", "ns", joins),

@@ -115,7 +115,7 @@ static inline void measure(double (*work)(void)) {
     }
     uint64_t checksum = 0;
     for (int i = 0; i < LINES; i++) checksum += lines[i].value;
-    if (is("batch")) checksum = digest(0, lines, BATCH_ITEMS);
+    if (is("batch") || is("slow-items")) checksum = digest(0, lines, BATCH_ITEMS);
     if (graph >= 0) checksum = digest(digest(0, cells, CELLS), lines, LINES);
     printf("{\"seconds\": %.9f, \"checksum\": %" PRIu64 "}\n", seconds, checksum);
 }

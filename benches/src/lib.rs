@@ -7,6 +7,7 @@
 
 pub mod declared;
 pub mod executor;
+pub mod forks;
 pub mod graphs;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | none | tasks and values in statics, and a small executor: see [`fixed`] |
 //! | `alloc` | `Async`, tasks, join handles, scopes, the `Scheduler` trait, stop tokens and channels |
-//! | `std` (default) | caught panics, pooled memory, the current scheduler, waits that sleep, and repeated graphs |
+//! | `std` (default) | caught panics, pooled memory, the current scheduler, waits that sleep, repeated graphs and parallel loops |
 //! | `faer-0_24`, `ndarray-0_17` | partitions of that crate's matrices |
 //!
 //! Without `std`, a panic in a task cannot be caught, and aborts if it would unwind.
@@ -47,6 +47,10 @@ mod data;
 mod graph;
 
 #[cfg(feature = "alloc")]
+#[cfg_attr(not(feature = "std"), path = "fork/no_std.rs")]
+mod fork;
+
+#[cfg(feature = "alloc")]
 mod submit;
 
 #[cfg(feature = "alloc")]
@@ -61,6 +65,7 @@ pub use sys::{Error, ErrorKind, Route};
 #[cfg(feature = "std")]
 pub use {
     access::recorded::{Repeatable, Round},
+    fork::{Chunks, Divisible, Items, chunks, join_on},
     raw::{OutsideWake, migrate, wait::blocking},
     submit::{Graph, Recorder, ScopedScheduler},
 };

@@ -1,7 +1,7 @@
 //! Free functions, for code that runs on whichever scheduler its caller chose.
 #![forbid(unsafe_code)]
 
-use crate::{AsyncBody, BoxError, Buffers, JoinHandle, Route, Scheduler, Task, View};
+use crate::{AsyncBody, BoxError, Buffers, Items, JoinHandle, Route, Scheduler, Task, View};
 use epochal_core::boxed_if_large;
 
 /// The scheduler of the innermost running task, batch item, `block_on` or
@@ -97,4 +97,47 @@ pub fn run_all() {
 #[track_caller]
 pub fn repeat(times: usize, record: impl FnOnce(&crate::Recorder<'_>)) -> JoinHandle<usize> {
     current_scheduler().repeat(times, record)
+}
+
+/// [`Scheduler::join`] on the [current](current_scheduler) scheduler.
+///
+/// ```
+/// fn fib(n: u64) -> u64 {
+///     if n < 2 {
+///         return n;
+///     }
+///     let (a, b) = epochal::join(|| fib(n - 1), || fib(n - 2));
+///     a + b
+/// }
+/// assert_eq!(fib(20), 6765);
+/// ```
+#[inline(always)]
+pub fn join<A: Send, B: Send>(
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    epochal_core::join_on(current_scheduler, a, b)
+}
+
+/// [`Scheduler::parallel_for`] on the [current](current_scheduler) scheduler.
+pub fn parallel_for<I: Items>(items: I, body: impl Fn(I::Item) + Sync) {
+    current_scheduler().parallel_for(items, body);
+}
+
+/// [`Scheduler::parallel_reduce`] on the [current](current_scheduler) scheduler.
+pub fn parallel_reduce<I: Items, T: Send>(
+    items: I,
+    map: impl Fn(I::Item) -> T + Sync,
+    reduce: impl Fn(T, T) -> T + Sync,
+) -> Option<T> {
+    current_scheduler().parallel_reduce(items, map, reduce)
+}
+
+/// [`Scheduler::parallel_reduce_in_order`] on the [current](current_scheduler) scheduler.
+pub fn parallel_reduce_in_order<I: Items, T: Send>(
+    items: I,
+    map: impl Fn(I::Item) -> T + Sync,
+    reduce: impl Fn(T, T) -> T + Sync,
+) -> Option<T> {
+    current_scheduler().parallel_reduce_in_order(items, map, reduce)
 }

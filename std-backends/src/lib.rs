@@ -21,6 +21,7 @@
 //! | start tasks, run batches and wait | [`Scheduler`], or the free functions such as [`submit`] |
 //! | accumulate, or work on parts of an array | [`Async::commute`], [`Async::reduce`], [`Partition`] |
 //! | run the same tasks many times | [`Scheduler::repeat`], [`Graph`] |
+//! | recurse or loop in parallel | [`join`], [`parallel_for`], [`parallel_reduce`] |
 //! | borrow from the stack | [`Scheduler::scope`] |
 //! | wait for several tasks, or give up | [`when_all`], [`when_any`], [`StopToken`], [`timeout`] |
 //! | stream with back-pressure | [`channel`], [`Semaphore`], [`Pipeline`] |
@@ -57,19 +58,19 @@ mod time;
 mod watcher;
 
 pub use current::{
-    block_on, current_scheduler, execute_batch, repeat, run_all, schedule, spawn, submit,
-    submit_async, try_submit,
+    block_on, current_scheduler, execute_batch, join, parallel_for, parallel_reduce,
+    parallel_reduce_in_order, repeat, run_all, schedule, spawn, submit, submit_async, try_submit,
 };
 pub use debug::{DebugBuilder, DebugScheduler, Order};
 #[doc(no_inline)]
 pub use epochal_core::partition::Partition;
 pub use epochal_core::{
-    Acquire, Async, AsyncBody, BoxError, Buffers, CommuteBuffer, Error, ErrorKind, FailureHook,
-    Graph, JoinHandle, Member, Members, Nested, OutsideWake, Permit, Pipeline, Priority,
-    ReadBuffer, ReadGuard, Recorder, ReduceBuffer, Reduction, Repeatable, Round, Route, Scheduler,
-    Scope, ScopedJoinHandle, ScopedScheduler, Semaphore, StopToken, Stopped, Sum, Task, View,
-    WhenAll, WhenAny, WriteBuffer, WriteGuard, blocking, channel, fixed, migrate, mode, partition,
-    when_all, when_any, yield_now,
+    Acquire, Async, AsyncBody, BoxError, Buffers, Chunks, CommuteBuffer, Divisible, Error,
+    ErrorKind, FailureHook, Graph, Items, JoinHandle, Member, Members, Nested, OutsideWake, Permit,
+    Pipeline, Priority, ReadBuffer, ReadGuard, Recorder, ReduceBuffer, Reduction, Repeatable,
+    Round, Route, Scheduler, Scope, ScopedJoinHandle, ScopedScheduler, Semaphore, StopToken,
+    Stopped, Sum, Task, View, WhenAll, WhenAny, WriteBuffer, WriteGuard, blocking, channel, chunks,
+    fixed, migrate, mode, partition, when_all, when_any, yield_now,
 };
 pub use global::{global_scheduler, reset_global_scheduler, set_global_scheduler};
 pub use local::spawn_local;

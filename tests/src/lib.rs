@@ -52,6 +52,7 @@ macro_rules! suite {
             $crate::routes_cases!(routes);
             $crate::wakes_cases!(wakes);
             $crate::batches_cases!(batches);
+            $crate::forks_cases!(forks);
             $crate::waits_cases!(waits);
             $crate::joins_cases!(joins);
             $crate::stopping_cases!(stopping);

@@ -3,6 +3,7 @@
 
 use epochal::prelude::*;
 use epochal::{Route, StopToken, channel, sleep, yield_now};
+use epochal_contract::cases::forks::fib;
 use epochal_contract::heap::CountingHeap;
 use epochal_contract::support::{DEADLINE, gate, join, within_deadline};
 use futures_util::future::select;
@@ -213,5 +214,19 @@ fn a_graphs_memory_does_not_grow_with_its_rounds() {
         };
         let (few, many) = (peak(3000), peak(30_000));
         assert!(many < few + MIB / 16, "{few} bytes, and then {many}");
+    });
+}
+
+#[test]
+fn joins_and_loops_do_not_allocate() {
+    on_each_scheduler(|s| {
+        let work = || {
+            assert_eq!(s.join(|| fib(12), || fib(10)), (144, 55));
+            assert_eq!(s.parallel_reduce(0..100, |i| i, |a, b| a + b), Some(4950));
+        };
+        (0..100).for_each(|_| work());
+        let usage = HEAP.measure(|| (0..2000).for_each(|_| work()));
+        // Threads may still start, and fill their caches.
+        assert!(usage.calls < 1000, "{usage:?}");
     });
 }

@@ -1,5 +1,5 @@
 //! The workloads on a pool with default settings. The application's thread submits, unless `SUBMIT`
-//! is "from a task". It can also be "repeated", "high priority", "under a token", "recorded" or "registry on".
+//! is "from a task". It can also be "repeated", "forks", "high priority", "under a token", "recorded" or "registry on".
 
 use epochal::diagnostics::Recording;
 use epochal::prelude::*;
@@ -26,6 +26,24 @@ impl Executor for Epochal {
 
     fn yield_now() -> impl Future<Output = ()> + Send {
         epochal::yield_now()
+    }
+}
+
+impl forks::Forks for Epochal {
+    #[inline(always)]
+    fn join<A: Send, B: Send>(
+        a: impl FnOnce() -> A + Send,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        epochal::join(a, b)
+    }
+
+    fn for_each(count: usize, body: impl Fn(usize) + Send + Sync) {
+        epochal::parallel_for(0..count, body);
+    }
+
+    fn sum(count: usize, term: impl Fn(usize) -> u64 + Send + Sync) -> u64 {
+        epochal::parallel_reduce(0..count, term, |a, b| a + b).unwrap_or(0)
     }
 }
 
@@ -118,7 +136,10 @@ fn submit(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
 }
 
 fn work(pool: &PoolScheduler, run: Run, submitter: &str) -> u64 {
-    if let "fib" | "yield" | "ping-pong" = run.workload {
+    if submitter == "forks" {
+        let task = pool.submit((), move |()| forks::work::<Epochal>(run));
+        return pool.block_on(task).unwrap().unwrap_or_else(|| run.unknown());
+    } else if let "fib" | "yield" | "ping-pong" = run.workload {
         return pool.block_on(pool.spawn(executor::in_task::<Epochal>(run))).unwrap();
     } else if let "when-all" | "when-all-vec" = run.workload {
         return pool.block_on(pool.spawn(join_groups(run))).unwrap();

@@ -3,19 +3,30 @@
 use epochal_benches::*;
 use rayon::prelude::*;
 
-fn fib(n: usize) -> u64 {
-    if n < 2 {
-        return n as u64;
+struct Rayon;
+
+impl forks::Forks for Rayon {
+    #[inline(always)]
+    fn join<A: Send, B: Send>(
+        a: impl FnOnce() -> A + Send,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        rayon::join(a, b)
     }
-    let halves = rayon::join(|| fib(n - 1), || fib(n - 2));
-    halves.0 + halves.1
+
+    fn for_each(count: usize, body: impl Fn(usize) + Send + Sync) {
+        (0..count).into_par_iter().for_each(body);
+    }
+
+    fn sum(count: usize, term: impl Fn(usize) -> u64 + Send + Sync) -> u64 {
+        (0..count).into_par_iter().map(term).sum()
+    }
 }
 
 fn main() {
     let run = Run::from_arguments();
     let pool = rayon::ThreadPoolBuilder::new().num_threads(run.threads).build().unwrap();
-    run.measure(|Run { workload, size, grain, .. }| match workload {
-        "fib" => pool.install(|| fib(size)),
+    run.measure(|run @ Run { workload, size, .. }| match workload {
         "round-trip" => (0..size).fold(1, |x, _| pool.install(|| step(x))),
         "spawn" => {
             pool.scope(|scope| (0..size).for_each(|_| scope.spawn(|_| tally())));
@@ -25,11 +36,6 @@ fn main() {
             pool.in_place_scope(|scope| every_millisecond(size, || scope.spawn(|_| tally())));
             take_tallies()
         }
-        "batch" => {
-            let batch = |_| (0..BATCH_ITEMS).into_par_iter().for_each(|i| batch_item(i, grain));
-            pool.install(|| (0..size).for_each(batch));
-            take_batch_digest()
-        }
-        _ => run.unknown(),
+        _ => pool.install(|| forks::work::<Rayon>(run)).unwrap_or_else(|| run.unknown()),
     });
 }

@@ -32,13 +32,28 @@ fn wide_tasks(run: Run) -> u64 {
     graphs::checksum(cells)
 }
 
-fn fib(n: usize) -> u64 {
-    if n < 2 { n as u64 } else { black_box(fib(n - 1)) + black_box(fib(n - 2)) }
+struct Serial;
+
+impl forks::Forks for Serial {
+    #[inline(always)]
+    fn join<A: Send, B: Send>(
+        a: impl FnOnce() -> A + Send,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        (black_box(a()), black_box(b()))
+    }
+
+    fn for_each(count: usize, body: impl Fn(usize) + Send + Sync) {
+        (0..count).for_each(body);
+    }
+
+    fn sum(count: usize, term: impl Fn(usize) -> u64 + Send + Sync) -> u64 {
+        black_box((0..count).map(term).sum())
+    }
 }
 
 fn main() {
     Run::from_arguments().measure(|run| match run.workload {
-        "fib" => fib(run.size),
         "spawn" | "yield" => ((0..run.size).for_each(|_| tally()), take_tallies()).1,
         "idle" => (every_millisecond(run.size, tally), take_tallies()).1,
         "round-trip" | "ping-pong" => (0..run.size).fold(1, |x, _| black_box(step(x))),
@@ -46,10 +61,8 @@ fn main() {
             (0..run.size as u64).map(step).fold(0, u64::wrapping_add)
         }
         "inputs" => wide_tasks(run),
-        "batch" => {
-            (0..run.size * BATCH_ITEMS).for_each(|i| batch_item(i % BATCH_ITEMS, run.grain));
-            take_batch_digest()
-        }
-        name => with_graph!(name, |rule| graph(run, rule)).unwrap_or_else(|| run.unknown()),
+        name => with_graph!(name, |rule| graph(run, rule))
+            .or_else(|| forks::work::<Serial>(run))
+            .unwrap_or_else(|| run.unknown()),
     });
 }

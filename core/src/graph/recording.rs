@@ -7,7 +7,7 @@ use super::steps::{Declared, Steps};
 use super::tuner::Tuner;
 use crate::access::View;
 use crate::access::recorded::{Places, Record};
-use crate::raw::context::{self, Take, TakeWatcher};
+use crate::raw::context::{self, BeforeWait, Take, TakeWatcher};
 use crate::sys::{Error, ErrorKind, Site, error::BoxError, lock::Lock};
 use crate::trace::{Name, Stamp};
 use alloc::{format, string::String, sync::Arc, vec::Vec};
@@ -144,7 +144,9 @@ impl TakeWatcher for Recording {
         let take = Take { address, stamp, writes, is_immediate, location };
         let _ = self.state.try_borrow_mut().map(|mut state| state.places.takes.add(take));
     }
+}
 
+impl BeforeWait for Recording {
     /// The wait may be for a stray, whose turn would never come.
     fn before_wait(&self) {
         let why = "the closure that records a graph waited while this access to one of its values was not \

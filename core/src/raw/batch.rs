@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::observe::{self, Span};
-use super::{StopToken, context};
+use super::{Backend, StopToken, context};
 use crate::sys::unwind::{self, Panic};
 use crate::sys::{Route, lock::Lock};
 use crate::trace::{Event, Observed};
@@ -11,17 +11,51 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The items of one `execute_batch`, as [`Backend::run_batch`](super::Backend::run_batch) sees them.
 pub struct Batch<'a> {
-    route: Route,
-    /// What tasks that the items admit are under, on whichever thread they run.
-    token: Option<&'a StopToken>,
-    /// The task on whose behalf it runs.
-    caller: Option<Observed>,
+    context: &'a ItemContext<'a>,
     count: usize,
     /// Takes a range, so that the loop over it is compiled together with the user's closure.
     items: &'a (dyn Fn(Range<usize>) + Sync),
     /// Only a hint to skip the rest, so Relaxed.
     panicked: AtomicBool,
     first_panic: Lock<Option<Panic>>,
+}
+
+/// What an item takes with it, to whichever thread runs it.
+pub(crate) struct ItemContext<'a> {
+    pub(crate) route: Route,
+    /// What the tasks that it admits are under.
+    token: Option<&'a StopToken>,
+    /// The task on whose behalf it runs.
+    caller: Option<Observed>,
+}
+
+impl ItemContext<'_> {
+    /// That of an item which the caller starts.
+    pub(crate) fn with_current<R>(route: Route, f: impl FnOnce(&ItemContext<'_>) -> R) -> R {
+        let caller = observe::is_observed(route).then(context::batch_caller).flatten();
+        context::with_token(|token| f(&ItemContext { route, token, caller }))
+    }
+
+    #[inline]
+    pub(crate) fn run(&self, f: impl FnOnce()) {
+        let began = || Event::ItemsBegan(self.route.last_interest(), self.caller);
+        let _span =
+            observe::is_observed(self.route).then(|| Span::begin(None, began(), Event::ItemsEnded));
+        context::in_item(self.route, self.token, &self.caller, f);
+    }
+}
+
+/// The caller runs the items if the scheduler has gone.
+pub(crate) fn run_on(
+    backend: Option<&dyn Backend>,
+    route: Route,
+    count: usize,
+    f: impl Fn(usize) + Sync,
+) {
+    Batch::execute(route, count, f, |batch| match backend {
+        Some(backend) => backend.run_batch(batch),
+        None => batch.run(0..count),
+    });
 }
 
 impl Batch<'_> {
@@ -39,24 +73,24 @@ impl Batch<'_> {
         if count == 0 {
             return;
         }
-        let token = context::with_token(|token| token.cloned());
-        let span = observe::is_observed(route)
+        let _span = observe::is_observed(route)
             .then(|| Span::begin(None, Event::BatchBegan, Event::BatchEnded));
-        let batch = Batch {
-            route,
-            token: token.as_ref(),
-            caller: span.as_ref().and_then(|_| context::batch_caller()),
-            count,
-            items: &|indices| indices.for_each(&f),
-            panicked: AtomicBool::new(false),
-            first_panic: Lock::new(None),
-        };
-        run(&batch);
-        if batch.panicked.into_inner()
-            && let Some(panic) = batch.first_panic.with(Option::take)
-        {
-            panic.resume();
-        }
+        ItemContext::with_current(route, |context| {
+            let (panicked, first_panic) = (AtomicBool::new(false), Lock::new(None));
+            let batch = Batch {
+                context,
+                count,
+                items: &|indices| indices.for_each(&f),
+                panicked,
+                first_panic,
+            };
+            run(&batch);
+            if batch.panicked.into_inner()
+                && let Some(panic) = batch.first_panic.with(Option::take)
+            {
+                panic.resume();
+            }
+        });
     }
 
     /// How many items there are; never zero.
@@ -67,14 +101,17 @@ impl Batch<'_> {
     /// Runs these items in order, unless one has panicked. It does not unwind: the panic resumes
     /// in the caller of `execute_batch`.
     pub fn run(&self, indices: Range<usize>) {
-        if !self.panicked.load(Relaxed) {
-            let indices = indices.start..indices.end.min(self.count);
-            let began = || Event::ItemsBegan(self.route.last_interest(), self.caller);
-            let _span = observe::is_observed(self.route)
-                .then(|| Span::begin(None, began(), Event::ItemsEnded));
-            let items = || (self.items)(indices);
-            let run = || context::in_item(self.route, self.token, &self.caller, items);
-            unwind::catch(run).unwrap_or_else(|panic| self.keep(panic));
+        self.run_each([indices]);
+    }
+
+    /// Like [`run`](Self::run) for one range after another, at less cost for each. It asks for the next only when
+    /// the last has run.
+    pub fn run_each(&self, ranges: impl IntoIterator<Item = Range<usize>>) {
+        let goes_on = || !self.panicked.load(Relaxed);
+        if goes_on() {
+            let ranges = ranges.into_iter().take_while(|_| goes_on());
+            let items = || ranges.for_each(|it| (self.items)(it.start..it.end.min(self.count)));
+            unwind::catch(|| self.context.run(items)).unwrap_or_else(|panic| self.keep(panic));
         }
     }
 

@@ -27,6 +27,8 @@ enum Role {
     /// One task of a repeated graph, inside the activation that runs it.
     Repeated(Option<Observed>),
     Recording(*const dyn TakeWatcher),
+    /// A half of a join, inside its item.
+    Forks(*const dyn BeforeWait),
     BlockOn,
     Wait(*const Signal, Site),
 }
@@ -44,14 +46,16 @@ pub(crate) struct Take {
 }
 
 /// A graph that is being recorded.
-pub(crate) trait TakeWatcher {
+pub(crate) trait TakeWatcher: BeforeWait {
     /// Not zero, and not that of any recent other.
     fn number(&self) -> usize;
 
     /// The fields of a `Take`, which come in registers this way.
     fn took(&self, address: usize, stamp: Stamp, writes: bool, is_immediate: bool, location: Site);
+}
 
-    /// The thread is about to block.
+/// What must act when its thread is about to block.
+pub(crate) trait BeforeWait {
     fn before_wait(&self);
 }
 
@@ -202,6 +206,35 @@ pub(crate) fn in_repeated_task<R>(task: Option<Observed>, f: impl FnOnce() -> R)
 pub(crate) fn in_recording<R>(watcher: &(dyn TakeWatcher + 'static), f: impl FnOnce() -> R) -> R {
     let _watching = WatchesTakes::new();
     in_frame(None, Role::Recording(watcher), f)
+}
+
+#[inline]
+pub(crate) fn in_forks<R>(forks: &dyn BeforeWait, f: impl FnOnce() -> R) -> R {
+    // SAFETY: this only forgets the lifetime, which outlasts the frame.
+    let forks = unsafe { mem::transmute::<&dyn BeforeWait, *const dyn BeforeWait>(forks) };
+    in_frame(None, Role::Forks(forks), f)
+}
+
+/// What the innermost frame was given, if that is one of `in_forks`.
+#[inline(always)]
+pub(crate) fn innermost_forks() -> Option<*const ()> {
+    innermost(|frame| if let Role::Forks(forks) = frame?.role { Some(forks.cast()) } else { None })
+}
+
+/// If so, the innermost frame does not override the current scheduler.
+#[inline(always)]
+pub(crate) fn has_no_notes() -> bool {
+    // SAFETY: a `Cell` is not shared between threads, and the borrow ends at once.
+    innermost(|frame| frame.is_none_or(|frame| unsafe { (*frame.notes.as_ptr()).is_none() }))
+}
+
+/// Lets idle workers have the halves of every join on this thread's stack.
+pub(super) fn offer_halves() {
+    find(|frame| match frame.role {
+        // SAFETY: they outlive their frame.
+        Role::Forks(forks) => (unsafe { &*forks }.before_wait(), None::<()>).1,
+        _ => None,
+    });
 }
 
 /// Calls `f` for each recording that the running task or this thread is making, innermost first.
@@ -377,6 +410,7 @@ pub(super) fn before_wait() {
         None::<()>
     });
     each_recording(|recording| recording.before_wait());
+    offer_halves();
 }
 
 /// Calls `fail` for a write that was dropped. In a panic, that waits for the panic's text if it `can_wait`.

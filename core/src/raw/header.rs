@@ -44,6 +44,9 @@ pub(crate) struct TaskVTable {
     pub(crate) cancel: unsafe fn(RawTask, Reason, &mut ReadyTasks),
     /// Gives up the storage of a task that has ended.
     pub(crate) free: unsafe fn(RawTask),
+    /// The address of the scope that it belongs to.
+    #[cfg(feature = "std")]
+    pub(crate) scope: unsafe fn(RawTask) -> Option<usize>,
 }
 
 impl Header {

@@ -30,7 +30,7 @@ pub(crate) mod waker;
 #[cfg(feature = "alloc")]
 mod backend;
 #[cfg(feature = "alloc")]
-mod batch;
+pub(crate) mod batch;
 #[cfg(feature = "alloc")]
 mod extension;
 #[cfg(feature = "alloc")]
@@ -85,6 +85,8 @@ pub(crate) use header::{Header, RawTask, TaskVTable};
 pub(crate) use state::{Reason, State};
 pub(crate) use {attributes::Attributes, checkpoint::Checkpoint, report::contain};
 
+#[cfg(feature = "std")]
+pub(crate) use batch::ItemContext;
 #[cfg(not(feature = "alloc"))]
 pub use no_alloc::*;
 #[cfg(feature = "alloc")]

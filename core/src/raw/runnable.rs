@@ -105,6 +105,13 @@ impl Runnable {
         self.header().location
     }
 
+    /// The address of the scope that it belongs to.
+    #[cfg(feature = "std")]
+    pub(super) fn scope(&self) -> Option<usize> {
+        // SAFETY: we hold a reference.
+        unsafe { (self.header().vtable().scope)(self.0) }
+    }
+
     /// Where the task can run.
     #[cfg(feature = "alloc")]
     #[inline]

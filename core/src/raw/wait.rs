@@ -8,7 +8,7 @@
 use super::context::{self, Frame};
 use super::observe::{self, Span};
 use super::signal::Signal;
-use super::{Backend, Help, reaper, stall};
+use super::{Backend, Help, Runnable, reaper, stall};
 use crate::sys::{Error, ErrorKind, Route, Site, unwind};
 use crate::trace::Event;
 use alloc::{sync::Arc, vec::Vec};
@@ -24,6 +24,8 @@ pub(crate) struct WaitOptions {
     deadline: Option<Instant>,
     helps: bool,
     can_fail: bool,
+    /// The address of the scope whose end it is.
+    scope: Option<usize>,
     pub(crate) location: Site,
 }
 
@@ -32,7 +34,11 @@ impl WaitOptions {
     #[track_caller]
     pub(crate) fn user(timeout: Option<Duration>) -> Self {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Self { deadline, helps: true, can_fail: true, location: Location::caller() }
+        Self { deadline, helps: true, can_fail: true, scope: None, location: Location::caller() }
+    }
+
+    pub(crate) fn for_scope(self, address: usize) -> Self {
+        Self { scope: Some(address), ..self }
     }
 
     /// For a wait whose caller has no way to go on without it.
@@ -81,8 +87,13 @@ pub fn wait_until(
     deadline: Option<Instant>,
     mut register: impl FnMut(&Waker) -> bool,
 ) -> Result<(), Error> {
-    let options =
-        WaitOptions { deadline, helps: false, can_fail: false, location: Location::caller() };
+    let options = WaitOptions {
+        deadline,
+        helps: false,
+        can_fail: false,
+        scope: None,
+        location: Location::caller(),
+    };
     Signal::with(|signal| {
         let waker = Waker::from(signal.clone());
         while !register(&waker) {
@@ -153,6 +164,7 @@ pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
         // A backend need not expect its wait to unwind.
         f.take().into_iter().for_each(|f| output.set(Some(unwind::catch(f))));
     };
+    context::offer_halves();
     Signal::with(|signal| {
         let wait = Wait { signal, options, current: context::current(), stalled: Cell::new(false) };
         observe::note(|| Event::Polled);
@@ -211,6 +223,16 @@ impl Wait<'_> {
     /// Whether its caller can cope with being refused.
     pub fn can_fail(&self) -> bool {
         self.options.can_fail
+    }
+
+    /// Whether it is for the end of a scope.
+    pub fn is_for_scope(&self) -> bool {
+        self.options.scope.is_some()
+    }
+
+    /// Whether `task` belongs to that scope. The wait cannot end before it, so running it here buries nothing.
+    pub fn needs(&self, task: &Runnable) -> bool {
+        self.is_for_scope() && task.scope() == self.options.scope
     }
 
     /// Whether nothing in the process has run for as long as [`Help::Watch`] asked.

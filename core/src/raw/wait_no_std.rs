@@ -21,6 +21,10 @@ impl WaitOptions {
         Self { can_fail: true, location: Location::caller() }
     }
 
+    pub(crate) fn for_scope(self, _: usize) -> Self {
+        self
+    }
+
     pub(crate) fn insistent(self) -> Self {
         Self { can_fail: false, ..self }
     }

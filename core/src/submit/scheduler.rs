@@ -2,12 +2,12 @@
 
 use super::Task;
 use crate::access::{Buffers, View};
-use crate::boxed_if_large;
 use crate::raw::wait::{self, WaitOptions};
-use crate::raw::{Backend, Batch, InFlight, Link, Port, Priority, StopToken, context};
+use crate::raw::{Backend, InFlight, Link, Port, Priority, StopToken, batch, context};
 use crate::sys::{Error, ErrorKind, Route, error::BoxError};
 use crate::task::body::{self, AsyncBody, DeclaredAsync, FreeForm};
 use crate::task::{JoinHandle, Scope, heap::start, scope};
+use crate::{boxed_if_large, fork};
 use alloc::{boxed::Box, sync::Arc};
 use core::future::poll_fn;
 use core::pin::pin;
@@ -191,12 +191,68 @@ pub trait Scheduler {
     /// If an item panics, once the running ones have ended. Those not yet started may be skipped.
     fn execute_batch(&self, count: usize, f: impl Fn(usize) + Sync) {
         let link = self.link();
-        let run = |batch: &Batch<'_>| {
-            link.with_backend(|it| {
-                it.map_or_else(|| batch.run(0..count), |it| it.run_batch(batch))
-            });
-        };
-        context::under(link.attributes.token, || Batch::execute(link.route(), count, f, run));
+        let run = || link.with_backend(|backend| batch::run_on(backend, link.route(), count, f));
+        context::under(link.attributes.token, run);
+    }
+
+    /// Runs `a` and `b`, in parallel if a worker is idle, and returns both results. They may borrow.
+    ///
+    /// Inside them this is the current scheduler, and a further join costs a few nanoseconds. They occupy slots as batch
+    /// items do. A caller that waits for `b` runs only what `b` has forked, so it can hold a lock meanwhile.
+    ///
+    /// # Panics
+    /// If either panics, once the other has ended. If `a` panics, `b` may be skipped.
+    #[inline]
+    fn join<A, B>(&self, a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B + Send) -> (A, B)
+    where
+        A: Send,
+        B: Send,
+    {
+        fork::join(self.link(), a, b)
+    }
+
+    /// Calls `body` for each of `items`, and returns when all calls have. It splits them as workers become idle, and
+    /// nests as [`join`](Self::join) does.
+    ///
+    /// ```
+    /// # use epochal_core::{Scheduler, chunks};
+    /// fn scale_and_add(s: &impl Scheduler, a: f64, x: &[f64], y: &mut [f64]) {
+    ///     s.parallel_for(&mut *y, |(i, y)| *y += a * x[i]);
+    ///     s.parallel_for(chunks(y, 64), |(_, row)| row.reverse());
+    /// }
+    /// ```
+    ///
+    /// # Panics
+    /// If a call panics, once the running ones have ended. The others may be skipped.
+    #[cfg(feature = "std")]
+    fn parallel_for<I: fork::Items>(&self, items: I, body: impl Fn(I::Item) + Sync) {
+        fork::reduce(self.link(), items, body, |(), ()| ());
+    }
+
+    /// Like [`parallel_for`](Self::parallel_for), and combines what `map` returns. It is `None` if there are no items.
+    ///
+    /// `reduce` gets neighbours, the earlier first. How they are grouped depends on the workers' timing, so it must be
+    /// associative.
+    #[cfg(feature = "std")]
+    fn parallel_reduce<I: fork::Items, T: Send>(
+        &self,
+        items: I,
+        map: impl Fn(I::Item) -> T + Sync,
+        reduce: impl Fn(T, T) -> T + Sync,
+    ) -> Option<T> {
+        fork::reduce(self.link(), items, map, reduce)
+    }
+
+    /// Like [`parallel_reduce`](Self::parallel_reduce), but the grouping depends only on the number of items. So a
+    /// floating-point sum has the same bits on every scheduler.
+    #[cfg(feature = "std")]
+    fn parallel_reduce_in_order<I: fork::Items, T: Send>(
+        &self,
+        items: I,
+        map: impl Fn(I::Item) -> T + Sync,
+        reduce: impl Fn(T, T) -> T + Sync,
+    ) -> Option<T> {
+        fork::reduce_in_order(self.link(), items, map, reduce)
     }
 
     /// Polls `future` on this thread until it is ready, with this as the current scheduler. It

@@ -24,6 +24,17 @@ pub(crate) fn full_fence() {
     fence(core::sync::atomic::Ordering::SeqCst);
 }
 
+/// A full fence straight after an atomic update, which on x86 is one already.
+#[cfg(feature = "std")]
+#[inline(always)]
+pub(crate) fn fence_after_update() {
+    if cfg!(all(any(target_arch = "x86", target_arch = "x86_64"), not(loom))) {
+        core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
+    } else {
+        full_fence();
+    }
+}
+
 /// Makes a function `const`, except under loom, whose atomics and cells cannot be made so.
 macro_rules! const_fn {
     ($(#[$meta:meta])* $vis:vis fn $($rest:tt)*) => {

@@ -156,9 +156,22 @@ impl RawTask {
 
 /// # Safety
 /// Each function requires that `task` is a `HeapTask<B>`, and what its vtable entry says.
+/// # Safety
+/// As for `RawTask::heap_header`.
+unsafe fn scope_of(task: RawTask) -> Option<usize> {
+    // SAFETY: passed on from the caller.
+    unsafe { task.heap_header() }.scope.as_ref().map(ScopeRef::address)
+}
+
 impl<B: Body> HeapTask<B> {
     const VTABLE: HeapVTable = HeapVTable {
-        task: TaskVTable { poll: Self::poll, cancel: Self::cancel, free: Self::free },
+        task: TaskVTable {
+            poll: Self::poll,
+            cancel: Self::cancel,
+            free: Self::free,
+            #[cfg(feature = "std")]
+            scope: scope_of,
+        },
         link_inputs: Self::link_inputs,
         discard_result: Self::discard_result,
         result_offset: mem::offset_of!(Self, stage),

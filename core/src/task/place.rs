@@ -117,8 +117,13 @@ struct Stored<B: Body> {
 /// # Safety
 /// Each function requires that `task` is a `Stored<B>`, and what its vtable entry says.
 impl<B: Body> Stored<B> {
-    const VTABLE: TaskVTable =
-        TaskVTable { poll: Self::poll, cancel: Self::cancel, free: Self::free };
+    const VTABLE: TaskVTable = TaskVTable {
+        poll: Self::poll,
+        cancel: Self::cancel,
+        free: Self::free,
+        #[cfg(feature = "std")]
+        scope: |_| None,
+    };
 
     unsafe fn parts<'a>(task: RawTask) -> (NonNull<B>, &'a Inputs<B::Buffers>) {
         let stored = task.0.cast::<Self>().as_ptr();

@@ -223,18 +223,17 @@ impl Latch {
 
     /// Only the scope calls this. It does not unwind.
     fn wait(&self, scope: &ScopeState, route: Route, options: WaitOptions) -> Result<(), Error> {
-        let location = options.location;
+        let (location, address) = (options.location, core::ptr::from_ref(scope).addr());
         let set = poll_fn(|cx| {
             // SAFETY: `word` guards the slot, and the scope is its only waiter.
             if unsafe { self.slot.arm(&self.word, cx.waker()) } {
-                let awaited = Awaited::Scope(core::ptr::from_ref(scope).addr());
-                observe::note(|| Event::Awaits(awaited, Some(location)));
+                observe::note(|| Event::Awaits(Awaited::Scope(address), Some(location)));
                 Poll::Pending
             } else {
                 Poll::Ready(())
             }
         });
-        unwind::catch(|| wait::block_on(route, options, set))
+        unwind::catch(|| wait::block_on(route, options.for_scope(address), set))
             .unwrap_or_else(|panic| Err(panic.into_error(ErrorKind::CleanUpPanicked, location)))
     }
 }

@@ -60,15 +60,13 @@ impl Arranger {
     }
 
     /// Each index below `count` once. Only a shuffle needs memory: a word for each.
-    pub(super) fn indices(&mut self, count: usize) -> Box<dyn Iterator<Item = usize>> {
-        match self.order {
-            Order::Fifo => Box::new(0..count),
-            Order::Reverse => Box::new((0..count).rev()),
-            Order::Random { .. } | Order::Uneven { .. } => {
-                let mut indices = Vec::from_iter(0..count);
-                self.random.shuffle(&mut indices);
-                Box::new(indices.into_iter())
-            }
+    pub(super) fn indices(&mut self, count: usize) -> impl Iterator<Item = usize> + use<> {
+        let (is_reversed, mut shuffled) = (self.order == Order::Reverse, Vec::new());
+        if count > 1 && matches!(self.order, Order::Random { .. } | Order::Uneven { .. }) {
+            shuffled.extend(0..count);
+            self.random.shuffle(&mut shuffled);
         }
+        let in_order = move |place| if is_reversed { count - 1 - place } else { place };
+        (0..count).map(move |place| shuffled.get(place).copied().unwrap_or(in_order(place)))
     }
 }

@@ -149,9 +149,11 @@ impl Backend for Entrance {
         self.group.block(wait)
     }
 
-    fn help(&self, _: &Wait<'_>) -> Result<Help, Error> {
-        self.group.with_worker(|worker| worker.map(|it| it.share_slot_of_busy_wait()));
-        Ok(Help::Idle)
+    fn help(&self, wait: &Wait<'_>) -> Result<Help, Error> {
+        Ok(self.group.with_worker(|worker| match worker {
+            Some(worker) if wait.is_for_scope() && worker.run_task_of_scope(wait) => Help::Ran,
+            _ => (worker.map(|it| it.share_slot_of_busy_wait()), Help::Idle).1,
+        }))
     }
 
     fn idle_mark(&self) -> Option<u64> {

@@ -27,6 +27,7 @@ mod owner;
 mod priorities;
 mod queues;
 mod remnant;
+mod scopes;
 mod shutdown;
 mod sleep;
 mod slot;

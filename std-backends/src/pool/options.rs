@@ -16,7 +16,7 @@ pub(crate) struct Options {
     pub(super) kind: &'static str,
     pub(crate) participants: Option<usize>,
     pub(crate) name: String,
-    pub(crate) stack_size: Option<usize>,
+    pub(crate) stack_size: usize,
     pub(crate) on_thread_start: Option<ThreadHook>,
     pub(crate) on_thread_exit: Option<ThreadHook>,
     pub(crate) failure_hook: Option<FailureHook>,
@@ -46,7 +46,7 @@ impl Options {
             kind,
             participants: None,
             name: "epochal".into(),
-            stack_size: None,
+            stack_size: crate::process::default_stack_size(),
             on_thread_start: None,
             on_thread_exit: None,
             failure_hook: None,
@@ -95,9 +95,9 @@ macro_rules! option_methods {
         }
 
         /// The size of each thread's stack. The default is 8 MiB, like a main thread's, or
-        /// `RUST_MIN_STACK` if that is more.
+        /// `RUST_MIN_STACK` if that is more. A scope's task may start with up to an eighth of it in use.
         pub fn stack_size(mut self, bytes: usize) -> Self {
-            self.options.stack_size = Some(bytes);
+            self.options.stack_size = bytes;
             self
         }
 

@@ -8,7 +8,7 @@ use super::queues::Level::{self, High, Low, Normal, Pinned};
 use super::worker::Worker;
 use crate::backend::Runnable;
 
-/// Priorities are set aside once this share of the allowed waits are blocked. Tasks that block
+/// Priorities and yields are set aside once this share of the allowed waits are blocked. Tasks that block
 /// on less urgent ones would otherwise all start, and run out of threads.
 const STRAIN: usize = 16;
 
@@ -19,7 +19,7 @@ impl Group {
         others.for_each(|arena| arena.flags.set(MULTI_QUEUE, true));
     }
 
-    fn is_strained(&self) -> bool {
+    pub(super) fn is_strained(&self) -> bool {
         self.threads.blocked() > self.options.max_blocked_waits / STRAIN
     }
 

@@ -50,11 +50,10 @@ impl Threads {
         let mut handles = lock(&self.handles);
         let (number, mailbox) = (handles.started, Unparker::for_this_thread().mailbox);
         handles.started += 1;
-        let stack_size = options.stack_size.unwrap_or_else(process::default_stack_size);
         let builder = thread::Builder::new().name(format!("{}-{number}", options.name));
         let own = mailbox.clone();
         let live = move || live(number, Unparker { mailbox: own, thread: thread::current() });
-        let handle = builder.stack_size(stack_size).spawn(live)?;
+        let handle = builder.stack_size(options.stack_size).spawn(live)?;
         let thread = handle.thread().clone();
         handles.alive.insert(thread.id(), handle);
         Ok(Unparker { mailbox, thread })

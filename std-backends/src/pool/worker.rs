@@ -8,6 +8,7 @@ use super::flags::{ANY_SLOT_WANTED, CLOSED, Flags, MULTI_QUEUE, ONE_SLOT_WANTED,
 use super::options::ThreadHook;
 use super::queues::Level::{self, Normal, Pinned};
 use super::sleep::{Spin, Unparker};
+use super::slot::Permit;
 use crate::backend::{Activation, Domain, Runnable};
 use crate::sync::{ignore_panic, thread};
 use crate::{Route, local};
@@ -171,7 +172,8 @@ impl Worker<'_> {
             let (mut next, finished, yielded) = match task.activate() {
                 Activation::Finished(next) => (next, true, false),
                 Activation::Suspended => (None, false, false),
-                Activation::Yielded(task) => (Some(task), false, true),
+                // Behind the others, it could keep a thread blocked while each of those blocks one more.
+                Activation::Yielded(task) => (Some(task), false, !arena.group.is_strained()),
             };
             if has_other_arenas {
                 next = next.and_then(|task| self.unless_it_belongs_elsewhere(task));
@@ -179,12 +181,7 @@ impl Worker<'_> {
             let has_levels = arena.flags.has(MULTI_QUEUE);
             handed_over = finished && next.is_some();
             let Some(is_due) = context.with_permit(|permit| {
-                permit.stats.activations.bump();
-                if finished {
-                    arena.group.window.count_in_slot(&permit.stats, -1)
-                } else {
-                    permit.stats.suspensions.bump()
-                }
+                self.count_activation(permit, finished);
                 if next.is_some() {
                     permit.stats.dispatches.bump();
                 } else if !has_levels {
@@ -203,6 +200,16 @@ impl Worker<'_> {
             }
             let Some(next) = next.or_else(|| self.next_task()) else { return };
             task = next;
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_activation(self, permit: &Permit, finished: bool) {
+        permit.stats.activations.bump();
+        if finished {
+            self.arena.group.window.count_in_slot(&permit.stats, -1)
+        } else {
+            permit.stats.suspensions.bump()
         }
     }
 
@@ -281,7 +288,7 @@ impl Worker<'_> {
     }
 
     /// Dispatches a task of another domain or device, and one that a task stolen from a neighbour hands over.
-    fn unless_it_belongs_elsewhere(self, task: Runnable) -> Option<Runnable> {
+    pub(super) fn unless_it_belongs_elsewhere(self, task: Runnable) -> Option<Runnable> {
         let Arena { group, parts } = self.arena;
         let home = match task.domain() {
             Domain::Host => group.entered_by(task.route()),

@@ -28,6 +28,7 @@ pub mod channels;
 pub mod commutative;
 pub mod depth;
 pub mod failures;
+pub mod forks;
 pub mod joins;
 pub mod local;
 pub mod partitions;

@@ -6,6 +6,7 @@
 
 mod epochs;
 mod fixed;
+mod forks;
 mod graphs;
 #[cfg(feature = "numa")]
 mod numa;

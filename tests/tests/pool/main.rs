@@ -7,6 +7,7 @@ extern crate epochal_contract;
 mod admission;
 mod blocking;
 mod budget;
+mod forks;
 mod options;
 mod placement;
 mod priorities;

@@ -3,6 +3,8 @@
 use crate::backend::Batch;
 use crate::pool::{sleep::Spin, watchers::Watchers};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, fatal, fence_after_update};
+use crossbeam_utils::CachePadded;
+use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -11,16 +13,38 @@ use std::sync::Arc;
 const SEALED: usize = 1;
 const HELPER: usize = 2;
 
+const PIECES_PER_SLOT: usize = 2048;
+
 pub(super) struct Job {
     batch: NonNull<Batch<'static>>,
-    end: usize,
-    /// Each chunk is this fraction of what is left, so the last ones are small enough to even out.
-    parts: usize,
-    /// Only hands out indices, so Relaxed.
-    next: AtomicUsize,
+    /// Each helper starts in the next one, so that they meet only near the end.
+    stripes: Box<[CachePadded<Stripe>]>,
+    /// How many indices are claimed at a time. Slow items that are neighbours can spread no further.
+    piece: usize,
+    /// Whether a helper must look up after each piece.
+    is_capped: bool,
     /// Leaving pairs with the caller's load, so it sees what the items wrote.
     helpers: AtomicUsize,
     caller: Watchers,
+}
+
+struct Stripe {
+    /// Only hands out indices, so Relaxed.
+    next: AtomicUsize,
+    end: usize,
+}
+
+impl Stripe {
+    fn left(&self) -> usize {
+        self.end - self.next.load(Relaxed)
+    }
+
+    #[inline]
+    fn claim(&self, most: usize) -> Option<Range<usize>> {
+        let end = |start: usize| start + most.min(self.end - start);
+        let take = |start| (start < self.end).then(|| end(start));
+        self.next.fetch_update(Relaxed, Relaxed, take).ok().map(|start| start..end(start))
+    }
 }
 
 // SAFETY: a `Batch` is `Sync`, and `helpers` guards the pointer to it.
@@ -35,7 +59,7 @@ impl Job {
     pub(super) fn share(
         batch: &Batch<'_>,
         indices: Range<usize>,
-        parts: usize,
+        (slots, is_capped): (usize, bool),
         start: impl FnOnce(Leader),
     ) {
         struct AbortOnUnwind;
@@ -44,16 +68,23 @@ impl Job {
                 fatal(format_args!("a scheduler panicked while others ran its batch"));
             }
         }
+        let (length, stripes) =
+            (indices.len(), if is_capped { 1 } else { slots.min(indices.len()) });
+        let bound = |stripe: usize| {
+            indices.start + stripe * (length / stripes) + stripe.min(length % stripes)
+        };
+        let stripe = |it| Stripe { next: AtomicUsize::new(bound(it)), end: bound(it + 1) }.into();
+        let pieces = if slots == 1 { 8 } else { PIECES_PER_SLOT * slots };
         let job = Arc::new(Self {
             batch: NonNull::from(batch).cast(),
-            end: indices.end,
-            parts,
-            next: AtomicUsize::new(indices.start),
+            stripes: (0..stripes).map(stripe).collect(),
+            piece: if is_capped { 1 } else { length.div_ceil(pieces) },
+            is_capped,
             helpers: AtomicUsize::new(HELPER),
             caller: Watchers::default(),
         });
         let guard = AbortOnUnwind;
-        start(Leader(Helper(job.clone())));
+        start(Leader(Helper(job.clone(), Cell::new(0))));
         let all_left = || job.helpers.load(Acquire) == SEALED;
         if Spin::new().until(|| all_left().then_some(())).is_none() {
             job.caller.wait(None, all_left);
@@ -62,13 +93,14 @@ impl Job {
     }
 
     pub(super) fn indices_left(&self) -> usize {
-        self.end - self.next.load(Relaxed)
+        self.stripes.iter().map(|stripe| stripe.left()).sum()
     }
 
     /// Returns `None` once the leader has left.
     pub(super) fn join(self: &Arc<Self>) -> Option<Helper> {
         let join = |helpers| (helpers & SEALED == 0).then_some(helpers + HELPER);
-        self.helpers.fetch_update(AcqRel, Relaxed, join).ok().map(|_| Helper(self.clone()))
+        let others = self.helpers.fetch_update(AcqRel, Relaxed, join).ok()? / HELPER;
+        Some(Helper(self.clone(), Cell::new(others)))
     }
 }
 
@@ -87,18 +119,22 @@ impl Drop for Leader {
     }
 }
 
-/// A thread's part in a batch. The batch's caller waits until it is dropped.
-pub(in crate::pool) struct Helper(Arc<Job>);
+/// A thread's part in a batch, and the stripe that it is in. The batch's caller waits until it is dropped.
+pub(in crate::pool) struct Helper(Arc<Job>, Cell<usize>);
 
 impl Helper {
-    /// Returns false if no index is left.
+    /// Runs up to half of a stripe. Returns false if no index is left.
     pub(super) fn run_chunk(&self) -> bool {
-        let job = &*self.0;
-        let end = |start: usize| start + ((job.end - start) / job.parts).max(1);
-        let take = |start| (start < job.end).then(|| end(start));
-        let Ok(start) = job.next.fetch_update(Relaxed, Relaxed, take) else { return false };
+        let (job, count) = (&*self.0, self.0.stripes.len());
+        let mut numbers = (self.1.get()..).take(count).map(|it| it % count);
+        let first = numbers.find_map(|it| Some((it, job.stripes[it].claim(job.piece)?)));
+        let Some((number, first)) = first else { return false };
+        let stripe = &job.stripes[number];
+        self.1.set(number);
+        let more = if job.is_capped { 0 } else { stripe.left() / job.piece / 2 };
+        let rest = std::iter::from_fn(|| stripe.claim(job.piece)).take(more);
         // SAFETY: `share` borrows the batch until every helper has been dropped.
-        unsafe { job.batch.as_ref() }.run(start..end(start));
+        unsafe { job.batch.as_ref() }.run_each(std::iter::once(first).chain(rest));
         true
     }
 }

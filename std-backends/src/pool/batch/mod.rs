@@ -57,7 +57,19 @@ impl Group {
     /// Runs each range of the batch in its arena.
     pub(crate) fn run_batch_parts(&self, batch: &Batch<'_>, parts: &[(usize, Range<usize>)]) {
         self.origin.check();
+        // As for a join, there is nothing to share, and so nothing to allocate.
+        let is_one_item = batch.count() == 1 && self.tickets.is_none();
         self.with_worker(|worker| match (worker, parts) {
+            (Some(worker), [(index, _)]) if is_one_item && *index == worker.arena.index => {
+                worker.run_only_item(batch);
+            }
+            (None, _) if is_one_item && self.host_arenas == 1 => {
+                WorkerContext::enter(self.arena(0), false, |visitor| {
+                    visitor.claim_slot();
+                    visitor.run_only_item(batch);
+                    visitor.vacate();
+                });
+            }
             (Some(worker), [(index, indices)]) if *index == worker.arena.index => {
                 worker.arena.share(batch, indices, |leader| worker.lead_batch(leader));
             }
@@ -123,9 +135,8 @@ impl Arena<'_> {
     }
 
     fn share(self, batch: &Batch<'_>, indices: &Range<usize>, start: impl FnOnce(Leader)) {
-        let parts =
-            if self.group.tickets.is_some() { usize::MAX } else { 2 * self.plan.participants };
-        Job::share(batch, indices.clone(), parts, start);
+        let limits = (self.plan.participants, self.group.tickets.is_some());
+        Job::share(batch, indices.clone(), limits, start);
     }
 
     /// Over budget or after shutdown, no other thread can be relied on, and the visitor leads.
@@ -147,6 +158,11 @@ impl Arena<'_> {
 }
 
 impl Worker<'_> {
+    fn run_only_item(self, batch: &Batch<'_>) {
+        batch.run(0..1);
+        self.context.with_permit(|it| it.stats.batch_chunks.bump());
+    }
+
     pub(super) fn lead_batch(self, leader: Leader) {
         let Self { arena, context } = self;
         // An item that starts a batch uses its own ticket for that.

@@ -1,0 +1,180 @@
+//! The threads that work on one outermost join: how they find each other's jobs, and wait for them.
+//!
+//! While a job is on offer, a *helper* is queued: a task that steals one job and runs it. Whoever offers a job writes,
+//! fences, and looks whether one is queued, and a helper that starts does the reverse, so one of them sees the other.
+
+use super::forks::{Forks, Root, Shared};
+use super::job::Header;
+use crate::raw::{Link, contain, context, wait};
+use crate::sys::sync::{AcqRel, AtomicUsize, Relaxed, fence_after_update};
+use crate::sys::{Error, Route, Site, lock::Lock};
+use crate::task::body::{Body, Failure};
+use crate::task::heap;
+use alloc::{sync::Arc, vec::Vec};
+use core::pin::Pin;
+use core::ptr;
+use core::task::{Context, Poll, Waker};
+use core::time::Duration;
+use std::time::Instant;
+
+/// How long a waiter with nothing to steal looks on before it offers its core to other threads, and before it blocks.
+const BUSY_SPIN: Duration = Duration::from_micros(4);
+const LONGEST_SPIN: Duration = Duration::from_micros(100);
+
+pub(super) struct Team {
+    route: Route,
+    /// One from a call until that helper starts. If the scheduler drops it instead, none is called again.
+    is_helper_queued: AtomicUsize,
+    members: Lock<Members>,
+}
+
+#[derive(Default)]
+struct Members {
+    /// Those that have offered a job, oldest first.
+    forks: Vec<*const Shared<'static>>,
+    /// The owners that are blocked, by their jobs' addresses.
+    sleepers: Vec<(usize, Waker)>,
+}
+
+// SAFETY: the shared side of a thread's forks is made for other threads, and is used only as `steal` says.
+unsafe impl Send for Members {}
+
+/// A job, and where it was. Its owner keeps both until it is finished.
+struct Stolen(*const Shared<'static>, *const Header);
+
+impl Team {
+    /// A thread keeps its last team, so that a join allocates nothing and finds the last one's helper still queued.
+    pub(super) fn with<R>(route: Route, f: impl FnOnce(&Arc<Self>) -> R) -> R {
+        crate::sys::sync::local! {
+            static SPARE: core::cell::Cell<Option<Arc<Team>>> = core::cell::Cell::new(None);
+        }
+        let spare = SPARE.try_with(|spare| spare.take()).ok().flatten();
+        let team = spare.filter(|team| team.route == route).unwrap_or_else(|| {
+            let members = Lock::new(Members::default());
+            Arc::new(Self { route, is_helper_queued: AtomicUsize::new(0), members })
+        });
+        let result = f(&team);
+        let _ = SPARE.try_with(|spare| spare.set(Some(team)));
+        result
+    }
+
+    /// # Safety
+    /// It stays until `unlist`.
+    pub(super) unsafe fn list(&self, forks: &Shared) {
+        self.members.with(|members| members.forks.push(ptr::from_ref(forks).cast()));
+    }
+
+    pub(super) fn unlist(&self, forks: &Shared) {
+        self.members.with(|members| members.forks.retain(|&other| !ptr::addr_eq(other, forks)));
+    }
+
+    /// Takes the oldest job that descends from `ancestor`, or from any. Also returns whether others are on offer.
+    fn steal(&self, ancestor: Option<*const Header>) -> Option<(Stolen, bool)> {
+        let descends = |forks: &Shared| {
+            let mut origins = core::iter::successors(forks.stolen_from, |it| it.0.stolen_from);
+            ancestor.is_none_or(|ancestor| origins.any(|(_, job)| job == ancestor))
+        };
+        self.members.with(|members| {
+            // SAFETY: they stay while they are listed.
+            let all = members.forks.iter().map(|&forks| unsafe { &*forks });
+            let mut offering = all.filter(|forks| forks.has_offers());
+            // SAFETY: the lock keeps other thieves out.
+            let steal = |forks: &Shared<'static>| Some(Stolen(forks, unsafe { forks.steal() }?));
+            let stolen = offering.clone().filter(|forks| descends(forks)).find_map(steal)?;
+            Some((stolen, offering.next().is_some()))
+        })
+    }
+
+    fn run(&self, Stolen(victim, job): Stolen) {
+        // SAFETY: we have stolen the job, and use neither it nor its owner's forks once it is finished.
+        let is_awaited = unsafe {
+            let (root, origin) = ((*victim).root, Some((&*victim, job)));
+            root.context.run(|| Forks::run(root, origin, |_| Header::run(job)));
+            Header::finish(job)
+        };
+        if is_awaited {
+            self.take_waker(job).into_iter().for_each(Waker::wake);
+        }
+    }
+
+    fn take_waker(&self, job: *const Header) -> Option<Waker> {
+        self.members.with(|it| Some(it.sleepers.extract_if(.., |it| it.0 == job.addr()).next()?.1))
+    }
+
+    /// Runs only jobs that descend from `job`, so that nothing can bury the wait.
+    ///
+    /// # Safety
+    /// The job is the caller's, and has been stolen.
+    pub(super) unsafe fn wait_for(&self, job: *const Header) {
+        // SAFETY: passed on from the caller.
+        let (header, mut idle_since) = (unsafe { &*job }, None);
+        while !header.is_done() {
+            if let Some((stolen, _)) = self.steal(Some(job)) {
+                self.run(stolen);
+                idle_since = None;
+                continue;
+            }
+            match idle_since.get_or_insert_with(Instant::now).elapsed() {
+                idle if idle > LONGEST_SPIN || cfg!(loom) => self.block_on(header),
+                idle if idle > BUSY_SPIN => std::thread::yield_now(),
+                // Each look takes cache lines from the thief.
+                _ => {
+                    (0..16).take_while(|_| !header.is_done()).for_each(|_| core::hint::spin_loop())
+                }
+            }
+        }
+    }
+
+    /// Lends the thread's slot, so that a helper can take what the job offers from now on.
+    fn block_on(&self, job: &Header) {
+        let _refusal = wait::wait_until(None, |waker| {
+            self.take_waker(job);
+            self.members.with(|it| it.sleepers.push((ptr::from_ref(job).addr(), waker.clone())));
+            !job.ask_for_wake()
+        });
+        self.take_waker(job);
+    }
+}
+
+impl Root<'_> {
+    /// The caller has offered a job or seen one, and then fenced.
+    pub(super) fn call_helper(&self) {
+        let is_queued = &self.team.is_helper_queued;
+        if is_queued.load(Relaxed) == 0 && is_queued.swap(1, AcqRel) == 0 {
+            let link = Link::from(self.team.route)
+                .with(|it| (it.priority, it.is_hidden) = (self.priority, true));
+            let start = || drop(heap::start(link, (), Helper(self.team.clone())));
+            // A half is not cancelled, and a helper may outlast this join.
+            context::without_token(|| contain(start));
+        }
+    }
+}
+
+struct Helper(Arc<Team>);
+
+impl Body for Helper {
+    type Buffers = ();
+    type Output = ();
+
+    /// The owners run their jobs themselves.
+    fn cancelled(&self, error: Error) -> Error {
+        error.seen()
+    }
+
+    unsafe fn poll(
+        self: Pin<&mut Self>,
+        _: &(),
+        _: Site,
+        _: &mut Context<'_>,
+    ) -> Poll<Result<(), Failure>> {
+        let team = &self.0;
+        team.is_helper_queued.swap(0, AcqRel);
+        fence_after_update();
+        if let Some((stolen, any_others)) = team.steal(None) {
+            // SAFETY: the job is not finished.
+            any_others.then(|| unsafe { &*stolen.0 }.root.call_helper());
+            team.run(stolen);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
