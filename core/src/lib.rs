@@ -9,6 +9,7 @@
 //! | `alloc` | `Async`, tasks, join handles, scopes, the `Scheduler` trait, stop tokens and channels |
 //! | `std` (default) | caught panics, pooled memory, the current scheduler, waits that sleep, repeated graphs and parallel loops |
 //! | `faer-0_24`, `ndarray-0_17` | partitions of that crate's matrices |
+//! | `paralight-0_0_12` | that crate's parallel iterators, on any [`Route`] |
 //!
 //! Without `std`, a panic in a task cannot be caught, and aborts if it would unwind.
 #![no_std]

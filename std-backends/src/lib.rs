@@ -39,6 +39,7 @@
 //! |---|---|
 //! | `faer-0_24`, `ndarray-0_17` | partitions of that crate's matrices |
 //! | `numa` | `NumaScheduler`, on Linux; it links to hwloc and libnuma |
+//! | `paralight-0_0_12` | that crate's parallel iterators, on any [`Route`] |
 //! | `perfetto` | `Trace::write_json` |
 //! | `tracing` | `diagnostics::emit_spans` |
 

@@ -71,6 +71,7 @@ macro_rules! suite {
 #[doc = include_str!("../../docs/tasks.md")]
 #[doc = include_str!("../../docs/data.md")]
 #[doc = include_str!("../../docs/repeat.md")]
+#[doc = include_str!("../../docs/loops.md")]
 #[doc = include_str!("../../docs/schedulers.md")]
 #[doc = include_str!("../../docs/debugging.md")]
 #[doc = include_str!("../../docs/neighbours.md")]

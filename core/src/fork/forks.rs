@@ -87,20 +87,19 @@ pub(super) fn enter<R: Send>(link: Link<'_>, f: impl FnOnce(&Forks) -> R + Send)
         return f(forks);
     }
     let (route, priority) = (link.route(), link.attributes.priority);
-    let (f, output) = (Lock::new(Some(f)), Lock::new(None));
+    let state = Lock::new((Some(f), None));
     link.with_backend(|backend| {
         let parallelism = backend.map_or(0, |it| it.parallelism());
-        batch::run_on(backend, route, 1, |_| {
-            let Some(f) = f.with(Option::take) else { return };
-            let result = Team::with(route, |team| {
+        let run = |f| {
+            Team::with(route, |team| {
                 ItemContext::with_current(route, |context| {
                     Forks::run(&Root { team, context, priority, parallelism }, None, f)
                 })
-            });
-            output.with(|output| *output = Some(result));
-        });
+            })
+        };
+        batch::run_on(backend, route, 1, |_| state.with(|(f, output)| *output = f.take().map(run)));
     });
-    output.with(Option::take).expect("a scheduler must run each item of a batch")
+    state.into_inner().1.expect("a scheduler must run each item of a batch once")
 }
 
 impl<'a> Forks<'a> {
@@ -187,6 +186,12 @@ impl<'a> Forks<'a> {
         self.shared.offered.load(Relaxed)
     }
 
+    /// Whether it should offer more: nothing is left on offer, and it is new or a helper has come in vain.
+    #[inline(always)]
+    pub(super) fn is_in_demand(&self) -> bool {
+        self.offered() == 0 && !(self.is_listed.get() && self.shared.root.team.has_queued_helper())
+    }
+
     /// Offers every private job, and calls for help.
     #[cold]
     #[inline(never)]
@@ -211,6 +216,9 @@ impl<'a> Forks<'a> {
             if !self.is_listed.replace(true) {
                 // SAFETY: `run` takes it off the list.
                 unsafe { self.shared.root.team.list(&self.shared) };
+            }
+            if self.shared.stolen_from.is_none() && last_shared.is_null() {
+                self.shared.root.team.count_fresh_start();
             }
             self.shared.offered.fetch_add(count, AcqRel);
             fence_after_update();

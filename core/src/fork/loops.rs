@@ -26,6 +26,7 @@ pub(crate) fn reduce<I: Items, T: Send>(
     Loop::start(link, items, map, reduce, |this, forks, items| {
         match forks.shared.root.parallelism {
             0 | 1 => this.serially(items),
+            _ if forks.offered() == 0 => this.spread(forks, items),
             _ => this.on_demand(forks, items),
         }
     })
@@ -61,14 +62,14 @@ impl<I: Items, T: Send, M: Fn(I::Item) -> T + Sync, R: Fn(T, T) -> T + Sync> Loo
         I::each(items).map(&self.map).reduce(&self.reduce).expect("it is not empty")
     }
 
-    /// Goes from piece to piece for as long as a thief would find something.
+    /// Goes from piece to piece until a worker wants some.
     fn on_demand(&self, forks: &Forks, items: Chunks<I::View>) -> T {
-        if items.count <= self.piece || forks.offered() == 0 {
+        if items.count <= self.piece || forks.is_in_demand() {
             return self.spread(forks, items);
         }
         let (first, mut rest) = items.divide(self.piece);
         let mut total = self.serially(first);
-        while rest.count > self.piece && forks.offered() > 0 {
+        while rest.count > self.piece && !forks.is_in_demand() {
             let next;
             (next, rest) = rest.divide(self.piece);
             total = I::each(next).map(&self.map).fold(total, &self.reduce);

@@ -9,9 +9,12 @@
 //! | `forks` | one thread's halves, of which it offers the oldest |
 //! | `team` | stealing, waiting, and the calls for help |
 //! | `items`, `loops` | what a loop goes over, and when it splits |
+//! | `iterators` | paralight's iterators, as loops |
 
 mod forks;
 mod items;
+#[cfg(feature = "paralight-0_0_12")]
+mod iterators;
 mod job;
 mod loops;
 mod team;

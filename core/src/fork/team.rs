@@ -13,6 +13,7 @@ use crate::task::heap;
 use alloc::{sync::Arc, vec::Vec};
 use core::pin::Pin;
 use core::ptr;
+use core::sync::atomic::AtomicUsize as Hint;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 use std::time::Instant;
@@ -21,10 +22,19 @@ use std::time::Instant;
 const BUSY_SPIN: Duration = Duration::from_micros(4);
 const LONGEST_SPIN: Duration = Duration::from_micros(100);
 
+/// A join that ends sooner than this is only slowed down by help.
+const YOUNGEST_HELPED: Duration = Duration::from_nanos(1500);
+/// How many such joins a helper lets pass, before it steals regardless.
+const MOST_PASSED: usize = if cfg!(loom) { 0 } else { 32 };
+
 pub(super) struct Team {
     route: Route,
     /// One from a call until that helper starts. If the scheduler drops it instead, none is called again.
     is_helper_queued: AtomicUsize,
+    /// How often the outermost thread has offered a job with none before it, and that count when a helper last went
+    /// on. These only steer, so they are Relaxed.
+    fresh_starts: Hint,
+    helped_start: Hint,
     members: Lock<Members>,
 }
 
@@ -51,7 +61,8 @@ impl Team {
         let spare = SPARE.try_with(|spare| spare.take()).ok().flatten();
         let team = spare.filter(|team| team.route == route).unwrap_or_else(|| {
             let members = Lock::new(Members::default());
-            Arc::new(Self { route, is_helper_queued: AtomicUsize::new(0), members })
+            let (is_helper_queued, fresh_starts, helped_start) = Default::default();
+            Arc::new(Self { route, is_helper_queued, fresh_starts, helped_start, members })
         });
         let result = f(&team);
         let _ = SPARE.try_with(|spare| spare.set(Some(team)));
@@ -66,6 +77,30 @@ impl Team {
 
     pub(super) fn unlist(&self, forks: &Shared) {
         self.members.with(|members| members.forks.retain(|&other| !ptr::addr_eq(other, forks)));
+    }
+
+    #[inline]
+    pub(super) fn has_queued_helper(&self) -> bool {
+        self.is_helper_queued.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub(super) fn count_fresh_start(&self) {
+        self.fresh_starts.store(self.fresh_starts.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    fn let_short_joins_pass(&self) {
+        for _ in 0..MOST_PASSED {
+            let start = self.fresh_starts.load(Relaxed);
+            if self.helped_start.load(Relaxed) == start {
+                return;
+            }
+            self.helped_start.store(start, Relaxed);
+            let since = Instant::now();
+            while since.elapsed() < YOUNGEST_HELPED {
+                core::hint::spin_loop();
+            }
+        }
     }
 
     /// Takes the oldest job that descends from `ancestor`, or from any. Also returns whether others are on offer.
@@ -139,8 +174,7 @@ impl Team {
 impl Root<'_> {
     /// The caller has offered a job or seen one, and then fenced.
     pub(super) fn call_helper(&self) {
-        let is_queued = &self.team.is_helper_queued;
-        if is_queued.load(Relaxed) == 0 && is_queued.swap(1, AcqRel) == 0 {
+        if !self.team.has_queued_helper() && self.team.is_helper_queued.swap(1, AcqRel) == 0 {
             let link = Link::from(self.team.route)
                 .with(|it| (it.priority, it.is_hidden) = (self.priority, true));
             let start = || drop(heap::start(link, (), Helper(self.team.clone())));
@@ -168,6 +202,9 @@ impl Body for Helper {
         _: &mut Context<'_>,
     ) -> Poll<Result<(), Failure>> {
         let team = &self.0;
+        if !team.members.with(|members| members.forks.is_empty()) {
+            team.let_short_joins_pass();
+        }
         team.is_helper_queued.swap(0, AcqRel);
         fence_after_update();
         if let Some((stolen, any_others)) = team.steal(None) {

@@ -56,7 +56,7 @@ pub trait Backend: Send + Sync + 'static {
         None
     }
 
-    /// How many of its tasks can run at once, which is how widely a repeated graph spreads. By default it is the
+    /// How many of its tasks can run at once, which is how widely a repeated graph or a join spreads. By default it is the
     /// number of CPUs. Zero means that it has no threads of its own: a graph then runs one task in each
     /// activation, and reads no clock.
     #[cfg(feature = "std")]

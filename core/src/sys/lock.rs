@@ -21,6 +21,10 @@ impl<T> Lock<T> {
         f(&mut self.try_lock().unwrap_or_else(|| self.lock_contended()))
     }
 
+    pub(crate) fn into_inner(self) -> T {
+        self.0.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
     #[inline]
     fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         // Each try would only add states to a model.

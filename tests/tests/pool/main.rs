@@ -8,6 +8,7 @@ mod admission;
 mod blocking;
 mod budget;
 mod forks;
+mod iterators;
 mod options;
 mod placement;
 mod priorities;
