@@ -16,6 +16,8 @@ use std::task::{Context, Waker};
 static HEAP: CountingHeap = CountingHeap::new();
 
 const MIB: usize = 1 << 20;
+/// Sanitizers are here for faults of memory, which fewer tasks show as well.
+const FEWER: usize = if cfg!(epochal_sanitizer) { 10 } else { 1 };
 
 /// The counts are for the whole process, so the tests take turns.
 fn alone(test: impl FnOnce() + Send + 'static) {
@@ -47,7 +49,7 @@ fn finished_readers_of_an_epoch_that_stays_current_are_not_retained() {
     on_each_scheduler(|s| {
         let value = Async::new(1);
         let usage = HEAP.measure(|| {
-            for _ in 0..1000 {
+            for _ in 0..1000 / FEWER {
                 (0..100).for_each(|_| drop(s.submit(value.read(), |_| ())));
                 s.run_all();
             }
@@ -102,7 +104,7 @@ fn a_long_scope_does_not_retain_its_finished_tasks() {
     on_each_scheduler(|s| {
         let usage = HEAP.measure(|| {
             let all = s.scope(|scope| {
-                for _ in 0..1000 {
+                for _ in 0..1000 / FEWER {
                     (0..100).for_each(|_| drop(scope.spawn(yield_now())));
                     s.run_all();
                 }
@@ -125,8 +127,8 @@ fn a_batch_allocates_nothing_for_each_item() {
 fn the_window_bounds_a_long_chain_from_outside_and_from_a_task() {
     fn chain(s: Route) {
         let mut value = Async::new(0);
-        (0..1_000_000).for_each(|_| drop(s.submit(value.write(), |value| *value += 1)));
-        assert_eq!(*value.get_wait().unwrap(), 1_000_000);
+        (0..1_000_000 / FEWER).for_each(|_| drop(s.submit(value.write(), |value| *value += 1)));
+        assert_eq!(*value.get_wait().unwrap(), 1_000_000 / FEWER);
     }
     on_each_pool(|pool| {
         let route = pool.route();
@@ -142,7 +144,7 @@ fn a_steady_stream_of_tasks_does_not_call_the_allocator() {
     on_each_pool(|pool| {
         let mut value = Async::new(0);
         let mut stream = || {
-            for _ in 0..200 {
+            for _ in 0..200 / FEWER {
                 (0..1000).for_each(|_| drop(pool.submit(value.write(), |value| *value += 1)));
                 pool.run_all();
             }
@@ -177,7 +179,7 @@ fn independent_chains_keep_only_a_few_large_values_alive() {
     on_each_pool(|pool| {
         // Ten times as many show that the count does not grow with each time the window holds.
         let chains = |s: Route| {
-            for _ in 0..if cfg!(epochal_sanitizer) { 2000 } else { 20_000 } {
+            for _ in 0..20_000 / FEWER.pow(2) {
                 let mut value = Async::<Vec<u8>>::empty();
                 s.submit(value.overwrite(), |value| *value = Some(Vec::with_capacity(8 * MIB)));
                 s.submit(value.write(), |value| value.push(1));
@@ -212,7 +214,7 @@ fn a_graphs_memory_does_not_grow_with_its_rounds() {
             });
             usage.peak
         };
-        let (few, many) = (peak(3000), peak(30_000));
+        let (few, many) = (peak(3000), peak(3000 + 27_000 / FEWER));
         assert!(many < few + MIB / 16, "{few} bytes, and then {many}");
     });
 }
@@ -225,7 +227,10 @@ fn joins_and_loops_do_not_allocate() {
             assert_eq!(s.parallel_reduce(0..100, |i| i, |a, b| a + b), Some(4950));
         };
         (0..100).for_each(|_| work());
-        let usage = HEAP.measure(|| (0..2000).for_each(|_| work()));
+        let usage = HEAP.measure(|| (0..2000 / FEWER).for_each(|_| work()));
+        if cfg!(epochal_sanitizer) {
+            return eprintln!("skipped: helpers are not pooled under a sanitizer");
+        }
         // Threads may still start, and fill their caches.
         assert!(usage.calls < 1000, "{usage:?}");
     });
