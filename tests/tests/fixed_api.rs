@@ -35,12 +35,21 @@ fn main() -> Result<(), epochal::Error> {
     Ok(())
 }
 
+fn fib(n: u64) -> u64 {
+    if n < 2 {
+        return n;
+    }
+    let (a, b) = epochal::join(|| fib(n - 1), || fib(n - 2));
+    a + b
+}
+
 fn repeats(s: &impl Scheduler) -> Result<u64, epochal::Error> {
     let (step, mut total) = (Async::new(2), Async::new(0));
     s.repeat(1000, |g| {
         g.submit((step.read(), total.write()), |(step, total)| *total += step);
     });
     s.submit(total.write(), |total| *total += 1);
+    assert_eq!(s.join(|| fib(20), || fib(10)), (6765, 55));
     Ok(*total.get_wait()?)
 }
 

@@ -62,6 +62,18 @@ tests! {
         assert_eq!(parts.into_whole().take_wait().unwrap(), expected);
     }
 
+    fn a_loop_goes_over_the_rows_of_a_part() {
+        let pool = PoolScheduler::new(3).unwrap();
+        let mut matrix = Async::new(Mat::from_fn(10, 6, |_, _| 0)).partition((10, 6), (10, 3));
+        let mut array = Async::new(Array2::zeros((10, 6))).partition((10, 6), (10, 3));
+        pool.submit((matrix.write((0, 1)), array.write((0, 1))), |views| {
+            epochal::parallel_for(epochal::chunks(views, 4), |(row, (mut a, mut b))| (a.fill(row), b.fill(row)).1);
+        });
+        let expected = |row: usize, column| if column < 3 { 0 } else { row / 4 * 4 };
+        assert_eq!(matrix.get_wait(..).unwrap(), Mat::from_fn(10, 6, expected));
+        assert_eq!(array.get_wait(..).unwrap(), Array2::from_shape_fn((10, 6), |(i, j)| expected(i, j)));
+    }
+
     fn borrowed_matrices_may_have_any_strides() {
         let pool = PoolScheduler::new(3).unwrap();
         let (mut mat, mut array) = (Mat::from_fn(7, 5, |_, _| 0), Array2::from_elem((10, 7), 0));

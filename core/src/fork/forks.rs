@@ -86,7 +86,8 @@ pub(super) fn enter<R: Send>(link: Link<'_>, f: impl FnOnce(&Forks) -> R + Send)
     if let Some(forks) = unsafe { Forks::innermost() }.filter(is_alike) {
         return f(forks);
     }
-    let (route, priority) = (link.route(), link.attributes.priority);
+    let (route, given) = (link.route(), link.attributes.priority);
+    let priority = if given == Priority::Normal { context::task_priority() } else { given };
     let state = Lock::new((Some(f), None));
     link.with_backend(|backend| {
         let parallelism = backend.map_or(0, |it| it.parallelism());

@@ -62,12 +62,14 @@ impl Default for Home {
     }
 }
 
-/// The attributes that stay in a task's header: a priority in the low bits, and a domain above them.
+/// The attributes that stay in a task's header: a priority in the low bits, whether it is hidden, and a domain.
 ///
 /// Only the task's owner sets them, and its state orders that before it is next queued, so Relaxed.
 pub(crate) struct Stored(IfAlloc<AtomicU16>);
 
 const PRIORITY: u16 = 0b11;
+const HIDDEN: u16 = 0b100;
+const DOMAIN_SHIFT: u32 = 3;
 
 impl Stored {
     #[inline]
@@ -94,20 +96,25 @@ impl Stored {
         }
     }
 
-    /// It is still normal.
+    pub(crate) fn is_hidden(&self) -> bool {
+        self.bits() & HIDDEN != 0
+    }
+
+    /// None of them is set yet.
     #[inline]
-    pub(crate) fn set_priority(&self, priority: Priority) {
+    pub(crate) fn keep(&self, &Attributes { priority, is_hidden, .. }: &Attributes<'_>) {
         if priority != Priority::Normal {
             self.set(PRIORITY, if priority == Priority::Low { 1 } else { 2 });
         }
+        is_hidden.then(|| self.set(HIDDEN, HIDDEN));
     }
 
     #[inline]
     pub(crate) fn domain(&self) -> Domain {
-        match self.bits() {
-            ..=PRIORITY => Domain::Host,
-            bits if bits >> 2 == 1 => Domain::Local,
-            bits => Domain::Cuda(u8::try_from((bits >> 2) - 2).ok()),
+        match self.bits() >> DOMAIN_SHIFT {
+            0 => Domain::Host,
+            1 => Domain::Local,
+            code => Domain::Cuda(u8::try_from(code - 2).ok()),
         }
     }
 
@@ -117,6 +124,6 @@ impl Stored {
             Domain::Local => 1,
             Domain::Cuda(device) => 2 + device.map_or(256, u16::from),
         };
-        self.set(!PRIORITY, code << 2);
+        self.set(!(PRIORITY | HIDDEN), code << DOMAIN_SHIFT);
     }
 }

@@ -5,7 +5,7 @@
 //! blocks, and the first cause for a write that is dropped.
 
 use super::signal::Signal;
-use super::{RawTask, StopToken, TaskRef, overrides};
+use super::{Priority, RawTask, StopToken, TaskRef, overrides};
 use crate::sys::{Error, Route, Site};
 use crate::trace::{Observed, Stamp, WatchesTakes};
 use alloc::{boxed::Box, vec::Vec};
@@ -361,6 +361,10 @@ pub(crate) fn sends_in_a_loop(waker: &core::task::Waker) -> bool {
     let own = waker.data().addr();
     let note = |frame: &Frame| frame.edit_notes(|notes| mem::replace(&mut notes.last_sender, own));
     innermost(|frame| frame.map(note)) == Some(own)
+}
+
+pub(crate) fn task_priority() -> Priority {
+    find(|frame| Some(frame.task()?.header().attributes.priority())).unwrap_or_default()
 }
 
 pub(crate) fn task_location() -> Option<Site> {

@@ -126,6 +126,12 @@ impl Runnable {
         self.header().attributes.priority()
     }
 
+    /// Whether it is the runtime's own, and only lends a worker to a join or a repeated graph.
+    #[cfg(feature = "std")]
+    pub fn is_helper(&self) -> bool {
+        self.header().attributes.is_hidden()
+    }
+
     /// The route along which it was queued.
     #[inline]
     pub fn route(&self) -> Option<Route> {

@@ -110,7 +110,7 @@ unsafe fn admit(
             }
             // A scheduler that is gone has not counted the task, so must not hear of its end.
             header.route.store(backend.map(|_| link.route()));
-            header.attributes.set_priority(attributes.priority);
+            header.attributes.keep(&attributes);
             // SAFETY: passed on from the caller.
             let runnable = context::with_token(
                 #[inline(always)]

@@ -155,14 +155,14 @@ impl RawTask {
 }
 
 /// # Safety
-/// Each function requires that `task` is a `HeapTask<B>`, and what its vtable entry says.
-/// # Safety
 /// As for `RawTask::heap_header`.
 unsafe fn scope_of(task: RawTask) -> Option<usize> {
     // SAFETY: passed on from the caller.
     unsafe { task.heap_header() }.scope.as_ref().map(ScopeRef::address)
 }
 
+/// # Safety
+/// Each function requires that `task` is a `HeapTask<B>`, and what its vtable entry says.
 impl<B: Body> HeapTask<B> {
     const VTABLE: HeapVTable = HeapVTable {
         task: TaskVTable {

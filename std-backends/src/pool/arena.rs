@@ -276,7 +276,7 @@ impl Arena<'_> {
     pub(super) fn cancel_queued(self) {
         self.group.activity.enter();
         // Counting them drops them, which cancels them.
-        let cancelled = self.queues.drain(self.levels()).count();
+        let cancelled = self.queues.drain(self.levels()).filter(|it| !it.is_helper()).count();
         self.group.cancelled.fetch_add(cancelled, std::sync::atomic::Ordering::Relaxed);
         self.group.activity.leave();
     }

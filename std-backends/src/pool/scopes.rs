@@ -1,49 +1,88 @@
 //! A worker that waits for a scope runs that scope's tasks itself, so that recursion needs no thread for each level.
 #![forbid(unsafe_code)]
 
-use super::flags::{CLOSED, PAUSED};
-use super::queues::Level::{Normal, Pinned};
+use super::flags::PAUSED;
+use super::queues::Level::{self, Pinned};
+use super::slot::Permit;
 use super::worker::Worker;
-use crate::backend::{Activation, Wait};
+use crate::backend::{Activation, Runnable, Wait};
 use std::ptr;
 
 /// A task starts on top of a wait only while this share of the thread's stack is in use.
 const STACK_SHARE: usize = 8;
+/// How many other tasks may lie on top of it. A loop leaves a helper there, say.
+const MOST_PASSED: usize = 3;
 
 impl Worker<'_> {
-    /// Runs the task that the slot would run next, if that is its own and the wait needs it. Returns whether it did.
+    /// Runs one of the slot's newest tasks if the wait needs it, and returns whether it did. For other work to have a
+    /// turn, the wait must block and lend the slot.
     pub(super) fn run_task_of_scope(self, wait: &Wait<'_>) -> bool {
         let (Self { arena, context }, group) = (self, self.arena.group);
         let stack_used = ptr::from_ref(context).addr().abs_diff(ptr::from_ref(wait).addr());
+        let flags = arena.flags.get();
         if !context.is_worker
-            || arena.flags.has(PAUSED | CLOSED)
+            || flags.has(PAUSED)
+            || self.must_give_up_slot(flags)
             || stack_used > group.options.stack_size / STACK_SHARE
         {
             return false;
         }
-        let level = match group.by_rank(arena.levels()) {
-            [only] => *only,
-            levels => levels.iter().copied().find(|&it| self.has_tasks(it)).unwrap_or(Normal),
-        };
+        let Some(level) = self.level_for_scope() else { return false };
         group.activity.enter();
-        let popped = context.with_permit(|permit| Some((permit.queues.pop(level)?, permit.index)));
-        let ran = popped.flatten().is_some_and(|(task, slot)| {
-            if !wait.needs(&task) {
-                self.requeue(level, task);
-                return false;
-            }
+        let task = self
+            .take_needed(level, wait)
+            .and_then(|task| self.unless_others_are_due(level, task, wait));
+        let ran = task.map(|task| {
             let (admitted, own_slot) = (context.admitted.take(), context.task_slot.get());
-            let pinned_to = (level == Pinned).then_some(slot);
+            let pinned_to = context.with_permit(|it| it.index).filter(|_| level == Pinned);
             context.task_slot.set(pinned_to.or(own_slot));
             let activation = task.activate();
             context.task_slot.set(pinned_to);
             self.conclude(activation);
             context.admitted.set(admitted);
             context.task_slot.set(own_slot);
-            true
         });
         group.activity.leave();
-        ran
+        ran.is_some()
+    }
+
+    /// The highest that has tasks, unless it is the turn of another.
+    fn level_for_scope(self) -> Option<Level> {
+        let levels = self.arena.group.by_rank(self.arena.levels());
+        if let [only] = levels {
+            return Some(*only);
+        }
+        let mut filled = levels.iter().copied().filter(|&level| self.has_tasks(level));
+        let (highest, any_others) = (filled.next()?, filled.next().is_some());
+        self.context.with_permit(|it| it.fairness.count_unless_turn(any_others))?.then_some(highest)
+    }
+
+    fn take_needed(self, level: Level, wait: &Wait<'_>) -> Option<Runnable> {
+        let mut popped = [const { None }; MOST_PASSED + 1];
+        let needed = popped.iter_mut().find_map(|place| {
+            *place = self.context.with_permit(|permit| permit.queues.pop(level))?;
+            place.take_if(|task| wait.needs(task))
+        });
+        popped.into_iter().rev().flatten().for_each(|task| self.requeue(level, task));
+        needed
+    }
+
+    fn unless_others_are_due(
+        self,
+        level: Level,
+        task: Runnable,
+        wait: &Wait<'_>,
+    ) -> Option<Runnable> {
+        let is_due = |it: &mut Permit| {
+            it.fairness.is_due(false, false, || it.queues.len(self.arena.levels()))
+        };
+        if self.context.with_permit(is_due) != Some(true) {
+            return Some(task);
+        }
+        let mut oldest = self.go_behind(level, task, true);
+        let needed = oldest.take_if(|task| wait.needs(task));
+        oldest.into_iter().for_each(|task| self.requeue(level, task));
+        needed
     }
 
     fn conclude(self, activation: Activation) {
@@ -52,7 +91,11 @@ impl Worker<'_> {
             Activation::Yielded(task) => (Some(task), false),
             Activation::Suspended => (None, false),
         };
-        if self.context.with_permit(|permit| self.count_activation(permit, finished)).is_none() {
+        let count = |permit: &mut Permit| {
+            self.count_activation(permit, finished);
+            permit.fairness.note(finished);
+        };
+        if self.context.with_permit(count).is_none() {
             finished.then(|| self.arena.group.count_end_outside_slots());
         }
         let Some(next) = next.and_then(|it| self.unless_it_belongs_elsewhere(it)) else { return };

@@ -151,7 +151,7 @@ impl Worker<'_> {
         batch.map(|_| Continue(()))
     }
 
-    fn must_give_up_slot(self, flags: Flags) -> bool {
+    pub(super) fn must_give_up_slot(self, flags: Flags) -> bool {
         let is_wanted =
             || self.context.with_permit(|it| self.arena.sleep.is_wanted(it.index)) == Some(true);
         flags.has(CLOSED | ANY_SLOT_WANTED) || flags.has(ONE_SLOT_WANTED) && is_wanted()

@@ -140,6 +140,66 @@ fn a_scopes_task_that_yields_lets_other_tasks_run() {
     }));
 }
 
+fn a_scope_that_never_ends_starves_nothing() {
+    fn again<'scope>(scope: &'scope epochal::Scope<'scope, '_>, done: &'scope Count) {
+        (done.get() < 2).then(|| scope.submit((), |()| again(scope, done)));
+    }
+    type Other = fn(&PoolScheduler, Count);
+    let others: [Other; 5] = [
+        |pool, done| _ = pool.submit((), move |()| done.bump()),
+        |pool, done| _ = pool.with_priority(Priority::Low).submit((), move |()| done.bump()),
+        |pool, done| _ = pool.slot(0).unwrap().submit((), move |()| done.bump()),
+        |pool, done| _ = pool.submit((), move |()| (epochal::blocking(|| ()), done.bump())),
+        |pool, done| _ = pool.join(|| (), || done.bump()),
+    ];
+    for other in others {
+        let (pool, done) = (pool(1), Count::default());
+        let seen = done.clone();
+        let endless = pool.submit((), move |()| epochal::current_scheduler().scope(|scope| (seen.bump(), again(scope, &seen)).1));
+        done.await_reaching(1);
+        other(&pool, done);
+        join(&pool, endless).unwrap();
+    }
+}
+
+fn loops_and_other_tasks_in_a_recursion_of_scopes_cost_no_threads() {
+    fn nest(depth: usize) {
+        let inner = |scope: &epochal::Scope<'_, '_>| {
+            scope.submit((), move |()| nest(depth - 1));
+            epochal::submit((), |()| ());
+            epochal::parallel_for(0..4, |_| ());
+        };
+        (depth > 0).then(|| epochal::current_scheduler().scope(inner).unwrap());
+    }
+    let pool = patient(2).max_blocked_waits(16).build().unwrap();
+    let stuck = Count::default();
+    let held = stuck.clone();
+    pool.submit((), move |()| (held.bump(), held.await_reaching(2)));
+    stuck.await_reaching(1);
+    join(&pool, pool.submit((), |()| nest(50)));
+    stuck.bump();
+}
+
+fn a_shutdown_does_not_count_helpers() {
+    let pool = pool(2);
+    pool.pause();
+    assert_eq!(pool.join(|| 1, || 2), (1, 2));
+    assert_eq!(pool.shutdown(epochal::Shutdown::Cancel).cancelled, 0);
+}
+
+fn helpers_have_the_priority_of_the_task_that_forks() {
+    let (pool, steps, others) = (pool(2), Count::default(), Count::default());
+    let held = steps.clone();
+    pool.submit((), move |()| (held.bump(), held.await_reaching(2)));
+    steps.await_reaching(1);
+    let task = pool.with_priority(Priority::High).submit((), move |()| {
+        let later = || vec![others.clone(); 20].into_iter().for_each(|it| _ = epochal::submit((), move |()| it.bump()));
+        later();
+        epochal::join(|| (later(), steps.bump(), steps.await_reaching(3)), || (others.get(), steps.bump()).0).1
+    });
+    assert_eq!(join(&pool, task), 0);
+}
+
 fn many_tasks_can_each_block_on_a_child_that_yields() {
     let pool = patient(2).window(None).build().unwrap();
     pool.pause();
@@ -173,6 +233,9 @@ fn rayon_on_our_slots_runs_no_more_threads_than_there_are() {
     use rayon::prelude::*;
     // As in the manual.
     fn with_rayon<R: Send>(threads: usize, f: impl FnOnce() -> R + Send) -> R {
+        if rayon::current_thread_index().is_some() {
+            return f();
+        }
         let outcome = epochal::current_scheduler().scope(|scope| {
             let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
             let rayon = builder.spawn_handler(|it| (scope.submit((), |()| it.run()), Ok(())).1).build().unwrap();
@@ -183,7 +246,7 @@ fn rayon_on_our_slots_runs_no_more_threads_than_there_are() {
     for slots in [1, 3] {
         let (pool, peak, met) = (pool(slots), Arc::new(Peak::default()), Count::default());
         let meet = move || (0..slots).into_par_iter().with_max_len(1).for_each(|_| (met.bump(), met.await_reaching(slots)).1);
-        join(&pool, pool.submit((), move |()| with_rayon(slots, meet)));
+        join(&pool, pool.submit((), move |()| with_rayon(slots, || with_rayon(slots, meet))));
         let tasks = Vec::from_iter((0..20).map(|task| (task, peak.clone())).map(|(task, peak)| pool.submit((), move |()| {
             let item = |i: u64| (peak.enter(), thread::yield_now(), peak.leave(), i).3;
             if task % 2 == 0 { (0..100).map(item).sum() } else { with_rayon(slots, || (0..100).into_par_iter().map(item).sum::<u64>()) }

@@ -38,11 +38,16 @@ impl Fairness {
         handed_over: bool,
         queue_length: impl FnOnce() -> u32,
     ) -> bool {
-        self.any_finished |= finished;
+        self.note(finished);
         self.activations += 1;
         self.activations >= PERIOD
             && (!handed_over || self.activations >= PERIOD + CHAIN_GRACE)
             && self.end_period(queue_length())
+    }
+
+    #[inline]
+    pub(in crate::pool) fn note(&mut self, finished: bool) {
+        self.any_finished |= finished;
     }
 
     pub(in crate::pool) fn queue_emptied(&mut self) {
@@ -53,6 +58,14 @@ impl Fairness {
     pub(in crate::pool) fn is_next_levels_turn(&mut self) -> bool {
         self.multi_queue_activations = self.multi_queue_activations.wrapping_add(1);
         self.multi_queue_activations.is_multiple_of(PERIOD << FIRST_SHIFT)
+    }
+
+    /// For a thread that cannot give another level its turn. Returns false, and leaves the turn to the slot's next
+    /// holder, if it has come and `is_wanted`.
+    pub(in crate::pool) fn count_unless_turn(&mut self, is_wanted: bool) -> bool {
+        let is_left = self.is_next_levels_turn() && is_wanted;
+        self.multi_queue_activations = self.multi_queue_activations.wrapping_sub(is_left.into());
+        !is_left
     }
 
     /// Each level in turn.
