@@ -10,7 +10,7 @@
 use super::job::{Header, Job};
 use super::team::Team;
 use crate::raw::context::{self, BeforeWait};
-use crate::raw::{ItemContext, Link, Priority, batch};
+use crate::raw::{ItemContext, Link, Priority, batch, observe, wait};
 use crate::sys::sync::{AcqRel, AtomicUsize, Guarded, Relaxed, fence_after_update};
 use crate::sys::{Route, lock::Lock, unwind};
 use alloc::sync::Arc;
@@ -25,8 +25,6 @@ pub(super) struct Root<'a> {
     pub(super) team: &'a Arc<Team>,
     pub(super) context: &'a ItemContext<'a>,
     pub(super) priority: Priority,
-    /// As in `Backend::parallelism`.
-    pub(super) parallelism: usize,
 }
 
 pub(super) struct Forks<'a> {
@@ -88,18 +86,19 @@ pub(super) fn enter<R: Send>(link: Link<'_>, f: impl FnOnce(&Forks) -> R + Send)
     }
     let (route, given) = (link.route(), link.attributes.priority);
     let priority = if given == Priority::Normal { context::task_priority() } else { given };
-    let state = Lock::new((Some(f), None));
-    link.with_backend(|backend| {
-        let parallelism = backend.map_or(0, |it| it.parallelism());
-        let run = |f| {
-            Team::with(route, |team| {
-                ItemContext::with_current(route, |context| {
-                    Forks::run(&Root { team, context, priority, parallelism }, None, f)
-                })
+    let run = |f| {
+        Team::with(link, |team| {
+            ItemContext::with_current(route, |context| {
+                Forks::run(&Root { team, context, priority }, None, f)
             })
-        };
-        batch::run_on(backend, route, 1, |_| state.with(|(f, output)| *output = f.take().map(run)));
-    });
+        })
+    };
+    if context::is_in_slot_of(route) && !wait::is_blocking() && !observe::is_observed(route) {
+        return run(f);
+    }
+    let state = Lock::new((Some(f), None));
+    let item = |_| state.with(|(f, output)| *output = f.take().map(run));
+    link.with_backend(|backend| batch::run_on(backend, route, 1, item));
     state.into_inner().1.expect("a scheduler must run each item of a batch once")
 }
 
@@ -130,7 +129,7 @@ impl<'a> Forks<'a> {
         let shared =
             Shared { root, stolen_from, offered: AtomicUsize::new(0), oldest, newest_stolen };
         let [newest, newest_shared] = [ptr::null(); 2].map(Cell::new);
-        let kept_on_offer = if root.parallelism > 1 { KEPT_ON_OFFER } else { 0 };
+        let kept_on_offer = if root.team.parallelism > 1 { KEPT_ON_OFFER } else { 0 };
         let forks =
             Self { shared, newest, newest_shared, is_listed: Cell::new(false), kept_on_offer };
         let _unlist = Unlist(&forks);
@@ -248,7 +247,7 @@ impl<'a> Forks<'a> {
 impl BeforeWait for Forks<'_> {
     /// The thread's slot is about to be free, even if it is the only one.
     fn before_wait(&self) {
-        if self.shared.root.parallelism > 0 {
+        if self.shared.root.team.parallelism > 0 {
             self.offer();
         }
     }

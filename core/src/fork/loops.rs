@@ -24,7 +24,7 @@ pub(crate) fn reduce<I: Items, T: Send>(
     reduce: impl Fn(T, T) -> T + Sync,
 ) -> Option<T> {
     Loop::start(link, items, map, reduce, |this, forks, items| {
-        match forks.shared.root.parallelism {
+        match forks.shared.root.team.parallelism {
             0 | 1 => this.serially(items),
             _ if forks.offered() == 0 => this.spread(forks, items),
             _ => this.on_demand(forks, items),

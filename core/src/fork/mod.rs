@@ -1,7 +1,7 @@
 //! Fork-join, and the loops that are built on it.
 //!
-//! A *fork* leaves its second half on the stack as a job, and runs the first. The outermost join takes a slot as a
-//! batch of one item. Idle workers come as ordinary tasks, so a backend needs to know nothing of this.
+//! A *fork* leaves its second half on the stack as a job, and runs the first. An outermost join that has no slot
+//! takes one as a batch of one item. Idle workers come as ordinary tasks, so a backend needs to know nothing of this.
 //!
 //! | File | Holds |
 //! |---|---|

@@ -29,6 +29,8 @@ const MOST_PASSED: usize = if cfg!(loom) { 0 } else { 32 };
 
 pub(super) struct Team {
     route: Route,
+    /// As in `Backend::parallelism`.
+    pub(super) parallelism: usize,
     /// One from a call until that helper starts. If the scheduler drops it instead, none is called again.
     is_helper_queued: AtomicUsize,
     /// How often the outermost thread has offered a job with none before it, and that count when a helper last went
@@ -54,15 +56,23 @@ struct Stolen(*const Shared<'static>, *const Header);
 
 impl Team {
     /// A thread keeps its last team, so that a join allocates nothing and finds the last one's helper still queued.
-    pub(super) fn with<R>(route: Route, f: impl FnOnce(&Arc<Self>) -> R) -> R {
+    pub(super) fn with<R>(link: Link<'_>, f: impl FnOnce(&Arc<Self>) -> R) -> R {
         crate::sys::sync::local! {
             static SPARE: core::cell::Cell<Option<Arc<Team>>> = core::cell::Cell::new(None);
         }
-        let spare = SPARE.try_with(|spare| spare.take()).ok().flatten();
+        let (route, spare) = (link.route(), SPARE.try_with(|spare| spare.take()).ok().flatten());
         let team = spare.filter(|team| team.route == route).unwrap_or_else(|| {
+            let parallelism = link.with_backend(|backend| backend.map_or(0, |it| it.parallelism()));
             let members = Lock::new(Members::default());
             let (is_helper_queued, fresh_starts, helped_start) = Default::default();
-            Arc::new(Self { route, is_helper_queued, fresh_starts, helped_start, members })
+            Arc::new(Self {
+                route,
+                parallelism,
+                is_helper_queued,
+                fresh_starts,
+                helped_start,
+                members,
+            })
         });
         let result = f(&team);
         let _ = SPARE.try_with(|spare| spare.set(Some(team)));

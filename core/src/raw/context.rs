@@ -6,7 +6,7 @@
 
 use super::signal::Signal;
 use super::{Priority, RawTask, StopToken, TaskRef, overrides};
-use crate::sys::{Error, Route, Site};
+use crate::sys::{Domain, Error, Route, Site};
 use crate::trace::{Observed, Stamp, WatchesTakes};
 use alloc::{boxed::Box, vec::Vec};
 use core::cell::Cell;
@@ -369,6 +369,17 @@ pub(crate) fn task_priority() -> Priority {
 
 pub(crate) fn task_location() -> Option<Site> {
     find(|frame| Some(frame.task()?.location()))
+}
+
+/// Whether the caller is directly in a host task or batch item of that scheduler, which is also the current one.
+#[inline]
+pub(crate) fn is_in_slot_of(route: Route) -> bool {
+    let is_in_slot = |frame: &Frame| match frame.task() {
+        Some(task) => task.header().attributes.domain() == Domain::Host,
+        None => matches!(frame.role, Role::Item(..)),
+    };
+    innermost(|frame| frame.is_some_and(|it| it.route == Some(route) && is_in_slot(it)))
+        && has_no_notes()
 }
 
 /// Whether a task or batch item of that scheduler is on this thread's stack.

@@ -51,6 +51,7 @@ crate::sys::sync::local! {
     /// It has no destructor, so that it still works in those of other thread-locals.
     static HELPED: ManuallyDrop<RefCell<Vec<Route>>> = ManuallyDrop::new(RefCell::new(Vec::new()));
     static EMPTY_ON_EXIT: EmptyOnExit = EmptyOnExit;
+    static IS_BLOCKING: Cell<bool> = Cell::new(false);
 }
 
 struct EmptyOnExit;
@@ -161,8 +162,10 @@ pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
     let (options, f, output) = (WaitOptions::user(None), Cell::new(Some(f)), Cell::new(None));
     let call_once = || {
         let _announced = stall::OutsideWake::announce();
+        let was_blocking = IS_BLOCKING.with(|it| it.replace(true));
         // A backend need not expect its wait to unwind.
         f.take().into_iter().for_each(|f| output.set(Some(unwind::catch(f))));
+        IS_BLOCKING.with(|it| it.set(was_blocking));
     };
     context::offer_halves();
     Signal::with(|signal| {
@@ -175,6 +178,12 @@ pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
         });
     });
     output.take().expect("it has been called").unwrap_or_else(|panic| panic.resume())
+}
+
+/// Whether the caller is inside `blocking`, and so may have lent its slot.
+#[inline]
+pub(crate) fn is_blocking() -> bool {
+    IS_BLOCKING.with(Cell::get)
 }
 
 /// A deadlock is a bug rather than a result, so it panics.

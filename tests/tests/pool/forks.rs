@@ -80,6 +80,8 @@ fn halves_spread_over_every_slot_and_no_further() {
     pool.parallel_for(0..4, |_| (arrived.bump(), arrived.await_reaching(4)).1);
     let item = |_| (peak.enter(), thread::yield_now(), peak.leave()).2;
     thread::scope(|threads| (0..4).for_each(|_| _ = threads.spawn(|| pool.parallel_for(0..2000, item))));
+    let lent = || epochal::blocking(|| epochal::parallel_for(0..2000, item));
+    pool.scope(|scope| (0..8).for_each(|_| _ = scope.submit((), |()| lent()))).unwrap();
     assert!(peak.most() <= 4, "{}", peak.most());
 }
 
