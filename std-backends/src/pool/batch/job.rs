@@ -3,7 +3,6 @@
 use crate::backend::Batch;
 use crate::pool::{sleep::Spin, watchers::Watchers};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, fatal, fence_after_update};
-use crossbeam_utils::CachePadded;
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -18,7 +17,7 @@ const PIECES_PER_SLOT: usize = 2048;
 pub(super) struct Job {
     batch: NonNull<Batch<'static>>,
     /// Each helper starts in the next one, so that they meet only near the end.
-    stripes: Box<[CachePadded<Stripe>]>,
+    stripes: Box<[Stripe]>,
     /// How many indices are claimed at a time. Slow items that are neighbours can spread no further.
     piece: usize,
     /// Whether a helper must look up after each piece.
@@ -32,6 +31,8 @@ struct Stripe {
     /// Only hands out indices, so Relaxed.
     next: AtomicUsize,
     end: usize,
+    /// Keeps the next one off its cache lines. An aligned allocation would cost more than a small batch.
+    _gap: [usize; 14],
 }
 
 impl Stripe {
@@ -73,12 +74,19 @@ impl Job {
         let bound = |stripe: usize| {
             indices.start + stripe * (length / stripes) + stripe.min(length % stripes)
         };
-        let stripe = |it| Stripe { next: AtomicUsize::new(bound(it)), end: bound(it + 1) }.into();
-        let pieces = if slots == 1 { 8 } else { PIECES_PER_SLOT * slots };
+        let stripe =
+            |it| Stripe { next: AtomicUsize::new(bound(it)), end: bound(it + 1), _gap: [0; 14] };
+        let piece = match slots {
+            _ if is_capped => 1,
+            1 => length.div_ceil(4),
+            _ => {
+                length.div_ceil(PIECES_PER_SLOT * slots).max(1 + usize::from(length >= 16 * slots))
+            }
+        };
         let job = Arc::new(Self {
             batch: NonNull::from(batch).cast(),
             stripes: (0..stripes).map(stripe).collect(),
-            piece: if is_capped { 1 } else { length.div_ceil(pieces) },
+            piece,
             is_capped,
             helpers: AtomicUsize::new(HELPER),
             caller: Watchers::default(),
