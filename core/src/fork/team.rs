@@ -25,7 +25,7 @@ const LONGEST_SPIN: Duration = Duration::from_micros(100);
 /// A join that ends sooner than this is only slowed down by help.
 const YOUNGEST_HELPED: Duration = Duration::from_nanos(1500);
 /// How many such joins a helper lets pass, before it steals regardless.
-const MOST_PASSED: usize = if cfg!(loom) { 0 } else { 32 };
+const MOST_PASSED: usize = 32;
 
 pub(super) struct Team {
     route: Route,
@@ -212,7 +212,7 @@ impl Body for Helper {
         _: &mut Context<'_>,
     ) -> Poll<Result<(), Failure>> {
         let team = &self.0;
-        if !team.members.with(|members| members.forks.is_empty()) {
+        if !cfg!(loom) && !team.members.with(|members| members.forks.is_empty()) {
             team.let_short_joins_pass();
         }
         team.is_helper_queued.swap(0, AcqRel);
