@@ -48,7 +48,8 @@ impl ReadyTasks {
         self.0.by_ref().for_each(Runnable::dispatch_inline);
     }
 
-    #[inline]
+    // Every task ends here. A call would cost 20 instructions.
+    #[inline(always)]
     pub(super) fn dispatch_all_but_one_for(mut self, here: Option<Route>) -> Option<Runnable> {
         while let Some(mut task) = self.0.next() {
             if task.destination() == here {

@@ -45,7 +45,8 @@ impl Runnable {
     }
 
     /// Like [`run`](Self::run), but hands one ready task back instead of queueing it.
-    #[inline]
+    // Left to itself, the compiler makes this a call once a backend has two uses of it.
+    #[inline(always)]
     pub fn activate(mut self) -> Activation {
         let flight = self.take_flight();
         let mut activation = self.activate_uncounted();
