@@ -81,23 +81,23 @@ impl Dependency {
     }
 
     /// # Safety
-    /// It is held, and `wait_for_turn` has not been called.
+    /// It is held, and `wait_in` has not been called.
     pub(crate) unsafe fn borrow(&self, kind: AccessKind) -> Borrowed<'_> {
         // SAFETY: passed on from the caller, so the node still holds the provenance.
         unsafe { Borrowed::new(self.claim(kind), (*self.node.get()).provenance) }
     }
 
-    /// Returns false if the turn has come. Otherwise the gate will count an input of `task` as ready.
+    /// Puts its node in the claim's gate, which will tell `task` of its turn. Returns false if that has come.
     ///
     /// # Safety
-    /// It is held, and stays where it is until then. This is called once.
+    /// The claim is held. The node is in no gate, and stays where it is until then.
     #[inline]
-    pub(crate) unsafe fn wait_for_turn(&self, kind: AccessKind, task: RawTask) -> bool {
-        // SAFETY: the node is in no gate yet, and the waiter lies at its start.
+    pub(crate) unsafe fn wait_in(&self, claim: Claim, task: RawTask) -> bool {
+        // SAFETY: the node is in no gate, and the waiter lies at its start.
         unsafe {
             let waiter = NonNull::new_unchecked(self.node.get()).cast::<Waiter>();
             waiter.write(Waiter::new(Some(task)));
-            self.claim(kind).enqueue(waiter)
+            claim.enqueue(waiter)
         }
     }
 }

@@ -103,7 +103,7 @@ impl Waiter {
             // SAFETY: a waiter is valid until it is notified, and is not touched after that.
             unsafe {
                 match waiter.as_ref().task.get() {
-                    Some(task) => ready.add(task.inputs_ready(1)),
+                    Some(task) => ready.add(task.input_ready()),
                     None => ready.wake(WakerNode::fire(waiter.cast())),
                 }
             }

@@ -1,6 +1,7 @@
 //! Safe owners of a hold on an epoch: the end of a value's chain, a place in it, a wait for that place's
 //! turn, and the turn itself.
 
+use super::credit::Credit;
 use super::{Claim, Epoch, EpochPtr, EpochSource, ValueCell, ValuePtr, WakerNode};
 use crate::raw::{ReadyTasks, context};
 use crate::sys::sync::Acquire;
@@ -28,6 +29,7 @@ impl<T> Shares<T> {
 /// The hold on a value's last epoch, from which its later places are taken.
 pub(crate) struct Chain<T, S> {
     last: EpochPtr,
+    credit: Credit,
     stamp: Stamp,
     source: S,
     _marker: Shares<T>,
@@ -44,7 +46,7 @@ impl<T, S: EpochSource> Chain<T, S> {
     ) -> Self {
         // SAFETY: passed on from the caller.
         let last = unsafe { EpochPtr::first(first, cell.cast()) };
-        Self { last, stamp: Stamp::new(), source, _marker: Shares::NEW }
+        Self { last, credit: Credit::new(), stamp: Stamp::new(), source, _marker: Shares::NEW }
     }
 
     /// `None` if there is no room for another epoch.
@@ -54,7 +56,8 @@ impl<T, S: EpochSource> Chain<T, S> {
         // SAFETY: we hold the last epoch exclusively, and the result gets the writer's hold.
         unsafe {
             let previous_write = self.last.taken_at();
-            self.last = self.last.advance(|| self.source.allocate())?;
+            self.last = self.last.advance(self.credit.holds(), || self.source.allocate())?;
+            self.credit = Credit::new();
             self.stamp = self.stamp.next();
             trace_take(self.last, self.stamp, true, Some(Location::caller()));
             let kind = Writes(Provenance::new(self.stamp, Some(previous_write)));
@@ -67,8 +70,13 @@ impl<T, S> Chain<T, S> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn read(&self) -> Hold<T, Reads> {
-        // SAFETY: we hold the last epoch.
-        unsafe { Hold::add_reader(self.last, self.stamp, Some(Location::caller())) }
+        // SAFETY: we hold the last epoch, and the reader gets one of our holds or a new one.
+        unsafe {
+            if !self.credit.spend() {
+                self.last.add_reader();
+            }
+            Hold::of_reader(self.last, self.stamp, Some(Location::caller()))
+        }
     }
 
     /// What a read of the last epoch would be.
@@ -80,9 +88,9 @@ impl<T, S> Chain<T, S> {
     }
 
     /// The last epoch, and how many held it a moment ago: its writer, its readers and the chain.
-    pub(crate) fn last(&self) -> (EpochPtr, usize) {
-        // SAFETY: we hold it. Acquire pairs with `drop_holder`.
-        (self.last, unsafe { self.last.get() }.holders.load(Acquire))
+    pub(crate) fn last(&mut self) -> (EpochPtr, usize) {
+        // SAFETY: we hold it. Acquire pairs with `drop_holds`.
+        (self.last, unsafe { self.last.get() }.holders.load(Acquire) - self.credit.holds() + 1)
     }
 
     /// The content or the failure. Every write has ended.
@@ -101,8 +109,9 @@ impl<T, S> Chain<T, S> {
 
 impl<T, S> Drop for Chain<T, S> {
     fn drop(&mut self) {
-        // SAFETY: this is our hold.
-        ReadyTasks::dispatch_after(|ready| unsafe { self.last.release(ready) });
+        let holds = self.credit.holds();
+        // SAFETY: these are our holds.
+        ReadyTasks::dispatch_after(|ready| unsafe { self.last.release_holds(holds, ready) });
     }
 }
 
@@ -185,7 +194,7 @@ impl<T> Hold<T, Writes> {
     #[inline]
     pub(crate) fn is_unread(&self) -> bool {
         // SAFETY: this is our hold.
-        unsafe { self.epoch.get() }.has_one_holder()
+        unsafe { self.epoch.get() }.has_only(1)
     }
 
     /// Ends the write, whether or not its turn has come.
@@ -198,11 +207,11 @@ impl<T> Hold<T, Writes> {
 
 impl<T> Hold<T, Reads> {
     /// # Safety
-    /// The caller holds `epoch`, whose value is a `T`.
+    /// The caller passes on a reader's hold on `epoch`, whose value is a `T`.
     #[inline(always)]
-    unsafe fn add_reader(epoch: EpochPtr, stamp: Stamp, taken_at: Option<Site>) -> Self {
+    unsafe fn of_reader(epoch: EpochPtr, stamp: Stamp, taken_at: Option<Site>) -> Self {
         // SAFETY: passed on from the caller.
-        unsafe { (epoch.add_reader(), trace_take(epoch, stamp, false, taken_at)) };
+        unsafe { trace_take(epoch, stamp, false, taken_at) };
         Self { epoch, kind: Reads(stamp), _marker: Shares::NEW }
     }
 }
@@ -210,8 +219,11 @@ impl<T> Hold<T, Reads> {
 impl<T> Clone for Hold<T, Reads> {
     #[inline]
     fn clone(&self) -> Self {
-        // SAFETY: we hold the epoch.
-        unsafe { Self::add_reader(self.epoch, self.kind.0, None) }
+        // SAFETY: we hold the epoch, and add a hold for the clone.
+        unsafe {
+            self.epoch.add_reader();
+            Self::of_reader(self.epoch, self.kind.0, None)
+        }
     }
 }
 

@@ -10,6 +10,7 @@
 //!
 //! Every step is a release that the next one acquires, which orders all access to the value.
 
+mod credit;
 mod gate;
 mod hold;
 mod storage;
@@ -26,6 +27,7 @@ use crate::sys::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed, check_cou
 use crate::sys::{Error, Site, nesting};
 use core::panic::Location;
 use core::ptr::NonNull;
+use credit::CREDIT;
 use gate::{Gate, WakerNode};
 use storage::{ValueCell, ValueHeader};
 
@@ -69,7 +71,7 @@ impl EpochPtr {
     unsafe fn first(place: NonNull<Epoch>, value: NonNull<ValueHeader>) -> Self {
         let written = Epoch {
             read_gate: Gate::new(true),
-            holders: AtomicUsize::new(1),
+            holders: AtomicUsize::new(CREDIT),
             ..Epoch::unwritten(value, true)
         };
         // SAFETY: passed on from the caller.
@@ -110,14 +112,14 @@ impl EpochPtr {
     }
 
     /// Appends an epoch, held by its writer and the `Async`. The caller is the `Async`, with
-    /// exclusive access, and gives up its hold on this one, unless there is no room.
+    /// exclusive access, and gives up its `holds` on this one, unless there is no room.
     #[inline]
     #[track_caller]
-    unsafe fn advance(self, allocate: impl FnOnce() -> Option<NonNull<Epoch>>) -> Option<Self> {
+    unsafe fn advance(self, holds: usize, allocate: impl FnOnce() -> Option<NonNull<Epoch>>) -> Option<Self> {
         // SAFETY: nobody reads `next` before our release, and a sole holder may reuse the epoch.
         unsafe {
             let epoch = self.get();
-            if epoch.has_one_holder() {
+            if epoch.has_only(holds) {
                 WakerNode::release_spares(&epoch.spare_nodes);
                 self.0.write(Epoch::unwritten(epoch.value, true));
                 return Some(self);
@@ -125,7 +127,9 @@ impl EpochPtr {
             let next = allocate()?;
             next.write(Epoch::unwritten(epoch.value, false));
             epoch.next.replace(Some(Self(next)));
-            ReadyTasks::dispatch_after(|ready| self.release(ready));
+            if self.drop_holds(holds) {
+                ReadyTasks::dispatch_after(|ready| self.retire(ready));
+            }
             Some(Self(next))
         }
     }
@@ -137,12 +141,18 @@ impl EpochPtr {
         check_count(unsafe { self.get() }.holders.fetch_add(1, Relaxed));
     }
 
-    /// Gives up a reader's hold or the `Async`'s.
+    /// Gives up a reader's hold.
     #[inline]
     pub(crate) unsafe fn release(self, ready: &mut ReadyTasks) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.release_holds(1, ready) }
+    }
+
+    #[inline]
+    unsafe fn release_holds(self, holds: usize, ready: &mut ReadyTasks) {
         // SAFETY: only the last holder goes on.
         unsafe {
-            if self.get().has_one_holder() || self.drop_holder() {
+            if self.get().has_only(holds) || self.drop_holds(holds) {
                 self.retire(ready);
             }
         }
@@ -184,24 +194,24 @@ impl EpochPtr {
                 epoch.value.as_ref().fail(failure);
             }
             epoch.value.as_ref().debug_info.count_write();
-            let (waiters, last) = if epoch.has_one_holder() {
+            let (waiters, last) = if epoch.has_only(1) {
                 (epoch.read_gate.take_unshared(), true)
             } else {
                 let waiters = epoch.read_gate.open().0;
                 WakerNode::release_spares(&epoch.spare_nodes);
-                (waiters, self.drop_holder())
+                (waiters, self.drop_holds(1))
             };
             Waiter::notify_all(waiters, ready);
             last
         }
     }
 
-    /// Returns whether that was the last. A `&Epoch` argument would outlive the hold.
+    /// Returns whether those were the last. A `&Epoch` argument would outlive the hold.
     #[inline]
-    unsafe fn drop_holder(self) -> bool {
+    unsafe fn drop_holds(self, holds: usize) -> bool {
         // SAFETY: passed on from the caller. These pair with each other, so the last holder comes
         // after every access in the epoch.
-        unsafe { &(*self.0.as_ptr()).holders }.fetch_sub(1, AcqRel) == 1
+        unsafe { &(*self.0.as_ptr()).holders }.fetch_sub(holds, AcqRel) == holds
     }
 
     /// Frees an epoch that nobody holds, and passes the value on. It loops, rather than recurses,
@@ -247,7 +257,7 @@ impl Epoch {
             write_gate: Gate::new(writer_may_start),
             read_gate: Gate::new(false),
             spare_nodes: Stack::new(),
-            holders: AtomicUsize::new(2),
+            holders: AtomicUsize::new(1 + CREDIT),
             next: Guarded::new(None),
             value,
             early_failure: Guarded::new(None),
@@ -257,9 +267,9 @@ impl Epoch {
 
     /// Only a holder can add another, so a sole holder stays so and needs no atomic update.
     #[inline]
-    fn has_one_holder(&self) -> bool {
-        // Acquire pairs with `drop_holder`.
-        self.holders.load(Acquire) == 1
+    fn has_only(&self, own_holds: usize) -> bool {
+        // Acquire pairs with `drop_holds`.
+        self.holders.load(Acquire) == own_holds
     }
 }
 

@@ -14,7 +14,7 @@ use core::task::Poll;
 #[repr(C)]
 pub(crate) struct Header {
     pub(crate) state: State,
-    /// Declared inputs whose turn has not come.
+    /// Declared inputs whose turn has not come, or `WATCHING`.
     pub(crate) unready: AtomicU32,
     pub(crate) attributes: Stored,
     /// Whether its `Runnable` counts among the tasks in flight on `queued_on`.
@@ -35,6 +35,10 @@ static_assertions::assert_eq_size!(Header, [usize; if cfg!(feature = "alloc") { 
 #[cfg(all(not(feature = "alloc"), target_pointer_width = "32"))]
 static_assertions::assert_eq_size!(Header, [usize; 6]);
 
+/// The task waits in one gate at a time.
+#[cfg(feature = "alloc")]
+pub(crate) const WATCHING: u32 = 0;
+
 /// What the task protocol needs of a task's storage.
 pub(crate) struct TaskVTable {
     /// Runs the body. If it ends, releases its buffers and sets `DONE`.
@@ -44,6 +48,9 @@ pub(crate) struct TaskVTable {
     pub(crate) cancel: unsafe fn(RawTask, Reason, &mut ReadyTasks),
     /// Gives up the storage of a task that has ended.
     pub(crate) free: unsafe fn(RawTask),
+    /// For a task that is `WATCHING`, when that gate has opened. The caller gives up the inputs' reference.
+    #[cfg(feature = "alloc")]
+    pub(crate) watch_next: unsafe fn(RawTask) -> Option<Runnable>,
     /// The address of the scope that it belongs to.
     #[cfg(feature = "std")]
     pub(crate) scope: unsafe fn(RawTask) -> Option<usize>,
@@ -140,7 +147,7 @@ impl RawTask {
 
     /// Wakes the task, and gives up the caller's reference.
     #[inline]
-    pub(super) unsafe fn wake(self) -> Option<Runnable> {
+    pub(crate) unsafe fn wake(self) -> Option<Runnable> {
         // SAFETY: the reference becomes the `Runnable`'s or is released.
         unsafe {
             if self.header().state.wake() {
@@ -151,9 +158,22 @@ impl RawTask {
         None
     }
 
+    /// For a gate that the task waited in, and that has opened.
+    #[inline]
+    pub(crate) unsafe fn input_ready(self) -> Option<Runnable> {
+        // SAFETY: the inputs' reference lasts at least until now, and so a count is not zero.
+        unsafe {
+            #[cfg(feature = "alloc")]
+            if self.header().unready.load(Acquire) == WATCHING {
+                return (self.header().vtable().watch_next)(self);
+            }
+            self.count_inputs_ready(1)
+        }
+    }
+
     /// Counts `count` inputs as ready. The last ones give up the inputs' reference.
     #[inline]
-    pub(crate) unsafe fn inputs_ready(self, count: u32) -> Option<Runnable> {
+    pub(crate) unsafe fn count_inputs_ready(self, count: u32) -> Option<Runnable> {
         // SAFETY: the inputs' reference lasts until the last of them is counted.
         unsafe {
             let unready = &self.header().unready;

@@ -82,6 +82,8 @@ pub use {
 };
 
 pub(crate) use header::{Header, RawTask, TaskVTable};
+#[cfg(feature = "alloc")]
+pub(crate) use header::WATCHING;
 pub(crate) use state::{Reason, State};
 pub(crate) use {attributes::Attributes, checkpoint::Checkpoint, report::contain};
 

@@ -155,7 +155,7 @@ impl Runnable {
     }
 
     #[inline]
-    fn into_task(self) -> RawTask {
+    pub(crate) fn into_task(self) -> RawTask {
         ManuallyDrop::new(self).0
     }
 

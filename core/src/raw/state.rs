@@ -118,6 +118,11 @@ impl Snapshot {
         self.0 & (QUEUED | RUNNING) == 0
     }
 
+    #[cfg(feature = "alloc")]
+    pub(crate) fn is_idle_and_alone(self) -> bool {
+        self.is_idle() && self.has_one_reference()
+    }
+
     /// The first reason stands.
     fn with_reason(self, reason: Reason) -> usize {
         self.0 | (self.cancelled().unwrap_or(reason) as usize) << REASON_SHIFT
@@ -250,6 +255,25 @@ impl State {
     #[must_use]
     pub(crate) fn start(&self) -> bool {
         self.update_owned(|state| state.0 ^ (QUEUED | RUNNING)).cancelled().is_some()
+    }
+
+    /// `QUEUED` to `RUNNING` with one more reference, to put the task in another gate. Returns false, and changes nothing,
+    /// if it has been cancelled.
+    #[cfg(feature = "alloc")]
+    #[must_use]
+    pub(crate) fn begin_move(&self) -> bool {
+        let begin = |bits| (bits & REASON == 0).then_some((bits ^ (QUEUED | RUNNING)) + REFERENCE);
+        self.0.fetch_update(AcqRel, Acquire, begin).is_ok()
+    }
+
+    /// Returns whether the task is `QUEUED` again, since that gate has opened or it has been cancelled. Otherwise the
+    /// caller's reference is gone, and the gate's is left.
+    #[cfg(feature = "alloc")]
+    #[must_use]
+    pub(crate) fn end_move(&self) -> bool {
+        let goes_on = |state: Snapshot| state.0 & (QUEUED | REASON) != 0;
+        let end = |it| (if goes_on(it) { it.0 | QUEUED } else { it.0 - REFERENCE }) - RUNNING;
+        goes_on(self.update(end))
     }
 
     /// `QUEUED` to `RUNNING`, only to destroy the body.

@@ -14,6 +14,8 @@ pub(crate) mod lock;
 #[cfg_attr(not(feature = "std"), path = "nesting_no_std.rs")]
 pub(crate) mod nesting;
 pub(crate) mod sync;
+#[cfg(feature = "std")]
+pub(crate) mod thread_id;
 #[cfg_attr(not(feature = "std"), path = "unwind_no_std.rs")]
 pub(crate) mod unwind;
 pub(crate) mod waker_slot;

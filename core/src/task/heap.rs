@@ -3,13 +3,13 @@
 use super::body::Body;
 use super::scope::{ScopeRef, ScopeState};
 use super::steps::{self, discard};
-use super::{JoinHandle, Unadmitted};
+use super::{JoinHandle, Unadmitted, inputs};
 use crate::access::{self, AccessKind, Dependency, Inputs};
 use crate::raw::reaper::Postponed;
 use crate::raw::{
     Header, Home, Link, RawTask, ReadyTasks, Reason, Runnable, TaskRef, TaskVTable, waker,
 };
-use crate::sys::{Error, block, waker_slot::WakerSlot};
+use crate::sys::{Error, Route, block, waker_slot::WakerSlot};
 use core::mem::{self, ManuallyDrop};
 use core::panic::Location;
 use core::ptr::NonNull;
@@ -171,6 +171,8 @@ impl<B: Body> HeapTask<B> {
             free: Self::free,
             #[cfg(feature = "std")]
             scope: scope_of,
+            // SAFETY: passed on from the caller.
+            watch_next: |task| unsafe { inputs::watch_next(task, Self::inputs(task)) },
         },
         link_inputs: Self::link_inputs,
         discard_result: Self::discard_result,
@@ -195,7 +197,10 @@ impl<B: Body> HeapTask<B> {
     #[inline(always)]
     unsafe fn link_inputs(task: RawTask) -> Option<Runnable> {
         // SAFETY: passed on from the caller.
-        unsafe { steps::link_inputs(task, Self::inputs(task)) }
+        unsafe {
+            let may_watch = || task.header().route.load().is_some_and(Route::may_reorder);
+            inputs::wait(task, Self::inputs(task), may_watch)
+        }
     }
 
     unsafe fn poll(task: RawTask, ready: &mut ReadyTasks) -> Poll<()> {

@@ -1,9 +1,10 @@
 //! Tasks with their types: a body, its inputs and its result, on the heap or in a static.
 //!
-//! A task is born in `heap` or `place`, and handed to a scheduler in `admission`. `steps` links, polls and
-//! ends it. `join` gives its result, and `scope` lets it borrow.
+//! A task is born in `heap` or `place`, and handed to a scheduler in `admission`. `inputs` makes it wait, and
+//! `steps` polls and ends it. `join` gives its result, and `scope` lets it borrow.
 
 pub(crate) mod body;
+mod inputs;
 mod place;
 mod steps;
 

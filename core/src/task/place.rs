@@ -3,7 +3,7 @@
 //! The place never goes away, so its wakers hold no reference, and one that is kept does not keep
 //! it occupied. Such a waker can at most cause a spare poll of a later task that has no inputs.
 
-use super::{body::Body, steps};
+use super::{body::Body, inputs, steps};
 use crate::access::{self, Declare, Inputs};
 use crate::raw::{Header, Home, RawTask, ReadyTasks, Reason, Runnable, State, TaskVTable};
 use crate::sys::{Error, Route, sync::const_fn};
@@ -88,7 +88,7 @@ impl<const BYTES: usize> Vacancy<BYTES> {
             (&raw mut (*stored).inputs).write(inputs);
             (&raw mut (*stored).body).write(body);
             task.header().route.store(route);
-            let runnable = steps::link_inputs(task, &(*stored).inputs);
+            let runnable = inputs::wait_for_all(task, &(*stored).inputs);
             if size_of::<Inputs<B::Buffers>>() == 0 {
                 state(task).detach();
             }
@@ -123,6 +123,8 @@ impl<B: Body> Stored<B> {
         free: Self::free,
         #[cfg(feature = "std")]
         scope: |_| None,
+        #[cfg(feature = "alloc")]
+        watch_next: |_| unreachable!("a static task waits in all of its gates"),
     };
 
     unsafe fn parts<'a>(task: RawTask) -> (NonNull<B>, &'a Inputs<B::Buffers>) {

@@ -4,38 +4,13 @@
 //! are not inlined there, so that their frames do not add up.
 
 use super::body::{Body, Failure};
-use crate::access::{EachInput, Inputs, count_dependencies, each_dependency};
-use crate::raw::{RawTask, ReadyTasks, Reason, Runnable, contain, context};
-use crate::sys::{Error, ErrorKind, sync::Relaxed, unwind};
+use crate::access::{EachInput, Inputs};
+use crate::raw::{RawTask, ReadyTasks, Reason, contain, context};
+use crate::sys::{Error, ErrorKind, unwind};
 use core::mem;
 use core::pin::Pin;
 use core::ptr::NonNull;
 use core::task::{Context, Poll, Waker};
-
-/// Makes the task wait for its inputs.
-///
-/// # Safety
-/// They are the task's own. The task is unshared, and the caller keeps a reference throughout.
-#[inline(always)]
-pub(super) unsafe fn link_inputs(task: RawTask, inputs: &impl EachInput) -> Option<Runnable> {
-    // SAFETY: the task is unshared until its first input is linked, and cannot run before we have
-    // been through all of them.
-    unsafe {
-        let (header, count) = (task.header(), count_dependencies(inputs) as u32);
-        header.state.admit();
-        header.unready.store(count, Relaxed);
-        let mut ready = 0;
-        each_dependency(inputs, |it, kind| ready += u32::from(!it.wait_for_turn(kind, task)));
-        if ready == count {
-            header.state.admit_ready();
-            Some(Runnable::new(task))
-        } else if ready > 0 {
-            task.inputs_ready(ready)
-        } else {
-            None
-        }
-    }
-}
 
 /// # Safety
 /// The caller holds the task `RUNNING`, and the body and inputs are the task's own.

@@ -168,7 +168,7 @@ impl LastShared {
     #[track_caller]
     fn join<T, P: Pattern + 'static>(
         &self,
-        chain: &Chain<T, Heap>,
+        chain: &mut Chain<T, Heap>,
         is_alike: impl FnOnce(&P) -> bool,
     ) -> Option<Share<P>> {
         let write = self.0.clone()?.downcast::<SharedWrite<P>>().ok()?;

@@ -1,0 +1,145 @@
+//! How a task waits for the turns of its inputs.
+//!
+//! It can wait in all of their gates at once, and count them down. That takes two atomic updates for each input. With a
+//! few inputs it is cheaper to *watch* one: when that gate opens, the others mostly have too, and otherwise the task moves
+//! on to one that has not.
+
+use crate::access::{EachInput, count_dependencies, each_dependency};
+use crate::raw::{RawTask, Runnable};
+use crate::sys::sync::Relaxed;
+
+/// Makes the task wait in every gate that is closed.
+///
+/// # Safety
+/// The inputs are the task's own. The task is unshared, and the caller keeps a reference throughout.
+#[inline(always)]
+pub(super) unsafe fn wait_for_all(task: RawTask, inputs: &impl EachInput) -> Option<Runnable> {
+    // SAFETY: the task is unshared until its first input is linked, and cannot run before we have
+    // been through all of them.
+    unsafe {
+        let (header, count) = (task.header(), count_dependencies(inputs) as u32);
+        header.state.admit();
+        header.unready.store(count, Relaxed);
+        let mut ready = 0;
+        each_dependency(inputs, |it, kind| ready += u32::from(!it.wait_in(it.claim(kind), task)));
+        if ready == count {
+            header.state.admit_ready();
+            Some(Runnable::new(task))
+        } else if ready > 0 {
+            task.count_inputs_ready(ready)
+        } else {
+            None
+        }
+    }
+}
+
+#[cfg(feature = "alloc")]
+pub(super) use watching::{wait, watch_next};
+
+#[cfg(feature = "alloc")]
+mod watching {
+    use super::*;
+    use crate::access::Dependency;
+    use crate::epoch::Claim;
+    use crate::raw::WATCHING;
+
+    /// Each move looks at every input, so a task with more than this counts them instead.
+    const MOST_WATCHED: usize = 16;
+
+    /// Makes the task wait in the cheaper way, if it `may_watch`.
+    ///
+    /// # Safety
+    /// As for `wait_for_all`. The task's vtable leads to `watch_next`.
+    #[inline(always)]
+    pub(in crate::task) unsafe fn wait(
+        task: RawTask,
+        inputs: &impl EachInput,
+        may_watch: impl FnOnce() -> bool,
+    ) -> Option<Runnable> {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if !(2..=MOST_WATCHED).contains(&count_dependencies(inputs)) || !may_watch() {
+                return wait_for_all(task, inputs);
+            }
+            task.header().state.admit();
+            task.header().unready.store(WATCHING, Relaxed);
+            watch_unshared(task, inputs)
+        }
+    }
+
+    /// Follows the opening of the gate that the task watched.
+    ///
+    /// # Safety
+    /// The inputs are the task's own, and the caller gives up their reference.
+    #[inline(always)]
+    pub(in crate::task) unsafe fn watch_next(
+        task: RawTask,
+        inputs: &impl EachInput,
+    ) -> Option<Runnable> {
+        // SAFETY: a cancellation releases the inputs. None can begin while the task has no other reference, or is queued.
+        unsafe {
+            if task.header().state.load().is_idle_and_alone() {
+                return watch_unshared(task, inputs);
+            }
+            let runnable = task.wake()?;
+            if closed_gate(inputs).is_none() { Some(runnable) } else { watch_shared(runnable, inputs) }
+        }
+    }
+
+    /// # Safety
+    /// The task is idle and in no gate, no other thread can reach it, and the caller gives up the inputs' reference.
+    #[inline(always)]
+    unsafe fn watch_unshared(task: RawTask, inputs: &impl EachInput) -> Option<Runnable> {
+        // SAFETY: the task stays ours until it is in a gate.
+        unsafe {
+            while let Some((node, claim)) = closed_gate(inputs) {
+                if node.wait_in(claim, task) {
+                    return None;
+                }
+            }
+            task.header().state.admit_ready();
+            Some(Runnable::new(task))
+        }
+    }
+
+    /// Returns the task if its inputs are ready after all, or if it has been cancelled and so will not use them.
+    ///
+    /// # Safety
+    /// The task has not started, and is in no gate.
+    #[inline(never)]
+    unsafe fn watch_shared(runnable: Runnable, inputs: &impl EachInput) -> Option<Runnable> {
+        let task = runnable.into_task();
+        // SAFETY: we hold the task `QUEUED` or `RUNNING` whenever we use its inputs. `begin_move` adds the gate's reference.
+        unsafe {
+            let state = &task.header().state;
+            while let Some((node, claim)) = closed_gate(inputs).filter(|_| state.begin_move()) {
+                if !node.wait_in(claim, task) {
+                    drop(task.wake());
+                }
+                if !state.end_move() {
+                    return None;
+                }
+            }
+            Some(Runnable::new(task))
+        }
+    }
+
+    /// The task's first node, and the input whose turn is likely to come last: a later one before an earlier, and a read
+    /// before a write, since that waits only for readers of an older epoch.
+    ///
+    /// # Safety
+    /// The inputs are held.
+    #[inline(always)]
+    unsafe fn closed_gate(inputs: &impl EachInput) -> Option<(&Dependency, Claim)> {
+        let (mut first, mut read, mut write) = (None, None, None);
+        each_dependency(inputs, |it, kind| {
+            let claim = it.claim(kind);
+            first = first.or(Some(it));
+            // SAFETY: passed on from the caller.
+            if !unsafe { claim.has_turn() } {
+                *if claim.writes { &mut write } else { &mut read } = Some(claim);
+            }
+        });
+        first.zip(read.or(write))
+    }
+}
