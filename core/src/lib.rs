@@ -87,6 +87,8 @@ pub use {
 pub mod backend {
     pub use crate::raw::{Activation, Backend, RawBackend, RawVTable, Runnable, StaticPort};
     pub use crate::raw::{TaskList, TaskRef, TaskStack};
+    #[cfg(feature = "std")]
+    pub use crate::raw::Backlog;
     pub use crate::sys::{Domain, TaskState};
     #[cfg(feature = "alloc")]
     pub use crate::{

@@ -90,7 +90,7 @@ pub mod backend {
     pub use epochal_core::backend::{
         AccessKind, Accesses, Activation, Backend, Batch, Blocking, Destination, Domain, Help,
         InFlight, Link, Port, Prepare, RawBackend, RawVTable, Runnable, StaticPort,
-        TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack, TaskState, Wait, checkpoint,
+        Backlog, TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack, TaskState, Wait, checkpoint,
         current_domain, help_on_this_thread, set_domain, wait_until, with_fresh_budget,
     };
 }

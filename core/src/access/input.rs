@@ -5,7 +5,7 @@ use super::{AccessKind, Buffers, EachInput, Inputs, Lend, View};
 use crate::epoch::{Borrowed, Claim, EpochPtr, Hold, Kind, Reads, ValuePtr, Waiter, Writes};
 use crate::raw::{Home, RawTask, ReadyTasks};
 use crate::sys::{Error, ErrorKind, Site};
-use crate::trace::Provenance;
+use crate::trace::{Provenance, Stamp};
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
@@ -85,6 +85,14 @@ impl Dependency {
     pub(crate) unsafe fn borrow(&self, kind: AccessKind) -> Borrowed<'_> {
         // SAFETY: passed on from the caller, so the node still holds the provenance.
         unsafe { Borrowed::new(self.claim(kind), (*self.node.get()).provenance) }
+    }
+
+    /// # Safety
+    /// `wait_in` has not been called.
+    #[inline(always)]
+    unsafe fn stamp(&self) -> Stamp {
+        // SAFETY: passed on from the caller, so the node still holds the provenance.
+        unsafe { (*self.node.get()).provenance }.stamp()
     }
 
     /// Puts its node in the claim's gate, which will tell `task` of its turn. Returns false if that has come.
@@ -264,7 +272,7 @@ pub(crate) fn count_dependencies(inputs: &impl EachInput) -> usize {
     count
 }
 
-/// The inputs are held.
+/// The inputs are held, and new. Their stamps mostly spare it the epochs, which workers may be using.
 #[inline(always)]
 fn waits_for_itself(inputs: &impl EachInput) -> bool {
     // SAFETY: see above.
@@ -275,7 +283,7 @@ fn waits_for_itself(inputs: &impl EachInput) -> bool {
     // Up to 16, comparing every pair beats sorting. For a tuple it compiles to straight code.
     #[cfg(feature = "alloc")]
     if let count @ 17.. = count_dependencies(inputs) {
-        assert!(u32::try_from(count).is_ok(), "a task can declare at most 2^32 - 1 buffers");
+        assert!(count < u32::MAX as usize, "a task can declare at most 2^32 - 2 buffers");
         let mut all = alloc::vec::Vec::with_capacity(count);
         each_dependency(inputs, |it, kind| all.push((value(it.epoch), (it.epoch, kind))));
         all.sort_unstable_by_key(|(value, _)| *value);
@@ -285,8 +293,11 @@ fn waits_for_itself(inputs: &impl EachInput) -> bool {
     each_dependency(inputs, |a, a_kind| {
         let (mut passed, own) = (false, (a.epoch, a_kind));
         each_dependency(inputs, |b, kind| {
-            found |=
-                passed && value(a.epoch) == value(b.epoch) && !can_repeat(own, (b.epoch, kind));
+            found |= passed
+                && !can_repeat(own, (b.epoch, kind))
+                // SAFETY: they have not been linked.
+                && unsafe { a.stamp().may_share_value(b.stamp()) }
+                && value(a.epoch) == value(b.epoch);
             passed |= core::ptr::eq(a, b);
         });
     });

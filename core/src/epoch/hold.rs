@@ -55,6 +55,9 @@ impl<T, S: EpochSource> Chain<T, S> {
     pub(crate) fn write(&mut self) -> Option<Hold<T, Writes>> {
         // SAFETY: we hold the last epoch exclusively, and the result gets the writer's hold.
         unsafe {
+            // A worker may have the line, and a load would fetch it only for reading.
+            #[cfg(feature = "std")]
+            crate::sys::block::prefetch(self.last.address().as_ptr(), 1);
             let previous_write = self.last.taken_at();
             self.last = self.last.advance(self.credit.holds(), || self.source.allocate())?;
             self.credit = Credit::new();

@@ -23,7 +23,7 @@ pub(crate) use storage::{Ending, EpochSource, Heap, StaticEpochs, StaticValue};
 
 use crate::raw::ReadyTasks;
 use crate::sys::list::Stack;
-use crate::sys::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed, check_count};
+use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Guarded, Relaxed, check_count};
 use crate::sys::{Error, Site, nesting};
 use core::panic::Location;
 use core::ptr::NonNull;
@@ -37,8 +37,8 @@ pub(crate) struct Epoch {
     /// Nodes in the read gate whose wait was abandoned, for later waits to reuse.
     spare_nodes: Stack<WakerNode>,
     holders: AtomicUsize,
-    /// Set by the `Async` before it lets go.
-    next: Guarded<Option<EpochPtr>>,
+    /// Set by the `Async` before it lets go, which publishes it, so Relaxed. Until then it is only prefetched.
+    next: AtomicPtr<Epoch>,
     value: NonNull<ValueHeader>,
     /// Set by a writer that fails before its turn.
     early_failure: Guarded<Option<Error>>,
@@ -77,6 +77,12 @@ impl EpochPtr {
         // SAFETY: passed on from the caller.
         unsafe { place.write(written) };
         Self(place)
+    }
+
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(crate) fn address(self) -> NonNull<u8> {
+        self.0.cast()
     }
 
     #[inline]
@@ -126,7 +132,7 @@ impl EpochPtr {
             }
             let next = allocate()?;
             next.write(Epoch::unwritten(epoch.value, false));
-            epoch.next.replace(Some(Self(next)));
+            epoch.next.store(next.as_ptr(), Relaxed);
             if self.drop_holds(holds) {
                 ReadyTasks::dispatch_after(|ready| self.retire(ready));
             }
@@ -197,6 +203,9 @@ impl EpochPtr {
             let (waiters, last) = if epoch.has_only(1) {
                 (epoch.read_gate.take_unshared(), true)
             } else {
+                // The last reader will open its gate.
+                #[cfg(all(feature = "std", not(loom)))]
+                crate::sys::block::prefetch(epoch.next.load(Relaxed).cast(), 1);
                 let waiters = epoch.read_gate.open().0;
                 WakerNode::release_spares(&epoch.spare_nodes);
                 (waiters, self.drop_holds(1))
@@ -220,11 +229,11 @@ impl EpochPtr {
         // SAFETY: `self` is ours alone in each round. A writer that left passed its hold to us.
         unsafe {
             loop {
-                let (next, value) = (self.get().next.get(), self.value());
+                let (next, value) = (NonNull::new(self.get().next.load(Relaxed)), self.value());
                 let storage = value.as_ref().storage;
                 WakerNode::release_spares(&self.get().spare_nodes);
                 (storage.free_epoch)(self.0);
-                let Some(next) = next else {
+                let Some(next) = next.map(Self) else {
                     if !storage.has_destructor && value.as_ref().failure.with(Option::is_none) {
                         return (storage.destroy)(value);
                     }
@@ -258,7 +267,7 @@ impl Epoch {
             read_gate: Gate::new(false),
             spare_nodes: Stack::new(),
             holders: AtomicUsize::new(1 + CREDIT),
-            next: Guarded::new(None),
+            next: AtomicPtr::new(core::ptr::null_mut()),
             value,
             early_failure: Guarded::new(None),
             taken_at: Location::caller(),

@@ -62,14 +62,15 @@ impl Default for Home {
     }
 }
 
-/// The attributes that stay in a task's header: a priority in the low bits, whether it is hidden, and a domain.
+/// The attributes that stay in a task's header: a priority in the low bits, whether it is hidden or in a scope, and a domain.
 ///
 /// Only the task's owner sets them, and its state orders that before it is next queued, so Relaxed.
 pub(crate) struct Stored(IfAlloc<AtomicU16>);
 
 const PRIORITY: u16 = 0b11;
 const HIDDEN: u16 = 0b100;
-const DOMAIN_SHIFT: u32 = 3;
+const SCOPED: u16 = 0b1000;
+const DOMAIN_SHIFT: u32 = 4;
 
 impl Stored {
     #[inline]
@@ -100,6 +101,15 @@ impl Stored {
         self.bits() & HIDDEN != 0
     }
 
+    pub(crate) fn is_scoped(&self) -> bool {
+        self.bits() & SCOPED != 0
+    }
+
+    #[inline]
+    pub(crate) fn set_scoped(&self) {
+        self.set(SCOPED, SCOPED);
+    }
+
     /// None of them is set yet.
     #[inline]
     pub(crate) fn keep(&self, &Attributes { priority, is_hidden, .. }: &Attributes<'_>) {
@@ -124,6 +134,6 @@ impl Stored {
             Domain::Local => 1,
             Domain::Cuda(device) => 2 + device.map_or(256, u16::from),
         };
-        self.set(!(PRIORITY | HIDDEN), code << DOMAIN_SHIFT);
+        self.set(!(PRIORITY | HIDDEN | SCOPED), code << DOMAIN_SHIFT);
     }
 }

@@ -26,6 +26,23 @@ pub trait Backend: Send + Sync + 'static {
     /// the task. A backend that has shut down drops it.
     fn queue(&self, task: Runnable);
 
+    /// Where the task that this thread is admitting should go before anyone looks at its inputs. Running a long series of
+    /// tasks in their order from there costs less than making each wait. By default there is no such place.
+    ///
+    /// A backend that gives one must [keep its own count](Self::keeps_own_count), and treat the tasks in it as queued. It is
+    /// not asked for tasks that are observed, have more than 16 inputs, or are not for the host.
+    #[cfg(feature = "std")]
+    fn backlog(&self, priority: super::Priority) -> Option<&super::Backlog> {
+        let _ = priority;
+        None
+    }
+
+    /// Called in place of [`queue`](Self::queue) once a task is in that [`backlog`](Self::backlog).
+    #[cfg(feature = "std")]
+    fn backlogged(&self, priority: super::Priority) {
+        let _ = priority;
+    }
+
     /// Returns once nothing is queued or running.
     fn run_all(&self, in_flight: InFlight) {
         in_flight.wait();

@@ -36,7 +36,7 @@ static_assertions::assert_eq_size!(Header, [usize; if cfg!(feature = "alloc") { 
 static_assertions::assert_eq_size!(Header, [usize; 6]);
 
 /// The task waits in one gate at a time.
-#[cfg(feature = "alloc")]
+#[cfg(feature = "std")]
 pub(crate) const WATCHING: u32 = 0;
 
 /// What the task protocol needs of a task's storage.
@@ -49,11 +49,8 @@ pub(crate) struct TaskVTable {
     /// Gives up the storage of a task that has ended.
     pub(crate) free: unsafe fn(RawTask),
     /// For a task that is `WATCHING`, when that gate has opened. The caller gives up the inputs' reference.
-    #[cfg(feature = "alloc")]
-    pub(crate) watch_next: unsafe fn(RawTask) -> Option<Runnable>,
-    /// The address of the scope that it belongs to.
     #[cfg(feature = "std")]
-    pub(crate) scope: unsafe fn(RawTask) -> Option<usize>,
+    pub(crate) watch_next: unsafe fn(RawTask) -> Option<Runnable>,
 }
 
 impl Header {
@@ -163,7 +160,7 @@ impl RawTask {
     pub(crate) unsafe fn input_ready(self) -> Option<Runnable> {
         // SAFETY: the inputs' reference lasts at least until now, and so a count is not zero.
         unsafe {
-            #[cfg(feature = "alloc")]
+            #[cfg(feature = "std")]
             if self.header().unready.load(Acquire) == WATCHING {
                 return (self.header().vtable().watch_next)(self);
             }

@@ -4,11 +4,12 @@
 //! | Files | Hold |
 //! |---|---|
 //! | `header`, `state`, `attributes`, `extension`, `reference` | what every task has, and who may touch it |
-//! | `waker`, `ready`, `runnable`, `reaper` | how one is woken, queued, run and cancelled |
+//! | `waker`, `ready`, `runnable`, `backlog`, `reaper` | how one is woken, queued, run and cancelled |
 //! | `backend`, `raw_backend`, `route`, `port`, `link`, `in_flight` | schedulers, and the ways to them |
 //! | `context`, `overrides`, `report`, `observe`, `interest` | what a thread is in the middle of, and who is told |
 //! | `wait`, `signal`, `stall`, `batch` | blocking calls |
-//! | `stop`, `checkpoint`, `suspend` | stop tokens, and ways to yield |
+//! | `stop`, `scope`, `roster` | stop tokens and scopes, and the lists of their tasks |
+//! | `checkpoint`, `suspend` | ways to yield |
 
 mod attributes;
 mod checkpoint;
@@ -42,6 +43,10 @@ mod no_alloc;
 #[cfg(feature = "alloc")]
 mod port;
 #[cfg(feature = "alloc")]
+mod roster;
+#[cfg(feature = "alloc")]
+mod scope;
+#[cfg(feature = "alloc")]
 mod signal;
 #[cfg(feature = "alloc")]
 mod stop;
@@ -49,6 +54,8 @@ mod stop;
 #[cfg_attr(not(feature = "std"), path = "wait_no_std.rs")]
 pub(crate) mod wait;
 
+#[cfg(feature = "std")]
+mod backlog;
 #[cfg(feature = "std")]
 mod interest;
 #[cfg(feature = "std")]
@@ -74,6 +81,7 @@ pub use {
 };
 #[cfg(feature = "std")]
 pub use {
+    backlog::Backlog,
     checkpoint::checkpoint,
     context::with_fresh_budget,
     overrides::set_global_route,
@@ -82,13 +90,13 @@ pub use {
 };
 
 pub(crate) use header::{Header, RawTask, TaskVTable};
-#[cfg(feature = "alloc")]
-pub(crate) use header::WATCHING;
 pub(crate) use state::{Reason, State};
 pub(crate) use {attributes::Attributes, checkpoint::Checkpoint, report::contain};
 
 #[cfg(feature = "std")]
-pub(crate) use batch::ItemContext;
+pub(crate) use {backlog::Entry, batch::ItemContext, header::WATCHING};
+#[cfg(feature = "alloc")]
+pub(crate) use {roster::Membership, scope::ScopeState};
 #[cfg(not(feature = "alloc"))]
 pub use no_alloc::*;
 #[cfg(feature = "alloc")]

@@ -41,7 +41,7 @@ impl Extension {
 
     pub(super) fn suspend(&self) {}
 
-    pub(crate) fn clear(&self) {}
+    pub(crate) fn end_trace(&self) {}
 }
 
 pub(super) struct Flight(pub(super) Route);

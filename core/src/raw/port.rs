@@ -7,7 +7,7 @@ use crate::sys::sync::{AcqRel, Acquire, Guarded, Relaxed, Release, const_fn};
 use crate::sys::{Route, error::FailureHook};
 use alloc::{boxed::Box, sync::Arc};
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
+use core::sync::atomic::AtomicPtr;
 use core::{iter, ops::Deref};
 
 /// Makes a [`Backend`] a [`Scheduler`](crate::Scheduler), and gives it a route.
@@ -69,8 +69,6 @@ impl_debug!([B: Backend] Port<B>, |it| (it.owner.0));
 pub(super) struct TargetExtras {
     older: Guarded<Option<&'static Target>>,
     pub(super) flights: Flights,
-    /// Opening the target publishes it, so Relaxed.
-    may_reorder: AtomicBool,
     #[cfg(feature = "std")]
     pub(super) interest: super::interest::TraceFlags,
 }
@@ -81,7 +79,6 @@ impl TargetExtras {
             Self {
                 older: Guarded::new(None),
                 flights: Flights::new(),
-                may_reorder: AtomicBool::new(false),
                 #[cfg(feature = "std")]
                 interest: super::interest::TraceFlags::new(),
             }
@@ -91,20 +88,12 @@ impl TargetExtras {
     /// It comes before `Target::open`, which publishes it.
     pub(super) fn prepare(&self, backend: &impl Backend) {
         self.flights.are_counted.store(!backend.keeps_own_count(), Relaxed);
-        #[cfg(feature = "std")]
-        self.may_reorder.store(backend.parallelism() > 0, Relaxed);
     }
 }
 
 impl Route {
     fn leads_somewhere(self, word: usize) -> bool {
         word & (GENERATION | CLOSED) == self.generation() && word >= USER
-    }
-
-    /// Whether the tasks that one release makes ready may be queued in another order than that of their admission.
-    #[inline]
-    pub(crate) fn may_reorder(self) -> bool {
-        self.target().extras.may_reorder.load(Relaxed)
     }
 
     /// Whether its backend existed a moment ago.

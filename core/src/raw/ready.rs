@@ -51,13 +51,11 @@ impl ReadyTasks {
     // Every task ends here. A call would cost 20 instructions.
     #[inline(always)]
     pub(super) fn dispatch_all_but_one_for(mut self, here: Option<Route>) -> Option<Runnable> {
-        while let Some(mut task) = self.0.next() {
-            if task.destination() == here {
-                task.set_route(here);
+        while let Some(task) = self.0.next() {
+            if let kept @ Some(_) = task.unless_bound_elsewhere(here) {
                 self.dispatch();
-                return Some(task);
+                return kept;
             }
-            task.dispatch();
         }
         None
     }

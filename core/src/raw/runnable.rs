@@ -109,8 +109,8 @@ impl Runnable {
     /// The address of the scope that it belongs to.
     #[cfg(feature = "std")]
     pub(super) fn scope(&self) -> Option<usize> {
-        // SAFETY: we hold a reference.
-        unsafe { (self.header().vtable().scope)(self.0) }
+        // SAFETY: we are its `Runnable`.
+        unsafe { self.header().extension.scope() }.map(super::ScopeState::address)
     }
 
     /// Where the task can run.
@@ -159,15 +159,26 @@ impl Runnable {
         ManuallyDrop::new(self).0
     }
 
+    /// Returns the task, to be run without being queued, if its route leads `here`. Otherwise queues it.
+    #[inline(always)]
+    pub(super) fn unless_bound_elsewhere(mut self, here: Option<Route>) -> Option<Self> {
+        if self.destination() == here {
+            self.set_route(here);
+            return Some(self);
+        }
+        self.dispatch();
+        None
+    }
+
     /// Where the task's next wake would send it.
     #[inline]
-    pub(super) fn destination(&self) -> Option<Route> {
+    fn destination(&self) -> Option<Route> {
         self.header().route.load()
     }
 
     /// Notes the place of the coming activation.
     #[inline]
-    pub(super) fn set_route(&mut self, route: Option<Route>) {
+    fn set_route(&mut self, route: Option<Route>) {
         // SAFETY: the field is the `Runnable`'s.
         self.header().queued_on.get().map(|queued_on| unsafe { queued_on.replace(route) });
     }

@@ -18,7 +18,7 @@
 //! | result | written before `DONE`; then whoever clears `RESULT` |
 //! | joiner's waker | see `waker_slot`, whose `FIRED` is our `DONE` |
 //!
-//! A reference is held by each waker, handle, `TaskRef` and `Runnable`, and one by the unready
+//! A reference is held by each waker, handle, roster slot, `TaskRef` and `Runnable`, and one by the unready
 //! inputs together. Every update is `AcqRel` and every load `Acquire`; they pair with each other,
 //! so each owner of a field sees what the one before it wrote, and a poll sees what its wakers
 //! wrote. The holder of the only reference skips the update, since nobody can race with it.
@@ -41,7 +41,9 @@ const REASON: usize = 0b111 << REASON_SHIFT;
 const ENDS_IN_ACTIVATION: usize = 1 << 9;
 /// Its handle has passed its checkpoint.
 const HANDLE_YIELDED: usize = 1 << 10;
-const REFERENCE: usize = 1 << 11;
+/// Its slot in a roster holds a reference.
+const LISTED: usize = 1 << 11;
+const REFERENCE: usize = 1 << 12;
 
 /// Why a task is cancelled.
 #[derive(Clone, Copy, PartialEq)]
@@ -118,7 +120,7 @@ impl Snapshot {
         self.0 & (QUEUED | RUNNING) == 0
     }
 
-    #[cfg(feature = "alloc")]
+    #[cfg(feature = "std")]
     pub(crate) fn is_idle_and_alone(self) -> bool {
         self.is_idle() && self.has_one_reference()
     }
@@ -197,10 +199,11 @@ impl State {
         self.0.fetch_update(AcqRel, Acquire, wake).is_ok_and(|bits| Snapshot(bits).is_idle())
     }
 
-    /// Adds the reference of the inputs to a task that is still unshared.
+    /// Adds the reference of the inputs to a task that is still unshared, and that of its slot if it `is_listed`.
     #[inline]
-    pub(crate) fn admit(&self) {
-        self.0.store(self.0.load(Relaxed) + REFERENCE, Relaxed);
+    pub(crate) fn admit(&self, is_listed: bool) {
+        let slot = if is_listed { LISTED + REFERENCE } else { 0 };
+        self.0.store(self.0.load(Relaxed) + REFERENCE + slot, Relaxed);
     }
 
     /// Turns the reference of the inputs into a `Runnable`'s, while the task is still unshared.
@@ -259,7 +262,7 @@ impl State {
 
     /// `QUEUED` to `RUNNING` with one more reference, to put the task in another gate. Returns false, and changes nothing,
     /// if it has been cancelled.
-    #[cfg(feature = "alloc")]
+    #[cfg(feature = "std")]
     #[must_use]
     pub(crate) fn begin_move(&self) -> bool {
         let begin = |bits| (bits & REASON == 0).then_some((bits ^ (QUEUED | RUNNING)) + REFERENCE);
@@ -268,7 +271,7 @@ impl State {
 
     /// Returns whether the task is `QUEUED` again, since that gate has opened or it has been cancelled. Otherwise the
     /// caller's reference is gone, and the gate's is left.
-    #[cfg(feature = "alloc")]
+    #[cfg(feature = "std")]
     #[must_use]
     pub(crate) fn end_move(&self) -> bool {
         let goes_on = |state: Snapshot| state.0 & (QUEUED | REASON) != 0;
@@ -303,6 +306,17 @@ impl State {
             self.0.store(state.0 | DONE, Relaxed);
         }
         state.has_one_reference()
+    }
+
+    /// For a task that has left its rosters: gives up its slot's reference, and ends it with no result unless it has ended.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(crate) fn finish_unlisted(&self) {
+        let finish = |it: Snapshot| (it.0 | DONE) - if it.0 & LISTED == 0 { 0 } else { REFERENCE };
+        match self.load() {
+            state if Snapshot(finish(state)).has_one_reference() => self.0.store(finish(state), Relaxed),
+            _ => _ = self.update(finish),
+        }
     }
 
     /// Publishes the result. Returns the state before.

@@ -1,14 +1,13 @@
 //! Stop tokens: a tree, whose nodes each list their children, tasks and waiters.
 #![forbid(unsafe_code)]
 
-use super::{Checkpoint, Reason, TaskRef, contain, reaper};
+use super::{Checkpoint, Reason, contain, reaper};
+use super::roster::Roster;
 use crate::sys::lock::Lock;
 use alloc::sync::{Arc, Weak};
 use alloc::{collections::BTreeMap, vec, vec::Vec};
 use core::mem;
 use core::pin::Pin;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Acquire, Release};
 use core::task::{Context, Poll, Waker};
 
 /// A request to stop, shared by its clones and passed on to its [children](Self::child).
@@ -19,8 +18,8 @@ use core::task::{Context, Poll, Waker};
 pub struct StopToken(Arc<Node>);
 
 struct Node {
-    /// Set under the lock. The store pairs with the loads, which publishes what came before `stop`.
-    is_stopped: AtomicBool,
+    /// Stopped under the lock of `lists`.
+    roster: Roster,
     /// With its key there. It keeps the chain whole for descendants, when the handles have gone.
     parent: Option<(Arc<Node>, u64)>,
     lists: Lock<Lists>,
@@ -31,7 +30,6 @@ struct Node {
 struct Lists {
     keys: u64,
     children: BTreeMap<u64, Weak<Node>>,
-    tasks: BTreeMap<u64, TaskRef>,
     waiters: BTreeMap<u64, Waker>,
 }
 
@@ -50,7 +48,7 @@ impl StopToken {
 
     fn with_parent(is_stopped: bool, parent: Option<(Arc<Node>, u64)>) -> Self {
         let lists = Lock::new(Lists::default());
-        Self(Arc::new(Node { is_stopped: is_stopped.into(), parent, lists }))
+        Self(Arc::new(Node { roster: Roster::new(is_stopped), parent, lists }))
     }
 
     /// A token that stops when this one does. Stopping it leaves this one alone.
@@ -70,15 +68,14 @@ impl StopToken {
         let (mut nodes, mut found) = (vec![self.0.clone()], Vec::new());
         while let Some(node) = nodes.pop() {
             node.lists.with(|lists| {
-                node.is_stopped.store(true, Release);
                 nodes.extend(lists.children.values().rev().filter_map(Weak::upgrade));
-                found.push((mem::take(&mut lists.tasks), mem::take(&mut lists.waiters)));
+                found.push((node.roster.stop(), mem::take(&mut lists.waiters)));
             });
         }
         reaper::together(|| {
             for (tasks, waiters) in found {
                 waiters.into_values().for_each(|waker| contain(|| waker.wake()));
-                tasks.into_values().for_each(|task| task.cancel(Reason::Requested));
+                tasks.into_iter().for_each(|task| task.cancel(Reason::Requested));
             }
         });
     }
@@ -86,7 +83,7 @@ impl StopToken {
     /// Whether it has been stopped. This is one load, so a loop can test it often.
     #[inline]
     pub fn is_stopped(&self) -> bool {
-        self.0.is_stopped.load(Acquire)
+        self.0.roster.is_stopped()
     }
 
     /// A future that is ready once it has been stopped.
@@ -94,16 +91,9 @@ impl StopToken {
         Stopped { token: self.clone(), key: None, checkpoint: Checkpoint::default() }
     }
 
-    /// Calls `make` under the lock. If the token is stopped, the caller cancels the task.
-    pub(crate) fn list_task(&self, make: impl FnOnce(u64) -> TaskRef) {
-        self.0.lists.with(|lists| {
-            let key = lists.new_key();
-            lists.tasks.insert(key, make(key));
-        });
-    }
-
-    pub(crate) fn unlist_task(&self, key: u64) {
-        drop(self.0.lists.with(|lists| lists.tasks.remove(&key)));
+    #[inline]
+    pub(crate) fn roster(&self) -> &Roster {
+        &self.0.roster
     }
 }
 

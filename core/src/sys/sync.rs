@@ -15,7 +15,7 @@ pub(crate) use core::sync::atomic::AtomicU64;
 pub(crate) use portable_atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
 /// Orders the caller's earlier stores before its later loads.
-#[cfg(feature = "std")]
+#[cfg(feature = "alloc")]
 pub(crate) fn full_fence() {
     #[cfg(not(loom))]
     use core::sync::atomic::fence;
@@ -32,6 +32,22 @@ pub(crate) fn fence_after_update() {
         core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
     } else {
         full_fence();
+    }
+}
+
+/// Keeps a value off its neighbours' cache lines, which processors fetch in pairs.
+#[cfg(feature = "std")]
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Padded<T>(pub(crate) T);
+
+#[cfg(feature = "std")]
+impl<T> core::ops::Deref for Padded<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
     }
 }
 

@@ -1,13 +1,20 @@
 //! Admission: a heap task's first hand-over to a scheduler.
 
-use super::JoinHandle;
+use super::{JoinHandle, inputs};
 use crate::raw::{
-    Attributes, Header, Home, Link, RawTask, Reason, Runnable, TaskRef, context, observe,
+    Backend, Header, Home, Link, Membership, RawTask, Reason, Runnable, ScopeState, TaskRef, context, observe,
 };
-use crate::sys::{Error, Route, Site};
+use crate::sys::{Error, Site, sync::full_fence};
 use crate::trace::{Interest, TaskTrace};
+use alloc::sync::Arc;
 
-type LinkInputs = unsafe fn(RawTask) -> Option<Runnable>;
+/// The steps of an admission that depend on the task's type. Each is given such a task, as in `inputs`.
+#[derive(Clone, Copy)]
+pub(super) struct InputSteps {
+    pub(super) link_all: unsafe fn(RawTask, u32) -> inputs::Linked,
+    #[cfg(feature = "std")]
+    pub(super) entry: unsafe fn(RawTask) -> Option<crate::raw::Entry>,
+}
 
 /// The only reference to a heap task that has not been admitted. Dropped, the task counts as forgotten.
 pub(crate) struct Unadmitted<T> {
@@ -43,29 +50,27 @@ impl<T> Unadmitted<T> {
     /// If the scheduler cannot run it. The task is then cancelled.
     pub(crate) fn admit(self, link: Link<'_>) -> Result<JoinHandle<T>, Error> {
         // SAFETY: it names no function.
-        unsafe { self.admit_as(link, None, |_| ()) }
+        unsafe { self.admit_as(link, None, None) }
     }
 
-    /// Like `admit`, and calls `registered` before the scheduler can hold us back.
-    ///
     /// # Safety
-    /// `link_inputs` is its vtable's, which a caller that knows the type can name to have it inlined.
+    /// `steps` are its vtable's, which a caller that knows the type can name to have it inlined.
     #[inline(always)]
     pub(super) unsafe fn admit_as(
         self,
         link: Link<'_>,
-        link_inputs: Option<LinkInputs>,
-        registered: impl Fn(&TaskRef),
+        scope: Option<&Arc<ScopeState>>,
+        steps: Option<InputSteps>,
     ) -> Result<JoinHandle<T>, Error> {
         let Self { handle, home } = self;
         // SAFETY: the task is as `new` requires.
         let outcome = unsafe {
-            match (home.node(), link_inputs) {
+            match (home.node(), steps) {
                 // A copy for each type of task is faster, but slow to compile.
-                (None, Some(known)) if !cfg!(debug_assertions) => {
-                    admit(&handle.task, link, known, registered)
+                (None, Some(steps)) if !cfg!(debug_assertions) => {
+                    admit(&handle.task, link, scope, None, steps)
                 }
-                (home, _) => admit_erased(&handle.task, link, home, &registered),
+                (home, _) => admit_erased(&handle.task, link, scope, home),
             }
         };
         match outcome {
@@ -81,92 +86,132 @@ impl<T> Unadmitted<T> {
 unsafe fn admit_erased(
     task: &TaskRef,
     link: Link<'_>,
+    scope: Option<&Arc<ScopeState>>,
     home: Option<usize>,
-    registered: &dyn Fn(&TaskRef),
 ) -> Result<(), Error> {
-    let home = home.and_then(|node| link.with_backend(|backend| backend?.route_to_node(node)));
-    let link = home.map_or(link, |route| link.towards(route));
     // SAFETY: passed on from the caller.
-    unsafe { admit(task, link, task.raw().heap_vtable().link_inputs, registered) }
+    unsafe { admit(task, link, scope, home, task.raw().heap_vtable().input_steps) }
 }
 
 /// # Safety
 /// The task has not been admitted or cancelled, is on the heap, and this is its only reference.
-/// `link_inputs` is its vtable's.
+/// `steps` are its vtable's.
 #[inline(always)]
 unsafe fn admit(
     task: &TaskRef,
     link: Link<'_>,
-    link_inputs: LinkInputs,
-    registered: impl FnOnce(&TaskRef),
+    scope: Option<&Arc<ScopeState>>,
+    home: Option<usize>,
+    steps: InputSteps,
 ) -> Result<(), Error> {
-    link.with_backend(
+    let header = task.header();
+    context::with_token(
         #[inline(always)]
-        |backend| {
-            let (header, attributes) = (task.header(), link.attributes);
-            let domain = header.attributes.domain();
-            if backend.is_some_and(|backend| !backend.accepts(domain)) {
-                return Err(task.wrong_domain(domain));
-            }
-            // A scheduler that is gone has not counted the task, so must not hear of its end.
-            header.route.store(backend.map(|_| link.route()));
-            header.attributes.keep(&attributes);
-            // SAFETY: passed on from the caller.
-            let runnable = context::with_token(
+        |inherited| {
+            // First of all, so that its scope waits for it even if the backend refuses it or panics.
+            let token = link.attributes.token.or(inherited);
+            let membership = (token.is_some() || scope.is_some()).then(|| Membership::new(token, scope));
+            // SAFETY: the task is unshared.
+            membership.inspect(|&it| unsafe { header.extension.set_membership(it) });
+            scope.inspect(|_| header.attributes.set_scoped());
+
+            let home = home.and_then(|node| link.with_backend(|it| it?.route_to_node(node)));
+            let link = home.map_or(link, |route| link.towards(route));
+            link.with_backend(
                 #[inline(always)]
-                |inherited| unsafe {
-                    match attributes.token.or(inherited) {
-                        None if !observe::is_observed(link.route()) => link_inputs(task.raw()),
-                        token => {
-                            link_extended(task, link.route(), Attributes { token, ..attributes })
-                        }
+                |backend| {
+                    let domain = header.attributes.domain();
+                    if backend.is_some_and(|backend| !backend.accepts(domain)) {
+                        return Err(task.wrong_domain(domain));
                     }
+                    // A scheduler that is gone has not counted the task, so must not hear of its end.
+                    header.route.store(backend.map(|_| link.route()));
+                    header.attributes.keep(&link.attributes);
+                    // SAFETY: passed on from the caller.
+                    let runnable = unsafe { hand_over(task, link, backend, membership, steps) };
+                    if token.is_some_and(|it| it.is_stopped()) || scope.is_some_and(|it| it.roster.is_stopped()) {
+                        task.cancel(Reason::Requested);
+                    }
+                    if let Some(runnable) = runnable {
+                        runnable.queue_on(link.route(), backend);
+                    }
+                    match backend {
+                        Some(backend) => backend.admitted(task),
+                        None => task.cancel_for_shutdown(),
+                    }
+                    Ok(())
                 },
-            );
-            if let Some(runnable) = runnable {
-                runnable.queue_on(link.route(), backend);
-            }
-            registered(task);
-            match backend {
-                Some(backend) => backend.admitted(task),
-                None => task.cancel_for_shutdown(),
-            }
-            Ok(())
+            )
         },
     )
 }
 
-/// Links the inputs of a task that has an extension. Its token's lock is held meanwhile, since the task must be
-/// unshared until it is linked, and can end straight afterwards.
+/// Puts the task in its backend's backlog, or else makes it wait for its inputs and returns it if they are ready. A fence
+/// follows its publication in the rosters.
+///
+/// # Safety
+/// As for `admit`.
+#[inline(always)]
+unsafe fn hand_over(
+    task: &TaskRef,
+    link: Link<'_>,
+    backend: Option<&dyn Backend>,
+    membership: Option<Membership>,
+    steps: InputSteps,
+) -> Option<Runnable> {
+    let (raw, is_observed) = (task.raw(), observe::is_observed(link.route()));
+    // SAFETY: passed on from the caller. A new task is `WATCHING`, and its slot keeps the reference that `admit` adds.
+    unsafe {
+        #[cfg(feature = "std")]
+        if !is_observed
+            && !link.attributes.is_hidden
+            && task.header().attributes.domain() == crate::sys::Domain::Host
+            && let Some((backend, entry)) = backend.zip((steps.entry)(raw))
+            && let Some(backlog) = backend.backlog(link.attributes.priority)
+        {
+            task.header().state.admit(membership.is_some());
+            membership.inspect(|it| it.publish(raw));
+            if !backlog.push(&[entry]) {
+                full_fence();
+                return entry.check();
+            }
+            crate::sys::sync::fence_after_update();
+            crate::raw::contain(|| backend.backlogged(link.attributes.priority));
+            return None;
+        }
+        let _ = backend;
+        if is_observed || membership.is_some() {
+            return link_extended(task, link, membership);
+        }
+        task.header().state.admit(false);
+        inputs::count_ready(raw, (steps.link_all)(raw, 0))
+    }
+}
+
+/// A visitor may cancel the task once it is published. So that comes after its inputs are linked, and before it can start.
 ///
 /// # Safety
 /// As for `admit`.
 #[inline(never)]
-unsafe fn link_extended(
-    task: &TaskRef,
-    route: Route,
-    attributes: Attributes<'_>,
-) -> Option<Runnable> {
-    let interest =
-        (observe::is_observed(route) && !attributes.is_hidden).then(|| route.last_interest());
-    // SAFETY: passed on from the caller. A task clears its extension before it releases its inputs.
-    let trace =
-        interest.and_then(|interest| unsafe { begin_trace(task, attributes.name, interest) });
-    // SAFETY: the task is still unshared.
-    let link = |token| unsafe {
-        task.header().extension.set(token, trace);
-        (task.raw().heap_vtable().link_inputs)(task.raw())
-    };
-    let Some(token) = attributes.token else { return link(None) };
-    let mut runnable = None;
-    token.list_task(|key| {
-        runnable = link(Some((token.clone(), key)));
-        task.clone()
-    });
-    if token.is_stopped() {
-        task.cancel(Reason::Requested);
+unsafe fn link_extended(task: &TaskRef, link: Link<'_>, membership: Option<Membership>) -> Option<Runnable> {
+    let (raw, header, route) = (task.raw(), task.header(), link.route());
+    // SAFETY: passed on from the caller. A task ends its trace before it releases its inputs.
+    unsafe {
+        if observe::is_observed(route)
+            && !link.attributes.is_hidden
+            && let Some(trace) = begin_trace(task, link.attributes.name, route.last_interest())
+        {
+            header.extension.set_trace(trace);
+        }
+        header.state.admit(membership.is_some());
+        let linked = (raw.heap_vtable().input_steps.link_all)(raw, membership.is_some().into());
+        let ready_at_once = (!linked.waits).then(|| inputs::count_ready(raw, linked));
+        if let Some(membership) = membership {
+            membership.publish(raw);
+            full_fence();
+        }
+        ready_at_once.unwrap_or_else(|| inputs::count_ready(raw, linked))
     }
-    runnable
 }
 
 /// # Safety
@@ -186,7 +231,7 @@ unsafe fn begin_trace(task: &TaskRef, name: Option<&str>, interest: Interest) ->
             parent: context::observed_task().flatten(),
             round: None,
             address: raw.address(),
-            scope: raw.heap_header().scope.as_ref().map(|scope| scope.address()),
+            scope: task.header().extension.scope().map(ScopeState::address),
             probe: None,
             may_own_resources: table.body_needs_drop,
             accesses: &|f| {

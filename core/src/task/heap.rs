@@ -1,15 +1,16 @@
 //! A task on the heap: one block with the header, the inputs, and the body or its result.
 
 use super::body::Body;
-use super::scope::{ScopeRef, ScopeState};
+use super::admission::InputSteps;
 use super::steps::{self, discard};
 use super::{JoinHandle, Unadmitted, inputs};
 use crate::access::{self, AccessKind, Dependency, Inputs};
 use crate::raw::reaper::Postponed;
 use crate::raw::{
-    Header, Home, Link, RawTask, ReadyTasks, Reason, Runnable, TaskRef, TaskVTable, waker,
+    Header, Home, Link, RawTask, ReadyTasks, Reason, ScopeState, TaskRef, TaskVTable, waker,
 };
-use crate::sys::{Error, Route, block, waker_slot::WakerSlot};
+use crate::sys::{Error, block, waker_slot::WakerSlot};
+use alloc::sync::Arc;
 use core::mem::{self, ManuallyDrop};
 use core::panic::Location;
 use core::ptr::NonNull;
@@ -20,14 +21,13 @@ use core::task::{Poll, ready};
 pub(super) struct HeapHeader {
     pub(super) header: Header,
     pub(super) joiner: WakerSlot,
-    pub(super) scope: Option<ScopeRef>,
 }
 
 /// What a handle needs of a task whose types it does not know. A heap task's header points here.
 #[repr(C)]
 pub(super) struct HeapVTable {
     task: TaskVTable,
-    pub(super) link_inputs: unsafe fn(RawTask) -> Option<Runnable>,
+    pub(super) input_steps: InputSteps,
     pub(super) discard_result: unsafe fn(RawTask),
     pub(super) result_offset: usize,
     pub(super) body_needs_drop: bool,
@@ -58,7 +58,7 @@ union Stage<B: Body> {
 #[track_caller]
 pub(crate) fn create<B: Body + 'static>(buffers: B::Buffers, body: B) -> Unadmitted<B::Output> {
     // SAFETY: the body is `'static`, and so are its buffers and output.
-    unsafe { create_borrowing(buffers, body, None) }
+    unsafe { create_borrowing(buffers, body) }
 }
 
 /// Makes a task and admits it.
@@ -77,24 +77,22 @@ pub(crate) fn start<B: Body + 'static>(
 }
 
 /// # Safety
-/// Whatever `body` and its output borrow outlives them: it is `'static`, or `scope` waits.
+/// Whatever `body` and its output borrow outlives them: it is `'static`, or the task is admitted to a scope that waits.
 #[inline(always)]
 #[track_caller]
 unsafe fn create_borrowing<B: Body>(
     buffers: B::Buffers,
     body: B,
-    scope: Option<&ScopeState>,
 ) -> Unadmitted<B::Output> {
     let (location, mut home) = (Location::caller(), Home::default());
     let inputs = access::declare(buffers, &mut home, location);
     let vtable: &'static HeapVTable = &HeapTask::<B>::VTABLE;
     let header = Header::new(NonNull::from(vtable).cast(), location);
-    let scope = scope.map(ScopeState::join);
     let task = block::allocate::<HeapTask<B>>();
     // SAFETY: the block is new. It then holds a task with one reference, the handle's.
     unsafe {
         task.write(HeapTask {
-            heap_header: HeapHeader { header, joiner: WakerSlot::new(), scope },
+            heap_header: HeapHeader { header, joiner: WakerSlot::new() },
             inputs,
             stage: Stage { body: ManuallyDrop::new(body) },
         });
@@ -110,16 +108,11 @@ pub(super) unsafe fn start_borrowing<B: Body>(
     link: Link<'_>,
     buffers: B::Buffers,
     body: B,
-    scope: Option<&ScopeState>,
+    scope: Option<&Arc<ScopeState>>,
 ) -> JoinHandle<B::Output> {
-    let list = |task: &TaskRef| scope.into_iter().for_each(|scope| scope.list(task.clone()));
     // SAFETY: passed on from the caller. The task is a `HeapTask<B>`.
     match unsafe {
-        create_borrowing(buffers, body, scope).admit_as(
-            link,
-            Some(HeapTask::<B>::link_inputs),
-            list,
-        )
+create_borrowing(buffers, body).admit_as(link, scope, Some(HeapTask::<B>::INPUT_STEPS))
     } {
         Ok(handle) => handle,
         Err(refusal) => panic!("{refusal}"),
@@ -138,11 +131,11 @@ impl RawTask {
     /// It comes after `HeapTask::end` has returned, whose argument may borrow from the scope's caller.
     ///
     /// # Safety
-    /// As for `heap_header`. The task has ended, and this is called once.
+    /// The caller holds the task `RUNNING`, and has ended it.
     #[inline(always)]
-    unsafe fn leave_scope(self) {
+    unsafe fn leave_rosters(self) {
         // SAFETY: passed on from the caller.
-        unsafe { self.heap_header().scope.iter().for_each(|scope| scope.leave()) }
+        unsafe { self.header().extension.leave_rosters(self.header()) }
     }
 
     /// # Safety
@@ -155,26 +148,24 @@ impl RawTask {
 }
 
 /// # Safety
-/// As for `RawTask::heap_header`.
-unsafe fn scope_of(task: RawTask) -> Option<usize> {
-    // SAFETY: passed on from the caller.
-    unsafe { task.heap_header() }.scope.as_ref().map(ScopeRef::address)
-}
-
-/// # Safety
 /// Each function requires that `task` is a `HeapTask<B>`, and what its vtable entry says.
 impl<B: Body> HeapTask<B> {
+    const INPUT_STEPS: InputSteps = InputSteps {
+        link_all: Self::link_all,
+        #[cfg(feature = "std")]
+        entry: Self::entry,
+    };
+
     const VTABLE: HeapVTable = HeapVTable {
         task: TaskVTable {
             poll: Self::poll,
             cancel: Self::cancel,
             free: Self::free,
             #[cfg(feature = "std")]
-            scope: scope_of,
             // SAFETY: passed on from the caller.
             watch_next: |task| unsafe { inputs::watch_next(task, Self::inputs(task)) },
         },
-        link_inputs: Self::link_inputs,
+        input_steps: Self::INPUT_STEPS,
         discard_result: Self::discard_result,
         result_offset: mem::offset_of!(Self, stage),
         body_needs_drop: mem::needs_drop::<B>(),
@@ -195,12 +186,16 @@ impl<B: Body> HeapTask<B> {
     }
 
     #[inline(always)]
-    unsafe fn link_inputs(task: RawTask) -> Option<Runnable> {
+    unsafe fn link_all(task: RawTask, extra: u32) -> inputs::Linked {
         // SAFETY: passed on from the caller.
-        unsafe {
-            let may_watch = || task.header().route.load().is_some_and(Route::may_reorder);
-            inputs::wait(task, Self::inputs(task), may_watch)
-        }
+        unsafe { inputs::link_all(task, Self::inputs(task), extra) }
+    }
+
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    unsafe fn entry(task: RawTask) -> Option<crate::raw::Entry> {
+        // SAFETY: passed on from the caller.
+        inputs::entry(task, size_of::<Self>(), unsafe { Self::inputs(task) })
     }
 
     unsafe fn poll(task: RawTask, ready: &mut ReadyTasks) -> Poll<()> {
@@ -209,7 +204,7 @@ impl<B: Body> HeapTask<B> {
             let (body, waker) = (Self::stage::<B>(task), waker::borrowed(task));
             let result = ready!(steps::poll(task, body, Self::inputs(task), &waker));
             Self::end(task, true, result, ready);
-            task.leave_scope();
+            task.leave_rosters();
         }
         Poll::Ready(())
     }
@@ -223,7 +218,7 @@ impl<B: Body> HeapTask<B> {
             }
             let error = body.as_ref().cancelled(steps::cancellation(task, reason));
             Self::end(task, false, Err(error), ready);
-            task.leave_scope();
+            task.leave_rosters();
         }
     }
 
@@ -238,24 +233,30 @@ impl<B: Body> HeapTask<B> {
     ) {
         // SAFETY: `RUNNING` makes the stage and the inputs' claims ours until `finish`.
         unsafe {
-            let HeapHeader { header, joiner, scope } = task.heap_header();
+            let HeapHeader { header, joiner } = task.heap_header();
             let (body, inputs) = (Self::stage::<B>(task), Self::inputs(task));
             steps::end(task, body, inputs, had_turn, &mut result, ready);
             let failure = result.as_ref().err();
             let has_lost = || !had_turn && header.state.load().cancelled() == Some(Reason::Lost);
-            if let (Some(scope), Some(error)) = (scope, failure)
+            if let Some(error) = failure
+                && let Some(scope) = header.extension.scope()
                 && !has_lost()
             {
                 scope.record(error);
             }
 
             let has_destructor = mem::needs_drop::<B::Output>() || failure.is_some();
-            if header.state.finish_if_alone() {
+            // With a slot in a roster it is never alone. If nobody wants its result, it finishes as it leaves.
+            let is_unwanted = || header.extension.membership().is_some() && !header.state.load().has_handle();
+            if header.state.finish_if_alone() || is_unwanted() {
                 if has_destructor {
                     ready.dispatch();
                 }
                 discard(result);
             } else {
+                if has_destructor && let Some(scope) = header.extension.scope() {
+                    scope.keep_result(TaskRef::clone(&ManuallyDrop::new(TaskRef::new(task))));
+                }
                 Self::stage(task).write(result);
                 let before = header.state.finish();
                 ready.wake(joiner.fired(before.0));

@@ -8,63 +8,69 @@ use crate::access::{EachInput, count_dependencies, each_dependency};
 use crate::raw::{RawTask, Runnable};
 use crate::sys::sync::Relaxed;
 
-/// Makes the task wait in every gate that is closed.
+/// What `link_all` found.
+#[derive(Clone, Copy)]
+pub(super) struct Linked {
+    /// The inputs whose turn has come, and the extra ones.
+    ready: u32,
+    pub(super) waits: bool,
+}
+
+/// Makes the task wait in every gate that is closed. With an `extra` input, it cannot start before `count_ready`.
 ///
 /// # Safety
-/// The inputs are the task's own. The task is unshared, and the caller keeps a reference throughout.
+/// The inputs are the task's own. The task is admitted but unshared, and the caller keeps a reference throughout.
 #[inline(always)]
-pub(super) unsafe fn wait_for_all(task: RawTask, inputs: &impl EachInput) -> Option<Runnable> {
+pub(super) unsafe fn link_all(task: RawTask, inputs: &impl EachInput, extra: u32) -> Linked {
     // SAFETY: the task is unshared until its first input is linked, and cannot run before we have
     // been through all of them.
     unsafe {
-        let (header, count) = (task.header(), count_dependencies(inputs) as u32);
-        header.state.admit();
-        header.unready.store(count, Relaxed);
-        let mut ready = 0;
+        let (count, mut ready) = (count_dependencies(inputs) as u32 + extra, extra);
+        task.header().unready.store(count, Relaxed);
         each_dependency(inputs, |it, kind| ready += u32::from(!it.wait_in(it.claim(kind), task)));
-        if ready == count {
-            header.state.admit_ready();
-            Some(Runnable::new(task))
-        } else if ready > 0 {
-            task.count_inputs_ready(ready)
-        } else {
-            None
-        }
+        Linked { ready, waits: ready < count }
     }
 }
 
-#[cfg(feature = "alloc")]
-pub(super) use watching::{wait, watch_next};
+/// Returns the task if it is ready.
+///
+/// # Safety
+/// It follows `link_all`. Unless the task waits, it is still unshared.
+#[inline(always)]
+pub(super) unsafe fn count_ready(task: RawTask, Linked { ready, waits }: Linked) -> Option<Runnable> {
+    // SAFETY: passed on from the caller. The inputs' reference lasts while any is uncounted.
+    unsafe {
+        if !waits {
+            task.header().state.admit_ready();
+            return Some(Runnable::new(task));
+        }
+        (ready > 0).then(|| task.count_inputs_ready(ready))?
+    }
+}
 
-#[cfg(feature = "alloc")]
+#[cfg(feature = "std")]
+pub(super) use watching::{entry, watch_next};
+
+#[cfg(feature = "std")]
 mod watching {
     use super::*;
     use crate::access::Dependency;
     use crate::epoch::Claim;
-    use crate::raw::WATCHING;
+    use crate::raw::Entry;
 
     /// Each move looks at every input, so a task with more than this counts them instead.
     const MOST_WATCHED: usize = 16;
 
-    /// Makes the task wait in the cheaper way, if it `may_watch`.
-    ///
-    /// # Safety
-    /// As for `wait_for_all`. The task's vtable leads to `watch_next`.
+    /// For a task of that size, unless it has too many inputs. Only the epoch that it writes is new to its worker.
     #[inline(always)]
-    pub(in crate::task) unsafe fn wait(
-        task: RawTask,
-        inputs: &impl EachInput,
-        may_watch: impl FnOnce() -> bool,
-    ) -> Option<Runnable> {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            if !(2..=MOST_WATCHED).contains(&count_dependencies(inputs)) || !may_watch() {
-                return wait_for_all(task, inputs);
+    pub(in crate::task) fn entry(task: RawTask, bytes: usize, inputs: &impl EachInput) -> Option<Entry> {
+        let mut written = None;
+        each_dependency(inputs, |it, kind| {
+            if it.claim(kind).writes {
+                written = Some(it.epoch.address());
             }
-            task.header().state.admit();
-            task.header().unready.store(WATCHING, Relaxed);
-            watch_unshared(task, inputs)
-        }
+        });
+        (count_dependencies(inputs) <= MOST_WATCHED).then(|| Entry::new(task, bytes, written))
     }
 
     /// Follows the opening of the gate that the task watched.

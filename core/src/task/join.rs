@@ -120,7 +120,7 @@ fn detach(handle: TaskRef) {
     unsafe {
         contain(|| _ = handle.raw().heap_header().joiner.disarm(state.word()));
         if state.detach().has_result()
-            && (handle.raw().heap_header().scope.is_none() || !nesting::is_too_deep())
+            && (!handle.header().attributes.is_scoped() || !nesting::is_too_deep())
         {
             nesting::run(move || handle.discard_result());
         }
@@ -128,12 +128,6 @@ fn detach(handle: TaskRef) {
 }
 
 impl TaskRef {
-    /// Whether the task has ended, and its result has been taken or dropped.
-    pub(crate) fn is_spent(&self) -> bool {
-        let state = self.header().state.load();
-        state.is_done() && !state.has_result()
-    }
-
     /// # Safety
     /// This is a heap task, what its result borrows is still alive, and no other thread borrows
     /// this reference.

@@ -88,7 +88,10 @@ impl<const BYTES: usize> Vacancy<BYTES> {
             (&raw mut (*stored).inputs).write(inputs);
             (&raw mut (*stored).body).write(body);
             task.header().route.store(route);
-            let runnable = inputs::wait_for_all(task, &(*stored).inputs);
+            let runnable = {
+                task.header().state.admit(false);
+                inputs::count_ready(task, inputs::link_all(task, &(*stored).inputs, 0))
+            };
             if size_of::<Inputs<B::Buffers>>() == 0 {
                 state(task).detach();
             }
@@ -122,8 +125,6 @@ impl<B: Body> Stored<B> {
         cancel: Self::cancel,
         free: Self::free,
         #[cfg(feature = "std")]
-        scope: |_| None,
-        #[cfg(feature = "alloc")]
         watch_next: |_| unreachable!("a static task waits in all of its gates"),
     };
 

@@ -53,6 +53,11 @@ impl Stamp {
         Self(self.0.wrapping_add(1 << 32))
     }
 
+    #[inline(always)]
+    pub(crate) fn may_share_value(self, other: Self) -> bool {
+        self.serial() == other.serial()
+    }
+
     #[inline]
     pub(crate) fn serial(self) -> u32 {
         self.0 as u32
@@ -77,5 +82,10 @@ impl Provenance {
     #[inline(always)]
     pub(crate) fn new(stamp: Stamp, previous_write: Option<Site>) -> Self {
         Self(stamp, previous_write)
+    }
+
+    #[inline(always)]
+    pub(crate) fn stamp(self) -> Stamp {
+        self.0
     }
 }

@@ -45,6 +45,10 @@ impl Stamp {
         Self
     }
 
+    pub(crate) fn may_share_value(self, _: Self) -> bool {
+        true
+    }
+
     pub(crate) fn next(self) -> Self {
         self
     }
@@ -54,6 +58,10 @@ impl Stamp {
 pub struct Provenance(pub(crate) Stamp);
 
 impl Provenance {
+    pub(crate) fn stamp(self) -> Stamp {
+        Stamp
+    }
+
     pub(crate) fn new(stamp: Stamp, _: Option<Site>) -> Self {
         Self(stamp)
     }

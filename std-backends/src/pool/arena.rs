@@ -3,7 +3,7 @@
 
 use super::batch::BatchRegistry;
 use super::context::WorkerContext;
-use super::flags::{ANY_SLOT_WANTED, AtomicFlags, CLOSED, MULTI_QUEUE, ONE_SLOT_WANTED, PAUSED};
+use super::flags::{ANY_SLOT_WANTED, AtomicFlags, CLOSED, MULTI_QUEUE, ONE_SLOT_WANTED, PAUSED, PINNING};
 use super::group::Group;
 use super::lending::LendingCounts;
 use super::outside::OutsideCount;
@@ -75,14 +75,20 @@ impl Parts {
         if self.flags.has(MULTI_QUEUE) { &Level::BY_RANK } else { &[Level::Normal] }
     }
 
-    /// Whether there are tasks that any slot can run.
+    /// Whether there seem to be tasks that any slot can take.
     pub(super) fn has_shared_tasks(&self) -> bool {
-        self.levels().iter().any(|&level| level != Level::Pinned && self.queues.has_tasks(level, 0))
+        self.levels().iter().any(|&level| self.queues.offers_tasks(level, None))
     }
 
-    pub(super) fn has_pinned_tasks(&self) -> bool {
-        let has_tasks = |slot| self.queues.has_tasks(Level::Pinned, slot);
-        self.flags.has(MULTI_QUEUE) && (0..self.plan.participants).any(has_tasks)
+    /// Looks at every queue.
+    pub(super) fn has_tasks(&self) -> bool {
+        let mut shared = self.levels().iter().filter(|&&level| level != Level::Pinned);
+        shared.any(|&level| self.queues.has_tasks(level)) || self.has_pinned_tasks()
+    }
+
+    fn has_pinned_tasks(&self) -> bool {
+        let has_tasks = |slot| self.queues.has_pinned_tasks(slot);
+        self.flags.has(PINNING) && (0..self.plan.participants).any(has_tasks)
     }
 
     pub(super) fn total(&self, count: impl Fn(&Stats) -> u64) -> u64 {
@@ -135,14 +141,15 @@ impl Arena<'_> {
     fn has_work(self) -> bool {
         let flags = self.flags.get();
         !flags.has(CLOSED)
-            && (self.batch_wanting_help().is_some() || !flags.has(PAUSED) && self.offers_tasks())
+            && (self.batch_wanting_help().is_some()
+                || !flags.has(PAUSED) && (self.offers_tasks() || self.queues.leases.need_watcher()))
     }
 
     pub(super) fn is_at_rest(self) -> bool {
         self.sleep.all_free()
             && !self.lending.any_over_budget()
             && !self.has_work()
-            && (self.flags.has(PAUSED | CLOSED) || !self.has_pinned_tasks())
+            && (self.flags.has(PAUSED | CLOSED) || !self.has_tasks())
     }
 
     #[inline(always)]
@@ -200,10 +207,31 @@ impl Arena<'_> {
         }
     }
 
+    /// For tasks in backlogs. While there is a watcher, that looks for them.
+    #[inline]
+    pub(super) fn announce_unless_watched(self) {
+        fence_after_update();
+        if self.flags.has(CLOSED) || self.sleep.needs_wake() && !self.queues.leases.has_watcher() {
+            self.announce_tasks();
+        }
+    }
+
+    /// Follows a search that has found work. Each finder wakes two more, so that all are awake in few steps.
+    pub(super) fn spread_work(self) {
+        self.sleep.end_search();
+        fence_after_update();
+        for _ in 0..2 {
+            if self.sleep.any_free() && self.has_work() {
+                self.wake(self.sleep.claim_for_one_more_search());
+            }
+        }
+        self.wake_if_work(0);
+    }
+
     /// Follows every other update after which work could go unnoticed.
     pub(super) fn wake_if_work(self, preferred_slot: usize) {
         fence_after_update();
-        if self.flags.has(MULTI_QUEUE) {
+        if self.flags.has(PINNING) {
             (0..self.plan.participants).for_each(|slot| self.wake_for_pinned_tasks(slot));
         }
         if self.sleep.needs_wake() {
@@ -221,7 +249,7 @@ impl Arena<'_> {
     /// comes here when it frees the slot.
     #[inline(never)]
     fn wake_for_pinned_tasks(self, slot: usize) {
-        if !self.flags.has(PAUSED | CLOSED) && self.queues.has_tasks(Level::Pinned, slot) {
+        if !self.flags.has(PAUSED | CLOSED) && self.queues.has_pinned_tasks(slot) {
             self.wake(self.sleep.claim_for_search_in(slot));
         }
     }
@@ -252,8 +280,9 @@ impl Arena<'_> {
     }
 
     /// Gives up a permit, which has a parked worker unless the pool has shut down.
-    pub(super) fn free_slot(self, permit: Box<Permit>, was_searching: bool) {
+    pub(super) fn free_slot(self, mut permit: Box<Permit>, was_searching: bool) {
         let index = permit.index;
+        self.queues.run_dry(&mut permit.queues);
         self.group.window.report_all(&permit.stats);
         self.sleep.put_free(permit, was_searching);
         fence_after_update();
@@ -276,7 +305,7 @@ impl Arena<'_> {
     pub(super) fn cancel_queued(self) {
         self.group.activity.enter();
         // Counting them drops them, which cancels them.
-        let cancelled = self.queues.drain(self.levels()).filter(|it| !it.is_helper()).count();
+        let cancelled = self.queues.drain(self.levels(), self.group.route).filter(|it| !it.is_helper()).count();
         self.group.cancelled.fetch_add(cancelled, std::sync::atomic::Ordering::Relaxed);
         self.group.activity.leave();
     }

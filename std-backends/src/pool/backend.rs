@@ -2,12 +2,13 @@
 #![forbid(unsafe_code)]
 
 use super::context::WorkerContext;
+use super::flags::PINNING;
 use super::group::Group;
 use crate::backend::{
-    Backend, Batch, Blocking, Domain, Help, InFlight, Port, Runnable, TaskRef, Wait,
+    Backend, Backlog, Batch, Blocking, Domain, Help, InFlight, Port, Runnable, TaskRef, Wait,
 };
 use crate::sync::lock;
-use crate::{Error, FailureHook, Route, Scheduler};
+use crate::{Error, FailureHook, Priority, Route, Scheduler};
 use std::sync::Arc;
 
 pub(crate) struct Entrance {
@@ -63,6 +64,16 @@ impl Backend for Entrance {
         }
     }
 
+    fn backlog(&self, priority: Priority) -> Option<&Backlog> {
+        (self.placement == Placement::Anywhere).then(|| self.group.backlog(priority))?
+    }
+
+    fn backlogged(&self, priority: Priority) {
+        let arena = self.group.arena(0);
+        arena.queues.offer_backlog(priority.into());
+        arena.announce_unless_watched();
+    }
+
     fn keeps_own_count(&self) -> bool {
         true
     }
@@ -98,6 +109,7 @@ impl Backend for Entrance {
         });
         let placement = slots.nth(index)?;
         group.use_all_levels();
+        group.arenas().filter(|it| !it.flags.has(PINNING)).for_each(|it| it.flags.set(PINNING, true));
         let mut ports = lock(&group.slot_ports);
         Some(ports.as_mut()?.entry(index).or_insert_with(|| Self::open(group, placement)).route())
     }

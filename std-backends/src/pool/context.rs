@@ -25,6 +25,8 @@ pub(super) struct WorkerContext {
     pub(super) has_ticket: Cell<bool>,
     /// Tasks that the current activation has admitted.
     pub(super) admitted: Cell<usize>,
+    /// Whether its long run of them goes into the thread's backlog.
+    pub(super) uses_backlog: Cell<bool>,
     /// Turns of waits since the slot was last lent.
     pub(super) busy_turns: Cell<usize>,
     /// The slot that the task in hand is pinned to.

@@ -12,6 +12,8 @@ pub(super) const ANY_SLOT_WANTED: usize = 1 << 2;
 pub(super) const ONE_SLOT_WANTED: usize = 1 << 3;
 /// Tasks may be at any level. It is set before the first such task is queued, and stays.
 pub(super) const MULTI_QUEUE: usize = 1 << 4;
+/// The same, for tasks that are pinned to a slot.
+pub(super) const PINNING: usize = 1 << 5;
 
 /// Each change is followed by a fence, as in `sleep`, and pairs with the loads.
 #[derive(Default)]

@@ -144,8 +144,7 @@ impl Group {
     /// Resumes, and waits until no task is queued or running.
     pub(super) fn drain(&self, deadline: Option<Instant>) {
         self.resume();
-        let has_tasks = |arena: &Parts| arena.has_shared_tasks() || arena.has_pinned_tasks();
-        self.activity.wait(deadline, || self.arenas.iter().any(has_tasks));
+        self.activity.wait(deadline, || self.arenas.iter().any(Parts::has_tasks));
     }
 
     /// Whether nothing runs, and nothing will unless something outside happens. A task that hops

@@ -82,7 +82,7 @@ impl<'a> Worker<'a> {
         let Self { arena, context } = self;
         context.busy_turns.update(|turns| turns + 1);
         if context.busy_turns.get().is_multiple_of(BUSY_TURNS)
-            && (arena.has_shared_tasks() || arena.has_pinned_tasks())
+            && arena.has_tasks()
             && let (before, start) = (arena.progress(), Instant::now())
             && let Some(_loan) = self.lend(arena.group.options.max_blocked_waits)
         {
@@ -173,7 +173,7 @@ impl<'a> Worker<'a> {
         let (arena, waiter) = (self.arena, (Unparker::for_this_thread(), slot));
         arena.sleep.add_waiter(&arena.flags, waiter.clone());
         arena.sleep.serve_waiters(&arena.flags);
-        if arena.flags.has(super::flags::MULTI_QUEUE) {
+        if arena.flags.has(super::flags::PINNING) {
             arena.wake_if_work(0);
         }
         let take = || waiter.0.mailbox.take();

@@ -10,7 +10,7 @@
 //! | `threads::Threads` | a group's threads: their start, the spares, and their exit |
 //!
 //! None of the three knows the others. `arena` joins them, and `worker` is the one loop that runs on them, with
-//! `priorities` for when there are several levels, and `lending` for when a task blocks.
+//! `priorities` for when there are several levels, `streams` for long runs of submissions, and `lending` for when a task blocks.
 
 mod activity;
 mod arena;
@@ -31,6 +31,7 @@ mod scopes;
 mod shutdown;
 mod sleep;
 mod slot;
+mod streams;
 mod threads;
 mod watchers;
 mod window;

@@ -14,6 +14,7 @@ const STRAIN: usize = 16;
 
 impl Group {
     /// It is for good, and for every arena, since they steal from each other.
+    #[inline]
     pub(super) fn use_all_levels(&self) {
         let others = self.arenas().filter(|arena| !arena.flags.has(MULTI_QUEUE));
         others.for_each(|arena| arena.flags.set(MULTI_QUEUE, true));

@@ -64,12 +64,14 @@ impl Threads {
         spares.iter().rposition(|spare| spare.0 == arena).map(|index| spares.remove(index).1)
     }
 
-    /// Sleeps until this thread is sent a permit. Returns `None` if it is to exit.
+    /// Sleeps until this thread is sent a permit. Returns `None` if it is to exit. It calls `watch` at intervals, until
+    /// that returns false.
     pub(super) fn await_permit(
         &self,
         own: &Unparker,
         spare_in: Option<usize>,
         is_closed: impl Fn() -> bool,
+        mut watch: Option<(Duration, impl Fn() -> bool)>,
     ) -> Option<Box<Permit>> {
         let mut spare_until = spare_in.map(|arena| {
             lock(&self.spares).push((arena, own.clone()));
@@ -80,6 +82,13 @@ impl Threads {
                 return None;
             } else if let permit @ Some(_) = own.mailbox.take() {
                 return permit;
+            }
+            if let Some((period, goes_on)) = &watch {
+                park_timeout(*period);
+                if !own.mailbox.is_full() && !goes_on() {
+                    watch = None;
+                }
+                continue;
             }
             match spare_until.map(|until| until.saturating_duration_since(Instant::now())) {
                 None => thread::park(),

@@ -4,14 +4,16 @@
 use super::arena::Arena;
 use super::batch::{Helper, Leader};
 use super::context::WorkerContext;
-use super::flags::{ANY_SLOT_WANTED, CLOSED, Flags, MULTI_QUEUE, ONE_SLOT_WANTED, PAUSED};
+use super::flags::{ANY_SLOT_WANTED, CLOSED, Flags, MULTI_QUEUE, ONE_SLOT_WANTED, PAUSED, PINNING};
 use super::options::ThreadHook;
 use super::queues::Level::{self, Normal, Pinned};
+use super::queues::{Stolen, Taken, WATCH_PERIOD};
 use super::sleep::{Spin, Unparker};
 use super::slot::Permit;
 use crate::backend::{Activation, Domain, Runnable};
 use crate::sync::{ignore_panic, thread};
 use crate::{Route, local};
+use std::cell::Cell;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Instant;
 
@@ -67,12 +69,23 @@ fn keep_during(routes: &[Route], f: &dyn Fn()) {
 impl Worker<'_> {
     fn live(self, own: &Unparker) {
         let (arena, mut spin, mut is_spare) = (self.arena, Spin::new(), false);
+        let (leases, is_watcher) = (&arena.queues.leases, Cell::new(false));
+        let watch = || {
+            if !arena.queues.watch_leases() {
+                is_watcher.set(false);
+                leases.end_watch();
+            }
+            arena.wake_if_work(0);
+            is_watcher.get()
+        };
         loop {
             let (asleep_since, spare_in) = (Instant::now(), is_spare.then_some(arena.index));
             let is_closed = || arena.flags.has(CLOSED);
-            let Some(permit) = arena.group.threads.await_permit(own, spare_in, is_closed) else {
+            let watch = is_watcher.get().then_some((WATCH_PERIOD, watch));
+            let Some(permit) = arena.group.threads.await_permit(own, spare_in, is_closed, watch) else {
                 return;
             };
+            is_watcher.take().then(|| leases.end_watch());
             spin.slept(asleep_since.elapsed());
             self.take_permit(permit);
             let was_searching = self.work(&mut spin);
@@ -81,6 +94,8 @@ impl Worker<'_> {
                 is_spare = !permit.parked_worker.get_or_insert_with(|| own.clone()).is(own);
                 permit.queues.trim(arena.levels());
                 permit.stats.sleeps.bump();
+                arena.queues.run_dry(&mut permit.queues);
+                is_watcher.set(leases.begin_watch());
                 arena.free_slot(permit, was_searching);
             }
         }
@@ -117,10 +132,7 @@ impl Worker<'_> {
         let mut noticed = None;
         loop {
             if let Break(found) = spin.until(|| self.look(&mut noticed))? {
-                return found.inspect(|_| {
-                    self.arena.sleep.end_search();
-                    self.arena.wake_if_work(0);
-                });
+                return found.inspect(|_| self.arena.spread_work());
             }
             thread::yield_now();
         }
@@ -140,7 +152,7 @@ impl Worker<'_> {
             return Some(Break(Some(Found::Batch(helper))));
         }
         if !flags.has(PAUSED)
-            && (arena.offers_tasks() || flags.has(MULTI_QUEUE) && self.has_tasks(Pinned))
+            && (arena.offers_tasks() || flags.has(PINNING) && self.has_tasks(Pinned))
         {
             arena.group.activity.enter();
             if let Some(task) = self.next_task() {
@@ -180,23 +192,31 @@ impl Worker<'_> {
             }
             let has_levels = arena.flags.has(MULTI_QUEUE);
             handed_over = finished && next.is_some();
-            let Some(is_due) = context.with_permit(|permit| {
+            let Some((slot, is_due)) = context.with_permit(|permit| {
                 self.count_activation(permit, finished);
                 if next.is_some() {
                     permit.stats.dispatches.bump();
                 } else if !has_levels {
                     next = permit.queues.pop(Normal);
                 }
-                permit.fairness.is_due(finished, handed_over, || permit.queues.len(arena.levels()))
+                let queued = || permit.queues.len(arena.levels());
+                (permit.index, permit.fairness.is_due(finished, handed_over, queued))
             }) else {
                 // The task blocked, and went on without a slot.
                 finished.then(|| arena.group.count_end_outside_slots());
                 return next.into_iter().for_each(|task| self.put_back(task, true));
             };
+            if is_due || yielded {
+                self.relieve_backlogs(next.is_none());
+            }
             if has_levels {
                 next = self.choose_among_levels(next, yielded, is_due);
             } else if is_due || yielded {
                 next = next.and_then(|task| self.go_behind(Normal, task, is_due));
+            }
+            if next.is_none() && !is_due {
+                context.task_slot.set(None);
+                next = self.next_of(arena.queues.chunk(if has_levels { Level::High } else { Normal }, slot));
             }
             let Some(next) = next.or_else(|| self.next_task()) else { return };
             task = next;
@@ -218,32 +238,57 @@ impl Worker<'_> {
     fn next_task(self) -> Option<Runnable> {
         let levels = self.arena.group.by_rank(self.arena.levels());
         let from_here = levels.iter().find_map(|&level| self.take(level, self.arena));
-        from_here.or_else(|| {
+        let task = from_here.or_else(|| {
             let mut shared = levels.iter().filter(|&&level| level != Pinned);
             shared.find_map(|&level| {
                 self.arena.overloaded_neighbours().find_map(|it| self.take(level, it))
             })
-        })
+        });
+        if task.is_none() {
+            self.context.with_permit(|permit| self.arena.queues.run_dry(&mut permit.queues));
+        }
+        task
     }
 
     /// Also notes whether the task is pinned.
     pub(super) fn take(self, level: Level, from: Arena<'_>) -> Option<Runnable> {
         let Self { arena, context } = self;
-        let (task, brought_more) = context.with_permit(|permit| {
+        let (slot, taken) = context.with_permit(|permit| {
             let taken = arena.queues.take_own(level, &mut permit.queues).or_else(|| {
                 if permit.queues.len(arena.levels()) == 0 {
                     permit.fairness.queue_emptied();
                 }
-                arena.queues.take_shared(level, &from.queues, &mut permit.queues)
+                arena.queues.take_injected(level, &from.queues, &mut permit.queues)
             });
-            taken.inspect(|_| context.task_slot.set((level == Pinned).then_some(permit.index)))
-        })??;
+            (permit.index, taken)
+        })?;
+        let (task, brought_more) = taken.or_else(|| self.steal(level, from, slot))?;
+        context.task_slot.set((level == Pinned).then_some(slot));
         brought_more.then(|| arena.announce_tasks());
         Some(task)
     }
 
+    /// Goes on until a task is ready, since those in a backlog may all have to wait.
+    fn steal(self, level: Level, from: Arena<'_>, slot: usize) -> Taken {
+        let Self { arena, context } = self;
+        let (own, queues) = (arena.queues.chunk(level, slot), &arena.queues);
+        let mut backlog = own;
+        loop {
+            if let Some(task) = backlog.pop(arena.group.route).and_then(|it| it.or_else(|| self.next_of(own))) {
+                return Some((task, false));
+            } else if arena.flags.has(PAUSED) || self.must_give_up_slot(arena.flags.get()) {
+                return None;
+            }
+            backlog = match context.with_permit(|it| queues.steal(level, &from.queues, &mut it.queues))?? {
+                Stolen::Task(task, brought_more) => return Some((task, brought_more)),
+                Stolen::OneOf(backlog) => backlog,
+                Stolen::Chunk => (from.announce_unless_watched(), own).1,
+            };
+        }
+    }
+
     pub(super) fn has_tasks(self, level: Level) -> bool {
-        self.context.with_permit(|permit| self.arena.queues.has_tasks(level, permit.index))
+        self.context.with_permit(|permit| self.arena.queues.offers_tasks(level, Some(permit.index)))
             == Some(true)
     }
 

@@ -9,7 +9,7 @@ use core::mem::MaybeUninit;
 use core::{iter, ptr};
 
 /// Blocks are whole cache lines, so that two tasks never share one.
-pub(super) const LINE: usize = 64;
+pub(crate) const LINE: usize = 64;
 pub(super) const CLASSES: usize = 16;
 const PREFETCH_DISTANCE: usize = 3;
 /// Under loom and the sanitizers each block is a plain allocation, so that a leak or a use after free shows.
@@ -61,25 +61,13 @@ pub(super) fn take(class: usize) -> Block {
             // SAFETY: the first `len` entries are blocks.
             let block_at =
                 |index: usize| unsafe { magazine.blocks.get_unchecked(index).assume_init() };
-            prefetch(block_at(magazine.len.saturating_sub(PREFETCH_DISTANCE)), class + 1);
+            // A free block was often last used by another core, and the next atomic update would wait for it.
+            let coming = block_at(magazine.len.saturating_sub(PREFETCH_DISTANCE));
+            super::prefetch(coming.as_ptr(), class + 1);
             block_at(magazine.len)
         }
         _ => refill_and_take(class),
     }
-}
-
-/// A free block was often last used by another core, and the next atomic update would wait for it.
-#[inline(always)]
-fn prefetch(block: Block, lines: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for line in 0..lines {
-        // SAFETY: a prefetch has no effect on the program.
-        unsafe {
-            let line = block.as_ptr().wrapping_add(line * LINE);
-            core::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
-        }
-    }
-    let _ = (block, lines);
 }
 
 /// # Safety

@@ -14,20 +14,16 @@ pub(super) const BATCH: usize = 64;
 /// What the depot keeps of each class, at most.
 const BYTES_PER_CLASS: usize = 1 << 20;
 const BINS: usize = BYTES_PER_CLASS / (BATCH * LINE);
-const CARRIED: usize = 7;
 
-/// A free block that lists others. Reading a batch so touches one block in eight.
-struct Carrier {
-    next: *mut Carrier,
-    carried: [Block; CARRIED],
-}
-static_assertions::const_assert!(size_of::<Carrier>() <= LINE);
+/// A batch's first block lists seven others, which each list eight more. So reading it takes two cache misses in a row.
+type Listing = [Block; 8];
+static_assertions::const_assert!(size_of::<Listing>() <= LINE && BATCH == 1 + 7 * 9);
 
 #[repr(align(128))]
 struct Row {
     /// Where the last exchange took place. Only a hint for where to look first, so Relaxed.
     cursor: AtomicUsize,
-    bins: [AtomicPtr<Carrier>; BINS],
+    bins: [AtomicPtr<Listing>; BINS],
 }
 
 static ROWS: [Row; CLASSES] = [const {
@@ -38,7 +34,7 @@ static ROWS: [Row; CLASSES] = [const {
 fn search<R>(
     class: usize,
     upwards: bool,
-    exchange: impl Fn(&AtomicPtr<Carrier>) -> Option<R>,
+    exchange: impl Fn(&AtomicPtr<Listing>) -> Option<R>,
 ) -> Option<R> {
     let (row, bins) = (&ROWS[class], BINS / (class + 1));
     let cursor = row.cursor.load(Relaxed);
@@ -56,13 +52,16 @@ fn search<R>(
 /// # Safety
 /// The blocks are free and of this class.
 pub(super) unsafe fn give(class: usize, batch: &[Block; BATCH]) -> bool {
-    let mut head = ptr::null_mut();
-    for [carrier, carried @ ..] in batch.as_chunks::<{ CARRIED + 1 }>().0 {
+    let [head, groups @ ..] = batch;
+    let head = head.cast::<Listing>().as_ptr();
+    for (index, [lister, listed @ ..]) in groups.as_chunks::<9>().0.iter().enumerate() {
         // SAFETY: a free block is at least a line, and is ours to write.
-        unsafe { carrier.cast().write(Carrier { next: head, carried: *carried }) };
-        head = carrier.cast().as_ptr();
+        unsafe {
+            lister.cast::<Listing>().write(*listed);
+            head.cast::<Block>().add(index).write(*lister);
+        }
     }
-    let fill = |bin: &AtomicPtr<Carrier>| {
+    let fill = |bin: &AtomicPtr<Listing>| {
         // Release pairs with the swap in `take`.
         bin.fetch_update(Release, Relaxed, |old| old.is_null().then_some(head)).ok()
     };
@@ -70,18 +69,18 @@ pub(super) unsafe fn give(class: usize, batch: &[Block; BATCH]) -> bool {
 }
 
 pub(super) fn take(class: usize) -> Option<[Block; BATCH]> {
-    let empty = |bin: &AtomicPtr<Carrier>| {
+    let empty = |bin: &AtomicPtr<Listing>| {
         NonNull::new(bin.load(Relaxed))?;
         // Acquire pairs with the update in `give`.
         NonNull::new(bin.swap(ptr::null_mut(), Acquire))
     };
-    let mut next = search(class, false, empty)?.as_ptr();
-    let mut batch = [Block::dangling(); BATCH];
-    for [carrier, carried @ ..] in batch.as_chunks_mut::<{ CARRIED + 1 }>().0.iter_mut().rev() {
-        // SAFETY: `give` chained this many carriers, and the swap made them ours.
+    let head = search(class, false, empty)?;
+    let mut batch = [head.cast(); BATCH];
+    for (index, [lister, listed @ ..]) in batch[1..].as_chunks_mut::<9>().0.iter_mut().enumerate() {
+        // SAFETY: `give` wrote these, and the swap made them ours.
         unsafe {
-            *carrier = NonNull::new_unchecked(next).cast();
-            Carrier { next, carried: *carried } = next.read();
+            *lister = head.cast::<Block>().add(index).read();
+            *listed = lister.cast::<Listing>().read();
         }
     }
     Some(batch)

@@ -17,6 +17,8 @@ mod region;
 mod supplied;
 
 #[cfg(feature = "std")]
+pub(crate) use cache::LINE;
+#[cfg(feature = "std")]
 pub use supplied::TaskMemory;
 
 #[cfg(not(loom))]
@@ -68,6 +70,20 @@ pub(crate) unsafe fn destroy<T>(block: NonNull<T>) {
     unsafe {
         block.drop_in_place();
         free(block);
+    }
+}
+
+/// Fetches cache lines to be written. The address need not be valid.
+#[cfg(feature = "std")]
+#[inline(always)]
+pub(crate) fn prefetch(start: *const u8, lines: usize) {
+    for line in (0..lines).map(|line| start.wrapping_add(line * LINE)) {
+        // SAFETY: a prefetch has no effect on the program.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            core::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
+        let _ = line;
     }
 }
 

@@ -16,6 +16,7 @@ pub(in crate::pool) enum Level {
 impl Level {
     pub(in crate::pool) const BY_RANK: [Self; 4] =
         [Self::High, Self::Pinned, Self::Normal, Self::Low];
+    pub(in crate::pool) const SHARED: [Self; 3] = [Self::High, Self::Normal, Self::Low];
 }
 
 impl From<Priority> for Level {

@@ -2,24 +2,37 @@
 //!
 //! Nothing here wakes anyone. Whoever adds tasks to a queue, or moves some to another, tells `sleep` afterwards.
 
+mod backlogs;
 mod deque;
 mod fairness;
+mod lease;
 mod level;
+mod offers;
+mod steal;
 
+pub(super) use backlogs::SHARED_CHUNK;
+pub(super) use lease::WATCH_PERIOD;
+pub(super) use steal::Stolen;
 pub(super) use fairness::Fairness;
 pub(super) use level::Level;
 
 use super::slot::Stats;
-use crate::backend::{Runnable, TaskList, TaskStack};
+use crate::Route;
+use crate::backend::{Backlog, Runnable, TaskList, TaskStack};
 use crate::random::Random;
 use crossbeam_utils::CachePadded;
 use deque::{Owner, Stealer};
+use lease::{ChunkTimer, Leases};
 use level::Levels;
+use offers::{Offers, each_place};
+use std::sync::atomic::AtomicU64;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// A thief that got fewer tasks than this may wait before it steals again.
-const SMALL_STEAL: usize = 16;
+/// In an arena with no more slots than this, a search looks at all. A larger one has groups of at least as many.
+const GROUP: usize = if cfg!(loom) { 2 } else { 8 };
+/// How many groups of slots, or submitters, one search looks at.
+const MOST_PROBES: usize = 3;
 
 /// A task, and whether others came with it, which are now in the taker's queue.
 pub(super) type Taken = Option<(Runnable, bool)>;
@@ -31,11 +44,21 @@ pub(super) struct RunQueues {
     /// Tasks that a worker had in hand when it had to stop. They go on first: buried under new ones,
     /// each would keep its chain's values alive.
     interrupted: TaskStack,
+    /// Their number is a power of two.
+    submitters: Box<[Levels<Backlog>]>,
+    /// A small arena never withdraws these offers, and does not use the next.
+    submitter_offers: Levels<Offers>,
+    group_offers: Levels<Offers>,
+    slots_per_group: usize,
+    pub(super) leases: Leases,
 }
 
 /// What other threads see of a slot's queues.
 struct SlotQueues {
     deques: Levels<Stealer<Runnable>>,
+    chunks: Levels<Backlog>,
+    /// The last that it took. It only steers, so Relaxed.
+    lease: AtomicU64,
     pinned: Box<CachePadded<TaskStack>>,
     stats: Arc<CachePadded<Stats>>,
 }
@@ -47,6 +70,12 @@ pub(super) struct LocalQueues {
     victims: Random,
     /// When it last stole, if that brought only a few tasks.
     small_steal: Option<Instant>,
+    /// Whether it last took a chunk, and so now looks first for tasks that are ready.
+    took_chunk: bool,
+    last_submitter: usize,
+    /// How many tasks its last leased chunk left in the backlog.
+    left_behind: usize,
+    timer: ChunkTimer,
     /// Another slot, and its activations when this one last looked.
     watched: Levels<(usize, u64)>,
 }
@@ -78,8 +107,9 @@ impl RunQueues {
     pub(super) fn new(slots: usize) -> (Self, Vec<LocalQueues>) {
         let new_slot = |slot| {
             let (deques, watched) = (Levels::new(deque::new), Levels::new(|| (slot, 0)));
-            let (pinned, stats) = Default::default();
-            let shared = SlotQueues { deques: deques.map(Owner::stealer), pinned, stats };
+            let (pinned, stats, lease) = Default::default();
+            let chunks = Levels::new(|| Backlog::new(backlogs::LARGEST_CHUNK));
+            let shared = SlotQueues { deques: deques.map(Owner::stealer), chunks, lease, pinned, stats };
             (
                 shared,
                 LocalQueues {
@@ -87,29 +117,88 @@ impl RunQueues {
                     deques,
                     victims: Random(slot as u64),
                     small_steal: None,
+ took_chunk: false, last_submitter: 0, left_behind: 0, timer: ChunkTimer::default(),
                     watched,
                 },
             )
         };
-        let (slots, locals): (Vec<_>, _) = (0..slots).map(new_slot).unzip();
-        let injectors = Levels::new(CachePadded::default);
-        (Self { slots: slots.into(), injectors, interrupted: TaskStack::new() }, locals)
+        let (shared, locals): (Vec<_>, _) = (0..slots).map(new_slot).unzip();
+        let submitters = if cfg!(loom) { 1 } else { slots.next_power_of_two().clamp(8, 64) };
+        let backlogs = |_| Levels::new(|| Backlog::new(backlogs::SUBMITTER_CAPACITY));
+        let queues = Self {
+            slots: shared.into(),
+            injectors: Levels::new(CachePadded::default),
+            interrupted: TaskStack::new(),
+            submitters: (0..submitters).map(backlogs).collect(),
+            submitter_offers: Levels::new(Offers::default),
+            group_offers: Levels::new(Offers::default),
+            slots_per_group: slots.div_ceil(64).max(GROUP),
+            leases: Leases::default(),
+        };
+        (queues, locals)
     }
 
     pub(super) fn stats(&self) -> impl Iterator<Item = &Arc<CachePadded<Stats>>> {
         self.slots.iter().map(|slot| &slot.stats)
     }
 
-    /// Whether that slot could take a task of that level.
+    #[inline(always)]
+    fn is_large(&self) -> bool {
+        self.slots.len() > GROUP
+    }
+
+    /// Follows the atomic update that added tasks to the slot's deque or chunk.
+    #[inline(always)]
+    fn offer_slot(&self, level: Level, slot: usize) {
+        if self.is_large() {
+            self.group_offers[level].add(1 << (slot / self.slots_per_group));
+        }
+    }
+
     #[inline]
-    pub(super) fn has_tasks(&self, level: Level, slot: usize) -> bool {
-        let is_filled = |slot: &SlotQueues| !slot.deques[level].is_empty();
-        !self.inbox(level, slot).is_empty()
-            || match level {
-                Level::Pinned => is_filled(&self.slots[slot]),
-                Level::Normal if !self.interrupted.is_empty() => true,
-                _ => self.slots.iter().any(is_filled),
+    fn slot_offers_tasks(&self, level: Level, slot: usize) -> bool {
+        !self.slots[slot].deques[level].is_empty()
+            || !self.chunk(level, slot).is_empty() && self.lease_of(slot) == 0
+    }
+
+    fn has_injected(&self, level: Level) -> bool {
+        !self.injectors[level].is_empty() || level == Level::Normal && !self.interrupted.is_empty()
+    }
+
+    /// Whether a search at that level is worth its while for that slot, or for any. A large arena may say so in vain.
+    #[inline]
+    pub(super) fn offers_tasks(&self, level: Level, slot: Option<usize>) -> bool {
+        if level == Level::Pinned {
+            return slot.is_some_and(|slot| self.has_pinned_tasks(slot));
+        }
+        let lease = slot.map_or(0, |slot| self.lease_of(slot));
+        let submitters = self.open_submitters(level, lease);
+        self.has_injected(level)
+            || slot.is_some_and(|slot| !self.chunk(level, slot).is_empty())
+            || if self.is_large() {
+                submitters | self.group_offers[level].places() != 0
+            } else {
+                each_place(submitters, 0).any(|it| !self.submitters[it][level].is_empty())
+                    || (0..self.slots.len()).any(|slot| self.slot_offers_tasks(level, slot))
             }
+    }
+
+    #[inline]
+    pub(super) fn has_pinned_tasks(&self, slot: usize) -> bool {
+        let SlotQueues { pinned, deques, .. } = &self.slots[slot];
+        !pinned.is_empty() || !deques[Level::Pinned].is_empty()
+    }
+
+    /// Looks at every queue of a level that is shared.
+    pub(super) fn has_tasks(&self, level: Level) -> bool {
+        self.has_injected(level)
+            || self.slots.iter().any(|slot| !slot.deques[level].is_empty())
+            || self.backlogs(level).any(|backlog| !backlog.is_empty())
+    }
+
+    fn backlogs(&self, level: Level) -> impl Iterator<Item = &Backlog> {
+        let chunks = self.slots.iter().map(|slot| &slot.chunks);
+        chunks.chain(&self.submitters).map(move |backlogs| &backlogs[level])
     }
 
     /// Where tasks of that level reach that slot from outside.
@@ -124,7 +213,7 @@ impl RunQueues {
         match local {
             Some(local) => local.deques[level]
                 .push(task)
-                .unwrap_or_else(|it| self.inbox(level, local.slot).push(it)),
+                .map_or_else(|it| self.inbox(level, local.slot).push(it), |()| self.offer_slot(level, local.slot)),
             None => self.injectors[level].push(task),
         }
     }
@@ -138,12 +227,11 @@ impl RunQueues {
         self.take_interrupted(level, self, local).or_else(|| Some((local.pop(level)?, false)))
     }
 
-    /// Takes from outside or from another slot of `from`, which may be a neighbour's.
+    /// Takes the tasks that came from outside to `from`, which may be a neighbour's.
     #[inline]
-    pub(super) fn take_shared(&self, level: Level, from: &Self, local: &mut LocalQueues) -> Taken {
+    pub(super) fn take_injected(&self, level: Level, from: &Self, local: &mut LocalQueues) -> Taken {
         self.take_interrupted(level, from, local)
             .or_else(|| self.take_oldest(level, from.inbox(level, local.slot), local))
-            .or_else(|| (level != Level::Pinned).then(|| self.steal(level, from, local))?)
     }
 
     #[inline]
@@ -160,23 +248,8 @@ impl RunQueues {
         });
         local.deques[level].extend(&mut others);
         others.for_each(|task| self.inbox(level, local.slot).push(task));
+        any_others.then(|| self.offer_slot(level, local.slot));
         Some((oldest, any_others))
-    }
-
-    /// The thief's own queue is empty, so the stolen tasks fit.
-    fn steal(&self, level: Level, from: &Self, local: &mut LocalQueues) -> Taken {
-        if let Some(stolen_at) = local.small_steal.take()
-            && from.slots.iter().any(|slot| !slot.deques[level].is_empty())
-        {
-            back_off(stolen_at);
-        }
-        let (before, after) = from.slots.split_at(local.victims.below(from.slots.len()));
-        let mut stolen = after.iter().chain(before).find_map(|slot| slot.deques[level].steal())?;
-        self.slots[local.slot].stats.steals.bump();
-        let (oldest, mut others) = (stolen.next()?, 0);
-        local.deques[level].extend(&mut stolen.rev().inspect(|_| others += 1));
-        local.small_steal = (others < SMALL_STEAL && !cfg!(loom)).then(Instant::now);
-        Some((oldest, others > 0))
     }
 
     /// Puts `task` behind all of its level that wait in this slot or outside. Returns the one to run, and
@@ -207,27 +280,13 @@ impl RunQueues {
             }
         }
         let next = deque.rotate(task).map_err(|task| inbox.push(task)).ok();
+        any_injected.then(|| self.offer_slot(level, local.slot));
         let any_moved = any_injected || next.is_none();
         (next, any_moved)
     }
 
-    /// Looks at one other slot in turn, and steals if that has been in one activation since the
-    /// last look. There may be no idle worker to do so.
-    fn relieve_stalled_slot(&self, level: Level, local: &mut LocalQueues, tasks: &mut TaskList) {
-        let (index, activations) = local.watched[level];
-        if index != local.slot
-            && self.slots[index].stats.activations.get() == activations
-            && let Some(stolen) = self.slots[index].deques[level].steal()
-        {
-            self.slots[local.slot].stats.steals.bump();
-            stolen.for_each(|task| tasks.push(task));
-        }
-        let next = (index + 1) % self.slots.len();
-        local.watched[level] = (next, self.slots[next].stats.activations.get());
-    }
-
-    /// Empties every queue that is not locked.
-    pub(super) fn drain(&self, levels: &[Level]) -> TaskList {
+    /// Empties every queue that is not locked. Tasks in backlogs that are not ready are left to wait for their inputs.
+    pub(super) fn drain(&self, levels: &[Level], route: Route) -> TaskList {
         let mut tasks = self.interrupted.take_all();
         for &level in levels {
             for (index, slot) in self.slots.iter().enumerate() {
@@ -236,19 +295,10 @@ impl RunQueues {
                     stolen.for_each(|task| tasks.push(task));
                 }
             }
+            for backlog in self.backlogs(level) {
+                std::iter::from_fn(|| backlog.pop(route)).flatten().for_each(|task| tasks.push(task));
+            }
         }
         tasks
-    }
-}
-
-/// Holds back a thief whose last steal lasted only a moment. Each steal takes the victim's cache
-/// lines, so stealing tiny tasks one by one is slower than leaving them.
-fn back_off(stolen_at: Instant) {
-    const TOO_SHORT: Duration = Duration::from_micros(2);
-    const PAUSE: Duration = Duration::from_micros(5);
-    if stolen_at.elapsed() < TOO_SHORT {
-        while stolen_at.elapsed() < PAUSE {
-            std::hint::spin_loop();
-        }
     }
 }

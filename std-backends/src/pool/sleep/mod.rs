@@ -90,6 +90,10 @@ impl Sleep {
         free(self.counts.load(Relaxed)) == self.free.len()
     }
 
+    pub(super) fn any_free(&self) -> bool {
+        free(self.counts.load(Relaxed)) > 0
+    }
+
     /// Whether some slot is free or searching.
     pub(super) fn any_idle(&self) -> bool {
         self.counts.load(Relaxed) != 0
@@ -111,6 +115,17 @@ impl Sleep {
         self.claim_if(preferred, update)
     }
 
+    /// A free slot, counted as searching, unless too many are.
+    pub(super) fn claim_for_one_more_search(&self) -> Option<Box<Permit>> {
+        let has_room = |counts| free(counts) > 0 && self.has_room_for_search(counts);
+        self.claim_if(0, |counts| has_room(counts).then(|| counts - FREE + SEARCHING))
+    }
+
+    /// More than half of the slots would only slow the others down.
+    fn has_room_for_search(&self, counts: u64) -> bool {
+        2 * searching(counts) < self.free.len()
+    }
+
     /// That slot, counted as searching, if it is free. In a race it can be another.
     pub(super) fn claim_for_search_in(&self, slot: usize) -> Option<Box<Permit>> {
         let update = |counts| (free(counts) > 0).then(|| counts - FREE + SEARCHING);
@@ -130,9 +145,9 @@ impl Sleep {
         }
     }
 
-    /// Returns false if half of the slots are searching: more would only slow the others down.
+    /// Returns false if too many are searching.
     pub(super) fn begin_search(&self) -> bool {
-        let join = |counts| (2 * searching(counts) < self.free.len()).then(|| counts + SEARCHING);
+        let join = |counts| self.has_room_for_search(counts).then(|| counts + SEARCHING);
         self.counts.fetch_update(AcqRel, Relaxed, join).is_ok()
     }
 

@@ -1,0 +1,239 @@
+//! Tasks in the order of their admission, whose inputs nobody has looked at yet.
+//!
+//! A task that is taken in its turn mostly finds its inputs ready, so it never enters a gate, and the queue says which
+//! memory to fetch next. To the task, the backlog is the first gate that it watches: it is idle there, and can be cancelled.
+//!
+//! It is a ring. A pusher claims a place at the tail, and then fills it. A taker reads the filled places at the head, and
+//! owns what it read if the head has not moved meanwhile.
+
+use super::{Header, RawTask, Runnable};
+use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Padded, Relaxed, Release};
+use crate::sys::{Route, block};
+use alloc::boxed::Box;
+use core::mem::MaybeUninit;
+use core::ptr::{self, NonNull};
+use std::sync::OnceLock;
+
+/// How many places ahead a taker fetches memory.
+const LOOKAHEAD: usize = 8;
+const MOST_MOVED: usize = 128;
+
+/// In a place's task pointer, this changes with each lap of the ring.
+const LAP: usize = 1;
+/// Above it, which of its cache lines to fetch besides the first two.
+const LINES: usize = 0b110;
+
+/// A queue of admitted tasks that may not be ready. See [`Backend::backlog`](super::Backend::backlog).
+///
+/// Any thread may use it. Dropping it cancels the tasks that are ready.
+pub struct Backlog {
+    /// Its updates release the places to the pushers' loads.
+    head: Padded<AtomicUsize>,
+    tail: Padded<Tail>,
+    capacity: usize,
+    places: OnceLock<Ring>,
+}
+
+#[derive(Default)]
+struct Tail {
+    /// Only divides the places up, so Relaxed.
+    next: AtomicUsize,
+    /// An earlier head, which spares pushers its cache line. It passes on what that released.
+    seen_head: AtomicUsize,
+}
+
+/// The store of `task` pairs with its load, and publishes the task.
+#[derive(Default)]
+struct Place {
+    task: AtomicPtr<Header>,
+    /// Only prefetched, so Relaxed.
+    epoch: core::sync::atomic::AtomicPtr<u8>,
+}
+
+/// The reference of a task's inputs, and what the task will touch first.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    tagged_task: *mut Header,
+    epoch: *mut u8,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub(crate) fn new(task: RawTask, bytes: usize, epoch: Option<NonNull<u8>>) -> Self {
+        let lines = ((bytes - 1) / block::LINE).min(2);
+        let tagged_task = task.0.as_ptr().map_addr(|address| address | (2 * lines));
+        Self { tagged_task, epoch: epoch.unwrap_or(task.0.cast()).as_ptr() }
+    }
+
+    #[inline(always)]
+    fn task(self) -> *mut Header {
+        self.tagged_task.map_addr(|address| address & !(LAP | LINES))
+    }
+
+    #[inline(always)]
+    fn prefetch(self) {
+        let (task, lines) = (self.task().cast::<u8>(), self.tagged_task.addr() & LINES);
+        block::prefetch(task, 2);
+        block::prefetch(task.wrapping_add(lines * (block::LINE / 2)), 1);
+        block::prefetch(self.epoch, 1);
+    }
+
+    /// Makes the task wait for its inputs, unless they are ready.
+    ///
+    /// # Safety
+    /// The entry is the caller's, and its task is `WATCHING`.
+    #[inline(always)]
+    pub(crate) unsafe fn check(self) -> Option<Runnable> {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let task = RawTask(NonNull::new_unchecked(self.task()));
+            (task.header().vtable().watch_next)(task)
+        }
+    }
+}
+
+/// Its length is a power of two.
+struct Ring(Box<[Place]>);
+
+impl Ring {
+    #[inline(always)]
+    fn place(&self, index: usize) -> &Place {
+        // SAFETY: the index is masked by the length, which is not zero.
+        unsafe { self.0.get_unchecked(index & (self.0.len() - 1)) }
+    }
+
+    /// Set in the first lap, so that no place starts out filled.
+    #[inline(always)]
+    fn lap(&self, index: usize) -> usize {
+        if index & self.0.len() == 0 { LAP } else { 0 }
+    }
+
+    #[inline(always)]
+    fn read(&self, index: usize) -> Option<Entry> {
+        let place = self.place(index);
+        let (tagged_task, epoch) = (place.task.load(Acquire), place.epoch.load(Relaxed));
+        (tagged_task.addr() & LAP == self.lap(index)).then_some(Entry { tagged_task, epoch })
+    }
+
+    #[inline(always)]
+    fn write(&self, index: usize, Entry { tagged_task, epoch }: Entry) {
+        self.place(index).epoch.store(epoch, Relaxed);
+        self.place(index).task.store(tagged_task.map_addr(|it| it & !LAP | self.lap(index)), Release);
+    }
+}
+
+impl Backlog {
+    /// It allocates 16 bytes for each of `capacity` tasks when it gets its first. Those that find no room bypass it.
+    ///
+    /// # Panics
+    /// Unless `capacity` is a power of two, up to 2^24.
+    pub fn new(capacity: usize) -> Self {
+        let is_valid = capacity.is_power_of_two() && capacity <= 1 << 24;
+        assert!(is_valid, "a backlog's capacity is a power of two up to 2^24, not {capacity}");
+        Self { head: Padded::default(), tail: Padded::default(), capacity, places: OnceLock::new() }
+    }
+
+    /// How many tasks it held a moment ago, with any that are being added. This orders no other memory.
+    #[inline]
+    pub fn len(&self) -> usize {
+        let head = self.head.load(Relaxed);
+        self.tail.next.load(Relaxed).wrapping_sub(head).cast_signed().max(0).cast_unsigned()
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Adds all of the entries, or returns false if there is no room.
+    ///
+    /// # Safety
+    /// They are the caller's, and their tasks are `WATCHING`.
+    #[inline(always)]
+    pub(crate) unsafe fn push(&self, entries: &[Entry]) -> bool {
+        let places = self.places.get().unwrap_or_else(|| self.make_places());
+        let claim = |tail: usize| {
+            let end = tail.wrapping_add(entries.len());
+            let fits = |head| end.wrapping_sub(head).cast_signed() <= self.capacity.cast_signed();
+            (fits(self.tail.seen_head.load(Acquire)) || fits(self.see_head())).then_some(end)
+        };
+        let Ok(mut index) = self.tail.next.fetch_update(Relaxed, Relaxed, claim) else { return false };
+        for &entry in entries {
+            places.write(index, entry);
+            index = index.wrapping_add(1);
+        }
+        block::prefetch(ptr::from_ref(places.place(index.wrapping_add(2 * LOOKAHEAD))).cast(), 1);
+        true
+    }
+
+    #[cold]
+    fn make_places(&self) -> &Ring {
+        self.places.get_or_init(|| Ring((0..self.capacity).map(|_| Place::default()).collect()))
+    }
+
+    #[cold]
+    fn see_head(&self) -> usize {
+        let head = self.head.load(Acquire);
+        self.tail.seen_head.store(head, Release);
+        head
+    }
+
+    /// Takes the oldest task, and returns it if it is ready to run on `route`. Otherwise it now waits for its inputs, to be
+    /// [queued](super::Backend::queue) as any other is. The outer `None` means that there was none to take.
+    #[inline]
+    pub fn pop(&self, route: Route) -> Option<Option<Runnable>> {
+        // SAFETY: taking it made it ours.
+        let ready = unsafe { self.take_oldest()?.check() };
+        Some(ready.and_then(|task| task.unless_bound_elsewhere(Some(route))))
+    }
+
+    #[inline(always)]
+    fn take_oldest(&self) -> Option<Entry> {
+        let (places, mut oldest) = (self.places.get()?, None);
+        let advance = |head: usize| {
+            oldest = places.read(head);
+            oldest.map(|_| head.wrapping_add(1))
+        };
+        let head = self.head.fetch_update(AcqRel, Acquire, advance).ok()?;
+        if !cfg!(loom) {
+            places.read(head.wrapping_add(LOOKAHEAD)).into_iter().for_each(Entry::prefetch);
+        }
+        oldest
+    }
+
+    /// Moves the oldest tasks to the end of `other`, and returns how many: up to `most`, and no more than 128. Any that
+    /// find no room there are queued, or wait for their inputs.
+    pub fn move_to(&self, other: &Self, most: usize) -> usize {
+        let Some(places) = self.places.get() else { return 0 };
+        let (mut room, mut count) = ([const { MaybeUninit::uninit() }; MOST_MOVED], 0);
+        let advance = |head: usize| {
+            let indices = (0..most).map(|offset| head.wrapping_add(offset));
+            let entries = indices.map_while(|index| places.read(index));
+            count = room.iter_mut().zip(entries).map(|(place, it)| _ = place.write(it)).count();
+            (count > 0).then(|| head.wrapping_add(count))
+        };
+        if self.head.fetch_update(AcqRel, Acquire, advance).is_ok() {
+            // SAFETY: that many were written, and the update made them ours.
+            unsafe {
+                let entries: &[Entry] = room[..count].assume_init_ref();
+                entries.iter().take(LOOKAHEAD).for_each(|entry| entry.prefetch());
+                if !other.push(entries) {
+                    entries.iter().filter_map(|entry| entry.check()).for_each(Runnable::dispatch);
+                }
+            }
+        }
+        count
+    }
+}
+
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        while let Some(entry) = self.take_oldest() {
+            // SAFETY: taking it made it ours.
+            drop(unsafe { entry.check() });
+        }
+    }
+}
+
+impl_debug!([] Backlog, |it| { len: it.len() });

@@ -1,0 +1,120 @@
+//! Where a slot that has run out of tasks looks for more.
+#![forbid(unsafe_code)]
+
+use super::offers::each_place;
+use super::{Level, LocalQueues, MOST_PROBES, RunQueues, SHARED_CHUNK};
+use crate::backend::{Backlog, Runnable, TaskList};
+use std::time::{Duration, Instant};
+
+/// A thief that got fewer tasks than this may wait before it steals again.
+pub(super) const SMALL_STEAL: usize = 16;
+
+pub(in crate::pool) enum Stolen<'a> {
+    /// With whether others came with it, which are now in the thief's deque.
+    Task(Runnable, bool),
+    /// The thief's chunk may have tasks now, or it has found some that it must announce.
+    Chunk,
+    /// That one has too few for a chunk.
+    OneOf(&'a Backlog),
+}
+
+impl RunQueues {
+    /// `from` may be a neighbour's, which has no backlogs. The thief's own queues are empty, so the tasks fit.
+    pub(in crate::pool) fn steal<'a>(&'a self, level: Level, from: &Self, local: &mut LocalQueues) -> Option<Stolen<'a>> {
+        if level == Level::Pinned || !from.offers_tasks(level, std::ptr::eq(self, from).then_some(local.slot)) {
+            return None;
+        }
+        let ready = |local: &mut LocalQueues| {
+            from.probe(level, local, |victim, local| self.steal_ready(level, from, victim, local))
+        };
+        let stolen = if std::mem::take(&mut local.took_chunk) {
+            ready(local).or_else(|| self.take_from_submitters(level, local))
+        } else {
+            self.take_from_submitters(level, local).or_else(|| ready(local))
+        };
+        local.took_chunk = matches!(stolen, Some(Stolen::Chunk | Stolen::OneOf(_)));
+        stolen.or_else(|| from.probe(level, local, |victim, local| self.share_chunk(level, from, victim, local.slot)))
+    }
+
+    /// Tries the slots of a few groups that offer tasks, the thief's own first, and withdraws the offers that are void.
+    fn probe<'a>(
+        &self,
+        level: Level,
+        local: &mut LocalQueues,
+        mut attempt: impl FnMut(usize, &mut LocalQueues) -> Option<Stolen<'a>>,
+    ) -> Option<Stolen<'a>> {
+        let offers = &self.group_offers[level];
+        let (offered, own) = if self.is_large() {
+            (offers.places(), 1 << (local.slot / self.slots_per_group % 64))
+        } else {
+            (1, 1)
+        };
+        let first = local.victims.below(self.slots.len());
+        let others = each_place(offered & !own, first / self.slots_per_group);
+        each_place(offered & own, 0).chain(others).take(MOST_PROBES).find_map(|group| {
+            let start = group * self.slots_per_group;
+            let count = self.slots_per_group.min(self.slots.len() - start);
+            let victims = (first..first + count).map(|it| start + it % count);
+            let is_empty = || victims.clone().all(|it| !self.slot_offers_tasks(level, it));
+            victims.clone().find_map(|victim| attempt(victim, local)).or_else(|| {
+                (self.is_large() && offers.withdraw_if(group, is_empty)).then_some(Stolen::Chunk)
+            })
+        })
+    }
+
+    fn steal_ready(&self, level: Level, from: &Self, victim: usize, local: &mut LocalQueues) -> Option<Stolen<'_>> {
+        let deque = &from.slots[victim].deques[level];
+        if deque.is_empty() {
+            return None;
+        }
+        local.small_steal.take().into_iter().for_each(back_off);
+        let mut stolen = deque.steal()?;
+        self.slots[local.slot].stats.steals.bump();
+        let (oldest, mut others) = (stolen.next()?, 0);
+        local.deques[level].extend(&mut stolen.rev().inspect(|_| others += 1));
+        (others > 0).then(|| self.offer_slot(level, local.slot));
+        local.small_steal = (others < SMALL_STEAL && !cfg!(loom)).then(Instant::now);
+        Some(Stolen::Task(oldest, others > 0))
+    }
+
+    fn share_chunk(&self, level: Level, from: &Self, victim: usize, slot: usize) -> Option<Stolen<'_>> {
+        let chunk = from.chunk(level, victim);
+        let most = chunk.len().div_ceil(2).min(SHARED_CHUNK);
+        let stolen = (most > 0 && from.lease_of(victim) == 0).then(|| self.move_chunk(level, chunk, slot, most))?;
+        stolen.inspect(|_| self.slots[slot].stats.steals.bump())
+    }
+
+    /// The slot that this one watches, if that has been in one activation since the last look.
+    pub(super) fn stalled_slot(&self, level: Level, local: &LocalQueues) -> Option<usize> {
+        let (slot, activations) = local.watched[level];
+        (slot != local.slot && self.slots[slot].stats.activations.get() == activations).then_some(slot)
+    }
+
+    /// Steals from a stalled slot, since there may be no idle worker to do so. Then it watches the next.
+    pub(super) fn relieve_stalled_slot(&self, level: Level, local: &mut LocalQueues, tasks: &mut TaskList) {
+        if let Some(stolen) = self.stalled_slot(level, local).and_then(|it| self.slots[it].deques[level].steal()) {
+            self.slots[local.slot].stats.steals.bump();
+            stolen.for_each(|task| tasks.push(task));
+        }
+        let next = (local.watched[level].0 + 1) % self.slots.len();
+        local.watched[level] = (next, self.slots[next].stats.activations.get());
+    }
+}
+
+/// Holds back a thief whose last steal lasted only a moment. Each steal takes the victim's cache
+/// lines, so stealing tiny tasks one by one is slower than leaving them.
+pub(super) fn back_off(stolen_at: Instant) {
+    const TOO_SHORT: Duration = Duration::from_micros(2);
+    const PAUSE: Duration = Duration::from_micros(5);
+    let elapsed = stolen_at.elapsed();
+    if elapsed < TOO_SHORT {
+        spin_for(PAUSE - elapsed);
+    }
+}
+
+pub(super) fn spin_for(duration: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < duration {
+        std::hint::spin_loop();
+    }
+}
