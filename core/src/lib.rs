@@ -85,10 +85,10 @@ pub use {
 /// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a `Port` or a
 /// [`StaticPort`](backend::StaticPort).
 pub mod backend {
-    pub use crate::raw::{Activation, Backend, RawBackend, RawVTable, Runnable, StaticPort};
-    pub use crate::raw::{TaskList, TaskRef, TaskStack};
     #[cfg(feature = "std")]
     pub use crate::raw::Backlog;
+    pub use crate::raw::{Activation, Backend, RawBackend, RawVTable, Runnable, StaticPort};
+    pub use crate::raw::{TaskList, TaskRef, TaskStack};
     pub use crate::sys::{Domain, TaskState};
     #[cfg(feature = "alloc")]
     pub use crate::{

@@ -88,9 +88,9 @@ pub mod backend {
     pub use crate::diagnostics::interest::keep_registry;
     pub use crate::watcher::Watcher;
     pub use epochal_core::backend::{
-        AccessKind, Accesses, Activation, Backend, Batch, Blocking, Destination, Domain, Help,
-        InFlight, Link, Port, Prepare, RawBackend, RawVTable, Runnable, StaticPort,
-        Backlog, TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack, TaskState, Wait, checkpoint,
+        AccessKind, Accesses, Activation, Backend, Backlog, Batch, Blocking, Destination, Domain,
+        Help, InFlight, Link, Port, Prepare, RawBackend, RawVTable, Runnable, StaticPort,
+        TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack, TaskState, Wait, checkpoint,
         current_domain, help_on_this_thread, set_domain, wait_until, with_fresh_budget,
     };
 }

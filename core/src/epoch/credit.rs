@@ -1,7 +1,7 @@
 //! Holds that a value's chain has taken in advance, so that a read needs no atomic update.
 //!
 //! A new epoch counts `CREDIT` holds for its chain. The thread that took the write hands them to readers one by one,
-//! and the next write gives back the rest in one update. Any other thread adds a hold of its own.
+//! and leaves the rest to the next write. Any other thread adds a hold of its own.
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "std")]

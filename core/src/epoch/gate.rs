@@ -5,7 +5,7 @@
 //! task's block, which it keeps alive. A waker lives in a node of its own, and an abandoned node
 //! is reused by the epoch's next wait, so they do not pile up while a gate stays closed.
 
-use super::Claim;
+use super::{Claim, EpochPtr};
 use crate::raw::{RawTask, ReadyTasks};
 use crate::sys::list::{Linked, List, Next, Stack};
 use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Guarded, Relaxed};
@@ -14,8 +14,30 @@ use core::ptr::{self, NonNull};
 use core::task::Waker;
 
 const OPEN: *mut Waiter = ptr::without_provenance_mut(1);
-/// Beside the list of a closed write gate: the writer has gone, and the opener ends its write.
+/// Beside the list of a closed gate: whoever it was for has gone, and the opener takes their next step.
 const LEFT: usize = 2;
+/// In a write gate that nobody has looked at, beside the epoch before and a count of `Debt::spent` above this bit.
+const UNSETTLED: usize = 4;
+const SPENT: usize = 0b111_000;
+
+/// The holds that the chain still has on the epoch before: all of its credit but `spent`.
+#[derive(Clone, Copy)]
+pub(super) struct Debt {
+    pub(super) epoch: EpochPtr,
+    pub(super) spent: usize,
+}
+
+impl Debt {
+    #[cfg(feature = "std")]
+    pub(super) const MOST_SPENT: usize = SPENT / 8;
+
+    #[inline(always)]
+    fn of(word: *mut Waiter) -> Option<Self> {
+        let epoch = NonNull::new(word.map_addr(|addr| addr & !(SPENT | UNSETTLED)).cast());
+        let debt = |epoch| Self { epoch: EpochPtr(epoch), spent: (word.addr() & SPENT) / 8 };
+        (cfg!(feature = "std") && word.addr() & UNSETTLED != 0).then(|| epoch.map(debt))?
+    }
+}
 
 /// `open` releases the value to every load that finds the gate open, and acquires the waiters and
 /// the early failure that `push` and `leave` released.
@@ -27,6 +49,38 @@ impl Gate {
         Self(AtomicPtr::new(if open { OPEN } else { ptr::null_mut() }))
     }
 
+    /// The epoch starts a cache line. Until the debt is taken, nothing but `is_open` may be used.
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(super) fn unsettled(Debt { epoch, spent }: Debt) -> Self {
+        Self(AtomicPtr::new(
+            epoch.0.as_ptr().map_addr(|addr| addr | UNSETTLED | (8 * spent)).cast(),
+        ))
+    }
+
+    /// Whoever has the write's buffer has seen the gate made, so Relaxed.
+    #[inline(always)]
+    pub(super) fn debt(&self) -> Option<Debt> {
+        Debt::of(self.0.load(Relaxed))
+    }
+
+    /// Gives the debt to one caller, and leaves the gate closed.
+    pub(super) fn take_debt(&self) -> Option<Debt> {
+        let take = |word| Debt::of(word).map(|_| ptr::null_mut());
+        Debt::of(self.0.fetch_update(Relaxed, Relaxed, take).ok()?)
+    }
+
+    /// For a gate that has a debt, and that no other thread can reach. Whatever shares it later publishes this.
+    #[inline(always)]
+    pub(super) fn reset(&self, open: bool) {
+        self.0.store(if open { OPEN } else { ptr::null_mut() }, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn is_left(&self) -> bool {
+        self.0.load(Acquire).addr() & LEFT != 0
+    }
+
     #[inline]
     pub(super) fn is_open(&self) -> bool {
         self.0.load(Acquire) == OPEN
@@ -35,7 +89,7 @@ impl Gate {
     /// Returns false if the gate is open.
     ///
     /// # Safety
-    /// `waiter` is in no list and stays valid until it is notified. The writer has not left.
+    /// `waiter` is in no list and stays valid until it is notified. Nobody has left the gate.
     #[inline]
     pub(super) unsafe fn push(&self, waiter: NonNull<Waiter>) -> bool {
         let link = |head| {
@@ -54,7 +108,7 @@ impl Gate {
         self.0.fetch_update(AcqRel, Acquire, mark).is_ok()
     }
 
-    /// Returns the waiters, newest first, and whether the writer left.
+    /// Returns the waiters, newest first, and whether the gate was left.
     ///
     /// # Safety
     /// The gate is closed.
@@ -68,14 +122,16 @@ impl Gate {
     /// The waiters, all abandoned, of a read gate that nobody else will look at again.
     ///
     /// # Safety
-    /// The gate is closed, and the caller has acquired the release of every other holder.
+    /// The caller has seen that it `is_left`.
     #[inline]
     pub(super) unsafe fn take_unshared(&self) -> List<Waiter> {
         // SAFETY: passed on from the caller, which is also why Relaxed is enough.
-        unsafe { List::from_head(self.0.load(Relaxed)) }
+        unsafe { List::from_head(self.0.load(Relaxed).map_addr(|addr| addr & !LEFT)) }
     }
 }
 
+/// Its alignment keeps a gate's flags out of its address.
+#[cfg_attr(feature = "std", repr(align(8)))]
 pub(crate) struct Waiter {
     next: Next<Waiter>,
     /// `None` in a `WakerNode`.

@@ -2,9 +2,10 @@
 //! turn, and the turn itself.
 
 use super::credit::Credit;
+#[cfg(feature = "std")]
+use super::{CREDIT, Debt};
 use super::{Claim, Epoch, EpochPtr, EpochSource, ValueCell, ValuePtr, WakerNode};
 use crate::raw::{ReadyTasks, context};
-use crate::sys::sync::Acquire;
 use crate::sys::{Error, ErrorKind, Site};
 use crate::trace::{HoldTrace, Provenance, Stamp};
 use core::marker::PhantomData;
@@ -30,6 +31,9 @@ impl<T> Shares<T> {
 pub(crate) struct Chain<T, S> {
     last: EpochPtr,
     credit: Credit,
+    /// Copies of the last epoch's fields, which spare a write its cache line.
+    #[cfg(feature = "std")]
+    copied: (ValuePtr<T>, Site),
     stamp: Stamp,
     source: S,
     _marker: Shares<T>,
@@ -46,26 +50,60 @@ impl<T, S: EpochSource> Chain<T, S> {
     ) -> Self {
         // SAFETY: passed on from the caller.
         let last = unsafe { EpochPtr::first(first, cell.cast()) };
-        Self { last, credit: Credit::new(), stamp: Stamp::new(), source, _marker: Shares::NEW }
+        Self { last, credit: Credit::new(),
+#[cfg(feature = "std")]
+// SAFETY: we hold it.
+copied: unsafe { (ValuePtr::of(last), last.taken_at()) },
+ stamp: Stamp::new(), source, _marker: Shares::NEW }
     }
 
     /// `None` if there is no room for another epoch.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn write(&mut self) -> Option<Hold<T, Writes>> {
+        #[cfg(feature = "std")]
+        if let spent @ ..=Debt::MOST_SPENT = CREDIT - self.credit.holds()
+            && S::IS_HEAP
+            // A recording reuses each epoch at once.
+            && context::recording_number() == 0
+        {
+            let (debt, (value, previous_write)) = (Debt { epoch: self.last, spent }, &self.copied);
+            // SAFETY: our holds become the new epoch's debt, and the result gets the writer's hold.
+            unsafe {
+                self.last = EpochPtr::indebted(self.source.allocate()?, value.header(), debt);
+                return Some(self.writer(*previous_write));
+            }
+        }
+        self.write_settled()
+    }
+
+    /// A write with no debt, so that several threads may wait for it.
+    #[cfg_attr(feature = "std", inline(never))]
+    #[cfg_attr(not(feature = "std"), inline(always))]
+    #[track_caller]
+    pub(crate) fn write_settled(&mut self) -> Option<Hold<T, Writes>> {
         // SAFETY: we hold the last epoch exclusively, and the result gets the writer's hold.
         unsafe {
-            // A worker may have the line, and a load would fetch it only for reading.
-            #[cfg(feature = "std")]
-            crate::sys::block::prefetch(self.last.address().as_ptr(), 1);
             let previous_write = self.last.taken_at();
             self.last = self.last.advance(self.credit.holds(), || self.source.allocate())?;
-            self.credit = Credit::new();
-            self.stamp = self.stamp.next();
-            trace_take(self.last, self.stamp, true, Some(Location::caller()));
-            let kind = Writes(Provenance::new(self.stamp, Some(previous_write)));
-            Some(Hold { epoch: self.last, kind, _marker: Shares::NEW })
+            Some(self.writer(previous_write))
         }
+    }
+
+    /// # Safety
+    /// The last epoch is new.
+    #[inline(always)]
+    #[track_caller]
+    unsafe fn writer(&mut self, previous_write: Site) -> Hold<T, Writes> {
+        (self.credit, self.stamp) = (Credit::new(), self.stamp.next());
+        #[cfg(feature = "std")]
+        {
+            self.copied.1 = Location::caller();
+        }
+        // SAFETY: we hold it.
+        unsafe { trace_take(self.last, self.stamp, true, Some(Location::caller())) };
+        let kind = Writes(Provenance::new(self.stamp, Some(previous_write)));
+        Hold { epoch: self.last, kind, _marker: Shares::NEW }
     }
 }
 
@@ -90,10 +128,10 @@ impl<T, S> Chain<T, S> {
         }
     }
 
-    /// The last epoch, and how many held it a moment ago: its writer, its readers and the chain.
-    pub(crate) fn last(&mut self) -> (EpochPtr, usize) {
-        // SAFETY: we hold it. Acquire pairs with `drop_holds`.
-        (self.last, unsafe { self.last.get() }.holders.load(Acquire) - self.credit.holds() + 1)
+    /// The last epoch, unless it has readers.
+    pub(crate) fn last_if_unread(&mut self) -> Option<EpochPtr> {
+        // SAFETY: we hold it.
+        unsafe { self.last.get() }.has_only(self.credit.holds()).then_some(self.last)
     }
 
     /// The content or the failure. Every write has ended.
@@ -105,8 +143,8 @@ impl<T, S> Chain<T, S> {
 
     /// `None` while another access is left.
     pub(crate) fn get_mut(&mut self) -> Option<&mut Option<T>> {
-        // SAFETY: we are the only holder, so the last write has ended and earlier epochs are gone.
-        (self.last().1 == 1).then(|| unsafe { &mut *self.last.content() })
+        // SAFETY: we hold it. If it is idle, every access has ended and earlier epochs are gone.
+        unsafe { self.last.get().is_idle(self.credit.holds()).then(|| &mut *self.last.content()) }
     }
 }
 
@@ -192,12 +230,12 @@ impl<T, K: Kind> Hold<T, K> {
 }
 
 impl<T> Hold<T, Writes> {
-    /// Whether a later write has been taken, and nothing is to read this one.
+    /// Whether a later write has been taken and settled, and nothing is to read this one.
     #[cfg(feature = "std")]
     #[inline]
     pub(crate) fn is_unread(&self) -> bool {
         // SAFETY: this is our hold.
-        unsafe { self.epoch.get() }.has_only(1)
+        unsafe { self.epoch.get() }.read_gate.is_left()
     }
 
     /// Ends the write, whether or not its turn has come.

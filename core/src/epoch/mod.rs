@@ -1,14 +1,17 @@
 //! Epochs: one write of a value, and the reads that follow it.
 //!
-//! A value's epochs form a chain, which owns the value. An epoch is held by its writer, by each
-//! of its readers, and by the `Async` while it is the last in the chain. `hold` wraps those
-//! in safe types, and `storage` is where epochs and values live.
+//! A value's epochs form a chain, which owns the value. An epoch is held by its writer until its read gate opens. It counts
+//! the holds of its readers, and those of the `Async` while it is the last in the chain. `hold` wraps those in safe types, and
+//! `storage` is where epochs and values live.
 //!
 //! ```text
 //!  write gate opens ─▶ writer ends ─▶ read gate opens ─▶ last holder leaves ─▶ next write gate
 //! ```
 //!
 //! Every step is a release that the next one acquires, which orders all access to the value.
+//!
+//! By the time that the next write is taken, a worker on another core may have the last epoch. So the `Async` leaves its holds
+//! on that to the new write, as a *debt*, which is *settled* by whoever first asks whether that write's turn has come.
 
 mod credit;
 mod gate;
@@ -23,22 +26,24 @@ pub(crate) use storage::{Ending, EpochSource, Heap, StaticEpochs, StaticValue};
 
 use crate::raw::ReadyTasks;
 use crate::sys::list::Stack;
-use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Guarded, Relaxed, check_count};
+use crate::sys::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed, check_count};
 use crate::sys::{Error, Site, nesting};
 use core::panic::Location;
 use core::ptr::NonNull;
 use credit::CREDIT;
-use gate::{Gate, WakerNode};
+use gate::{Debt, Gate, WakerNode};
 use storage::{ValueCell, ValueHeader};
 
+/// A debt needs the low bits of its address.
+#[cfg_attr(feature = "std", repr(align(64)))]
 pub(crate) struct Epoch {
     write_gate: Gate,
     read_gate: Gate,
     /// Nodes in the read gate whose wait was abandoned, for later waits to reuse.
     spare_nodes: Stack<WakerNode>,
     holders: AtomicUsize,
-    /// Set by the `Async` before it lets go, which publishes it, so Relaxed. Until then it is only prefetched.
-    next: AtomicPtr<Epoch>,
+    /// Set before the `Async`'s holds are given up.
+    next: Guarded<Option<EpochPtr>>,
     value: NonNull<ValueHeader>,
     /// Set by a writer that fails before its turn.
     early_failure: Guarded<Option<Error>>,
@@ -69,11 +74,7 @@ impl EpochPtr {
     #[inline]
     #[track_caller]
     unsafe fn first(place: NonNull<Epoch>, value: NonNull<ValueHeader>) -> Self {
-        let written = Epoch {
-            read_gate: Gate::new(true),
-            holders: AtomicUsize::new(CREDIT),
-            ..Epoch::unwritten(value, true)
-        };
+        let written = Epoch { read_gate: Gate::new(true), ..Epoch::unwritten(value, true) };
         // SAFETY: passed on from the caller.
         unsafe { place.write(written) };
         Self(place)
@@ -121,22 +122,92 @@ impl EpochPtr {
     /// exclusive access, and gives up its `holds` on this one, unless there is no room.
     #[inline]
     #[track_caller]
-    unsafe fn advance(self, holds: usize, allocate: impl FnOnce() -> Option<NonNull<Epoch>>) -> Option<Self> {
+    unsafe fn advance(
+        self,
+        holds: usize,
+        allocate: impl FnOnce() -> Option<NonNull<Epoch>>,
+    ) -> Option<Self> {
         // SAFETY: nobody reads `next` before our release, and a sole holder may reuse the epoch.
         unsafe {
             let epoch = self.get();
-            if epoch.has_only(holds) {
+            if epoch.is_idle(holds) {
                 WakerNode::release_spares(&epoch.spare_nodes);
                 self.0.write(Epoch::unwritten(epoch.value, true));
                 return Some(self);
             }
             let next = allocate()?;
             next.write(Epoch::unwritten(epoch.value, false));
-            epoch.next.store(next.as_ptr(), Relaxed);
-            if self.drop_holds(holds) {
-                ReadyTasks::dispatch_after(|ready| self.retire(ready));
-            }
+            self.pass_on(holds, Self(next));
             Some(Self(next))
+        }
+    }
+
+    /// Appends an epoch as `advance` does, but does not touch the one before.
+    ///
+    /// # Safety
+    /// `place` is room for an epoch of `value`, and gets the `Async`'s debt.
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    #[track_caller]
+    unsafe fn indebted(place: NonNull<Epoch>, value: NonNull<ValueHeader>, debt: Debt) -> Self {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            place.write(Epoch {
+                write_gate: Gate::unsettled(debt),
+                ..Epoch::unwritten(value, false)
+            })
+        };
+        Self(place)
+    }
+
+    /// Gives up the `Async`'s holds, now that `next` follows.
+    #[inline(never)]
+    unsafe fn pass_on(self, holds: usize, next: Self) {
+        // SAFETY: nobody reads `next` before this release.
+        unsafe {
+            self.get().next.replace(Some(next));
+            ReadyTasks::dispatch_after(|ready| self.release_holds(holds, ready));
+        }
+    }
+
+    /// The caller has the writer's hold, or borrows it.
+    #[inline(always)]
+    unsafe fn settle(self) {
+        #[cold]
+        unsafe fn settle(this: EpochPtr) {
+            // SAFETY: the debt's holds pass to whoever takes it.
+            unsafe {
+                this.get()
+                    .write_gate
+                    .take_debt()
+                    .map(|it| it.epoch.pass_on(CREDIT - it.spent, this))
+            };
+        }
+        // SAFETY: passed on from the caller.
+        unsafe { self.get().write_gate.debt().map(|_| settle(self)) };
+    }
+
+    /// Like `settle`, and mostly with no atomic update. No other thread can reach the writer's hold meanwhile.
+    #[inline(always)]
+    pub(crate) unsafe fn settle_alone(self) {
+        // SAFETY: the debt's holds are ours. If they are the last, that epoch is too.
+        unsafe {
+            let gate = &self.get().write_gate;
+            let Some(Debt { epoch: before, spent }) = gate.debt() else { return };
+            let is_idle = before.get().is_idle(CREDIT - spent);
+            gate.reset(is_idle);
+            if is_idle { before.free_pooled() } else { before.pass_on(CREDIT - spent, self) }
+        }
+    }
+
+    /// It is on the heap, as every epoch with a debt is, and nobody holds it.
+    #[inline(always)]
+    unsafe fn free_pooled(self) {
+        // SAFETY: passed on from the caller.
+        #[cfg(feature = "std")]
+        unsafe {
+            WakerNode::release_spares(&self.get().spare_nodes);
+            crate::sys::block::free(self.0);
         }
     }
 
@@ -156,9 +227,10 @@ impl EpochPtr {
 
     #[inline]
     unsafe fn release_holds(self, holds: usize, ready: &mut ReadyTasks) {
-        // SAFETY: only the last holder goes on.
+        // SAFETY: only the last holder goes on. If the write has not ended, it leaves the epoch to the writer.
         unsafe {
-            if self.get().has_only(holds) || self.drop_holds(holds) {
+            let read_gate = &raw const (*self.0.as_ptr()).read_gate;
+            if (self.get().has_only(holds) || self.drop_holds(holds)) && !(*read_gate).leave() {
                 self.retire(ready);
             }
         }
@@ -180,6 +252,7 @@ impl EpochPtr {
         // SAFETY: `early_failure` is the writer's until `leave` passes it, with the hold, to
         // whoever opens the gate.
         unsafe {
+            self.settle();
             let epoch = self.get();
             epoch.early_failure.replace(failure);
             if !epoch.write_gate.leave() {
@@ -200,16 +273,9 @@ impl EpochPtr {
                 epoch.value.as_ref().fail(failure);
             }
             epoch.value.as_ref().debug_info.count_write();
-            let (waiters, last) = if epoch.has_only(1) {
-                (epoch.read_gate.take_unshared(), true)
-            } else {
-                // The last reader will open its gate.
-                #[cfg(all(feature = "std", not(loom)))]
-                crate::sys::block::prefetch(epoch.next.load(Relaxed).cast(), 1);
-                let waiters = epoch.read_gate.open().0;
-                WakerNode::release_spares(&epoch.spare_nodes);
-                (waiters, self.drop_holds(1))
-            };
+            let gate = &epoch.read_gate;
+            let (waiters, last) =
+                if gate.is_left() { (gate.take_unshared(), true) } else { gate.open() };
             Waiter::notify_all(waiters, ready);
             last
         }
@@ -229,11 +295,11 @@ impl EpochPtr {
         // SAFETY: `self` is ours alone in each round. A writer that left passed its hold to us.
         unsafe {
             loop {
-                let (next, value) = (NonNull::new(self.get().next.load(Relaxed)), self.value());
+                let (next, value) = (self.get().next.get(), self.value());
                 let storage = value.as_ref().storage;
                 WakerNode::release_spares(&self.get().spare_nodes);
                 (storage.free_epoch)(self.0);
-                let Some(next) = next.map(Self) else {
+                let Some(next) = next else {
                     if !storage.has_destructor && value.as_ref().failure.with(Option::is_none) {
                         return (storage.destroy)(value);
                     }
@@ -266,8 +332,8 @@ impl Epoch {
             write_gate: Gate::new(writer_may_start),
             read_gate: Gate::new(false),
             spare_nodes: Stack::new(),
-            holders: AtomicUsize::new(1 + CREDIT),
-            next: AtomicPtr::new(core::ptr::null_mut()),
+            holders: AtomicUsize::new(CREDIT),
+            next: Guarded::new(None),
             value,
             early_failure: Guarded::new(None),
             taken_at: Location::caller(),
@@ -279,6 +345,12 @@ impl Epoch {
     fn has_only(&self, own_holds: usize) -> bool {
         // Acquire pairs with `drop_holds`.
         self.holders.load(Acquire) == own_holds
+    }
+
+    /// Whether its write and its reads have all ended.
+    #[inline]
+    fn is_idle(&self, own_holds: usize) -> bool {
+        self.has_only(own_holds) && self.read_gate.is_open()
     }
 }
 
@@ -295,8 +367,13 @@ impl Claim {
     #[inline]
     unsafe fn gate<'a>(self) -> &'a Gate {
         // SAFETY: passed on from the caller.
-        let epoch = unsafe { self.epoch.get() };
-        if self.writes { &epoch.write_gate } else { &epoch.read_gate }
+        unsafe {
+            if !self.writes {
+                return &self.epoch.get().read_gate;
+            }
+            self.epoch.settle();
+            &self.epoch.get().write_gate
+        }
     }
 
     #[inline]

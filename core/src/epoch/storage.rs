@@ -79,6 +79,12 @@ impl<T> ValuePtr<T> {
         Self(unsafe { epoch.value() }.cast())
     }
 
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(super) fn header(&self) -> NonNull<ValueHeader> {
+        self.0.cast()
+    }
+
     #[inline(always)]
     pub(crate) unsafe fn content(&self) -> *mut Option<T> {
         // SAFETY: the hold keeps the value alive.
@@ -95,6 +101,9 @@ impl<T> ValuePtr<T> {
 
 /// Where a chain gets room for its next epoch, which its `Storage` frees.
 pub(crate) trait EpochSource {
+    /// If not, a write must free the epochs before it as soon as it can.
+    const IS_HEAP: bool = false;
+
     fn allocate(&self) -> Option<NonNull<Epoch>>;
 }
 
@@ -106,6 +115,8 @@ mod heap {
     use crate::sys::block;
 
     impl EpochSource for Heap {
+        const IS_HEAP: bool = true;
+
         #[inline(always)]
         fn allocate(&self) -> Option<NonNull<Epoch>> {
             Some(block::allocate())

@@ -118,7 +118,9 @@ impl Ring {
     #[inline(always)]
     fn write(&self, index: usize, Entry { tagged_task, epoch }: Entry) {
         self.place(index).epoch.store(epoch, Relaxed);
-        self.place(index).task.store(tagged_task.map_addr(|it| it & !LAP | self.lap(index)), Release);
+        self.place(index)
+            .task
+            .store(tagged_task.map_addr(|it| it & !LAP | self.lap(index)), Release);
     }
 }
 
@@ -158,7 +160,9 @@ impl Backlog {
             let fits = |head| end.wrapping_sub(head).cast_signed() <= self.capacity.cast_signed();
             (fits(self.tail.seen_head.load(Acquire)) || fits(self.see_head())).then_some(end)
         };
-        let Ok(mut index) = self.tail.next.fetch_update(Relaxed, Relaxed, claim) else { return false };
+        let Ok(mut index) = self.tail.next.fetch_update(Relaxed, Relaxed, claim) else {
+            return false;
+        };
         for &entry in entries {
             places.write(index, entry);
             index = index.wrapping_add(1);

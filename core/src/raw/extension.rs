@@ -86,7 +86,8 @@ impl Extension {
         #[inline(never)]
         unsafe fn resume(header: &Header) -> bool {
             // SAFETY: passed on from the caller.
-            let (goes_on, task) = unsafe { (!header.extension.is_stopped(), header.extension.observed()) };
+            let (goes_on, task) =
+                unsafe { (!header.extension.is_stopped(), header.extension.observed()) };
             if goes_on && task.is_some() {
                 trace::tell(task, Event::Resumed(header.attributes.domain()));
             }

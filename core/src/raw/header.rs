@@ -35,9 +35,9 @@ static_assertions::assert_eq_size!(Header, [usize; if cfg!(feature = "alloc") { 
 #[cfg(all(not(feature = "alloc"), target_pointer_width = "32"))]
 static_assertions::assert_eq_size!(Header, [usize; 6]);
 
-/// The task waits in one gate at a time.
+/// The task is in a backlog, or waits in one gate at a time. A new task is so.
 #[cfg(feature = "std")]
-pub(crate) const WATCHING: u32 = 0;
+const WATCHING: u32 = 0;
 
 /// What the task protocol needs of a task's storage.
 pub(crate) struct TaskVTable {

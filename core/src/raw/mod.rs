@@ -93,11 +93,11 @@ pub(crate) use header::{Header, RawTask, TaskVTable};
 pub(crate) use state::{Reason, State};
 pub(crate) use {attributes::Attributes, checkpoint::Checkpoint, report::contain};
 
-#[cfg(feature = "std")]
-pub(crate) use {backlog::Entry, batch::ItemContext, header::WATCHING};
-#[cfg(feature = "alloc")]
-pub(crate) use {roster::Membership, scope::ScopeState};
 #[cfg(not(feature = "alloc"))]
 pub use no_alloc::*;
+#[cfg(feature = "std")]
+pub(crate) use {backlog::Entry, batch::ItemContext};
 #[cfg(feature = "alloc")]
 use {extension::Extension, in_flight::Flight, port::TargetExtras};
+#[cfg(feature = "alloc")]
+pub(crate) use {roster::Membership, scope::ScopeState};

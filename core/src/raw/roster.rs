@@ -39,7 +39,11 @@ struct List {
 
 impl Roster {
     pub(crate) fn new(is_stopped: bool) -> Self {
-        Self { is_stopped: AtomicUsize::new(is_stopped.into()), arrivals: AtomicUsize::new(0), list: Lock::new(List::default()) }
+        Self {
+            is_stopped: AtomicUsize::new(is_stopped.into()),
+            arrivals: AtomicUsize::new(0),
+            list: Lock::new(List::default()),
+        }
     }
 
     #[inline]
@@ -92,19 +96,30 @@ unsafe impl Send for Page {}
 // SAFETY: as above.
 unsafe impl Sync for Page {}
 
-fn rosters<'a>(token: Option<&'a StopToken>, scope: Option<&'a Arc<ScopeState>>) -> impl Iterator<Item = &'a Roster> {
+fn rosters<'a>(
+    token: Option<&'a StopToken>,
+    scope: Option<&'a Arc<ScopeState>>,
+) -> impl Iterator<Item = &'a Roster> {
     token.map(StopToken::roster).into_iter().chain(scope.map(|scope| &scope.roster))
 }
 
 impl Cohort {
     /// Its first page is counted as live.
-    fn start(token: Option<&StopToken>, scope: Option<&Arc<ScopeState>>, pages: usize) -> Arc<Self> {
+    fn start(
+        token: Option<&StopToken>,
+        scope: Option<&Arc<ScopeState>>,
+        pages: usize,
+    ) -> Arc<Self> {
         let mut keys = [0; 2];
         for (roster, key) in rosters(token, scope).zip(&mut keys) {
             *key = roster.arrivals.fetch_add(1, Relaxed);
         }
         let cohort = Arc::new_cyclic(|this| {
-            let page = |_| Page { word: AtomicUsize::new(0), cohort: this.as_ptr(), slots: core::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())) };
+            let page = |_| Page {
+                word: AtomicUsize::new(0),
+                cohort: this.as_ptr(),
+                slots: core::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
+            };
             Self {
                 token: token.cloned(),
                 scope: scope.cloned(),
@@ -114,7 +129,9 @@ impl Cohort {
             }
         });
         for (roster, key) in cohort.rosters().zip(keys) {
-            roster.list.with(|list| list.cohorts.insert((key, Arc::as_ptr(&cohort).addr()), cohort.clone()));
+            roster.list.with(|list| {
+                list.cohorts.insert((key, Arc::as_ptr(&cohort).addr()), cohort.clone())
+            });
         }
         cohort
     }
@@ -193,7 +210,9 @@ impl Membership {
     #[inline]
     pub(crate) fn new(token: Option<&StopToken>, scope: Option<&Arc<ScopeState>>) -> Self {
         let take = |own: &mut Option<Reserve>| match own {
-            Some(reserve) if reserve.next < reserve.end && reserve.is_for(token, scope) => reserve.take(),
+            Some(reserve) if reserve.next < reserve.end && reserve.is_for(token, scope) => {
+                reserve.take()
+            }
             _ => Reserve::renew(own, token, scope).take(),
         };
         with_reserve(take).unwrap_or_else(|| take(&mut None))
@@ -267,8 +286,13 @@ impl Reserve {
 
     /// A scope waits for reserves, so there a thread takes one slot at a time, unless the scope's end will release it.
     #[inline(never)]
-    fn renew<'a>(own: &'a mut Option<Self>, token: Option<&StopToken>, scope: Option<&Arc<ScopeState>>) -> &'a mut Self {
-        let takes_all = cfg!(feature = "std") && scope.is_none_or(|scope| scope.is_open_on_this_thread());
+    fn renew<'a>(
+        own: &'a mut Option<Self>,
+        token: Option<&StopToken>,
+        scope: Option<&Arc<ScopeState>>,
+    ) -> &'a mut Self {
+        let takes_all =
+            cfg!(feature = "std") && scope.is_none_or(|scope| scope.is_open_on_this_thread());
         let mut pages = 1;
         if let Some(reserve) = own.as_mut().filter(|it| it.is_for(token, scope)) {
             if reserve.extend(takes_all) {
@@ -294,7 +318,8 @@ impl Reserve {
             }
         }
         let count = |pages| (pages > 0).then_some(pages + 1);
-        let has_page = self.page + 1 < cohort.pages.len() && cohort.live_pages.fetch_update(AcqRel, Relaxed, count).is_ok();
+        let has_page = self.page + 1 < cohort.pages.len()
+            && cohort.live_pages.fetch_update(AcqRel, Relaxed, count).is_ok();
         if has_page {
             (self.page, self.next, self.end) = (self.page + 1, 0, end(0));
             self.cohort.pages[self.page].word.fetch_add(self.bits(), AcqRel);

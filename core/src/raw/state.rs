@@ -314,7 +314,9 @@ impl State {
     pub(crate) fn finish_unlisted(&self) {
         let finish = |it: Snapshot| (it.0 | DONE) - if it.0 & LISTED == 0 { 0 } else { REFERENCE };
         match self.load() {
-            state if Snapshot(finish(state)).has_one_reference() => self.0.store(finish(state), Relaxed),
+            state if Snapshot(finish(state)).has_one_reference() => {
+                self.0.store(finish(state), Relaxed)
+            }
             _ => _ = self.update(finish),
         }
     }

@@ -1,8 +1,8 @@
 //! Stop tokens: a tree, whose nodes each list their children, tasks and waiters.
 #![forbid(unsafe_code)]
 
-use super::{Checkpoint, Reason, contain, reaper};
 use super::roster::Roster;
+use super::{Checkpoint, Reason, contain, reaper};
 use crate::sys::lock::Lock;
 use alloc::sync::{Arc, Weak};
 use alloc::{collections::BTreeMap, vec, vec::Vec};

@@ -2,7 +2,8 @@
 
 use super::{JoinHandle, inputs};
 use crate::raw::{
-    Backend, Header, Home, Link, Membership, RawTask, Reason, Runnable, ScopeState, TaskRef, context, observe,
+    Backend, Header, Home, Link, Membership, RawTask, Reason, Runnable, ScopeState, TaskRef,
+    context, observe,
 };
 use crate::sys::{Error, Site, sync::full_fence};
 use crate::trace::{Interest, TaskTrace};
@@ -110,7 +111,8 @@ unsafe fn admit(
         |inherited| {
             // First of all, so that its scope waits for it even if the backend refuses it or panics.
             let token = link.attributes.token.or(inherited);
-            let membership = (token.is_some() || scope.is_some()).then(|| Membership::new(token, scope));
+            let membership =
+                (token.is_some() || scope.is_some()).then(|| Membership::new(token, scope));
             // SAFETY: the task is unshared.
             membership.inspect(|&it| unsafe { header.extension.set_membership(it) });
             scope.inspect(|_| header.attributes.set_scoped());
@@ -129,7 +131,9 @@ unsafe fn admit(
                     header.attributes.keep(&link.attributes);
                     // SAFETY: passed on from the caller.
                     let runnable = unsafe { hand_over(task, link, backend, membership, steps) };
-                    if token.is_some_and(|it| it.is_stopped()) || scope.is_some_and(|it| it.roster.is_stopped()) {
+                    if token.is_some_and(|it| it.is_stopped())
+                        || scope.is_some_and(|it| it.roster.is_stopped())
+                    {
                         task.cancel(Reason::Requested);
                     }
                     if let Some(runnable) = runnable {
@@ -193,7 +197,11 @@ unsafe fn hand_over(
 /// # Safety
 /// As for `admit`.
 #[inline(never)]
-unsafe fn link_extended(task: &TaskRef, link: Link<'_>, membership: Option<Membership>) -> Option<Runnable> {
+unsafe fn link_extended(
+    task: &TaskRef,
+    link: Link<'_>,
+    membership: Option<Membership>,
+) -> Option<Runnable> {
     let (raw, header, route) = (task.raw(), task.header(), link.route());
     // SAFETY: passed on from the caller. A task ends its trace before it releases its inputs.
     unsafe {
@@ -224,6 +232,8 @@ unsafe fn begin_trace(task: &TaskRef, name: Option<&str>, interest: Interest) ->
     // and atomics.
     unsafe {
         let (raw, table) = (task.raw(), task.raw().heap_vtable());
+        // This settles their debts, which the probe must not do from another thread.
+        (table.each_dependency)(raw, &mut |it, kind| _ = it.claim(kind).has_turn());
         let admission = Admission {
             name,
             location: task.location(),

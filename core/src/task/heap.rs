@@ -1,7 +1,7 @@
 //! A task on the heap: one block with the header, the inputs, and the body or its result.
 
-use super::body::Body;
 use super::admission::InputSteps;
+use super::body::Body;
 use super::steps::{self, discard};
 use super::{JoinHandle, Unadmitted, inputs};
 use crate::access::{self, AccessKind, Dependency, Inputs};
@@ -16,8 +16,8 @@ use core::panic::Location;
 use core::ptr::NonNull;
 use core::task::{Poll, ready};
 
-/// The part of a heap task that does not depend on its types.
-#[repr(C)]
+/// The part of a heap task that does not depend on its types. A backlog needs the low bits of its address.
+#[repr(C, align(8))]
 pub(super) struct HeapHeader {
     pub(super) header: Header,
     pub(super) joiner: WakerSlot,
@@ -80,10 +80,7 @@ pub(crate) fn start<B: Body + 'static>(
 /// Whatever `body` and its output borrow outlives them: it is `'static`, or the task is admitted to a scope that waits.
 #[inline(always)]
 #[track_caller]
-unsafe fn create_borrowing<B: Body>(
-    buffers: B::Buffers,
-    body: B,
-) -> Unadmitted<B::Output> {
+unsafe fn create_borrowing<B: Body>(buffers: B::Buffers, body: B) -> Unadmitted<B::Output> {
     let (location, mut home) = (Location::caller(), Home::default());
     let inputs = access::declare(buffers, &mut home, location);
     let vtable: &'static HeapVTable = &HeapTask::<B>::VTABLE;
@@ -112,7 +109,7 @@ pub(super) unsafe fn start_borrowing<B: Body>(
 ) -> JoinHandle<B::Output> {
     // SAFETY: passed on from the caller. The task is a `HeapTask<B>`.
     match unsafe {
-create_borrowing(buffers, body).admit_as(link, scope, Some(HeapTask::<B>::INPUT_STEPS))
+        create_borrowing(buffers, body).admit_as(link, scope, Some(HeapTask::<B>::INPUT_STEPS))
     } {
         Ok(handle) => handle,
         Err(refusal) => panic!("{refusal}"),
@@ -247,7 +244,8 @@ impl<B: Body> HeapTask<B> {
 
             let has_destructor = mem::needs_drop::<B::Output>() || failure.is_some();
             // With a slot in a roster it is never alone. If nobody wants its result, it finishes as it leaves.
-            let is_unwanted = || header.extension.membership().is_some() && !header.state.load().has_handle();
+            let is_unwanted =
+                || header.extension.membership().is_some() && !header.state.load().has_handle();
             if header.state.finish_if_alone() || is_unwanted() {
                 if has_destructor {
                     ready.dispatch();

@@ -27,9 +27,22 @@ pub(super) unsafe fn link_all(task: RawTask, inputs: &impl EachInput, extra: u32
     unsafe {
         let (count, mut ready) = (count_dependencies(inputs) as u32 + extra, extra);
         task.header().unready.store(count, Relaxed);
+        settle(inputs);
         each_dependency(inputs, |it, kind| ready += u32::from(!it.wait_in(it.claim(kind), task)));
         Linked { ready, waits: ready < count }
     }
+}
+
+/// # Safety
+/// The inputs are held, and no other thread is using them.
+#[inline(always)]
+pub(super) unsafe fn settle(inputs: &impl EachInput) {
+    each_dependency(inputs, |it, kind| {
+        if it.claim(kind).writes {
+            // SAFETY: a write that others share has no debt.
+            unsafe { it.epoch.settle_alone() };
+        }
+    });
 }
 
 /// Returns the task if it is ready.
@@ -37,7 +50,10 @@ pub(super) unsafe fn link_all(task: RawTask, inputs: &impl EachInput, extra: u32
 /// # Safety
 /// It follows `link_all`. Unless the task waits, it is still unshared.
 #[inline(always)]
-pub(super) unsafe fn count_ready(task: RawTask, Linked { ready, waits }: Linked) -> Option<Runnable> {
+pub(super) unsafe fn count_ready(
+    task: RawTask,
+    Linked { ready, waits }: Linked,
+) -> Option<Runnable> {
     // SAFETY: passed on from the caller. The inputs' reference lasts while any is uncounted.
     unsafe {
         if !waits {
@@ -63,7 +79,11 @@ mod watching {
 
     /// For a task of that size, unless it has too many inputs. Only the epoch that it writes is new to its worker.
     #[inline(always)]
-    pub(in crate::task) fn entry(task: RawTask, bytes: usize, inputs: &impl EachInput) -> Option<Entry> {
+    pub(in crate::task) fn entry(
+        task: RawTask,
+        bytes: usize,
+        inputs: &impl EachInput,
+    ) -> Option<Entry> {
         let mut written = None;
         each_dependency(inputs, |it, kind| {
             if it.claim(kind).writes {
@@ -84,27 +104,17 @@ mod watching {
     ) -> Option<Runnable> {
         // SAFETY: a cancellation releases the inputs. None can begin while the task has no other reference, or is queued.
         unsafe {
-            if task.header().state.load().is_idle_and_alone() {
-                return watch_unshared(task, inputs);
-            }
-            let runnable = task.wake()?;
-            if closed_gate(inputs).is_none() { Some(runnable) } else { watch_shared(runnable, inputs) }
-        }
-    }
-
-    /// # Safety
-    /// The task is idle and in no gate, no other thread can reach it, and the caller gives up the inputs' reference.
-    #[inline(always)]
-    unsafe fn watch_unshared(task: RawTask, inputs: &impl EachInput) -> Option<Runnable> {
-        // SAFETY: the task stays ours until it is in a gate.
-        unsafe {
+            let state = &task.header().state;
+            let runnable = if state.load().is_idle_and_alone() { None } else { Some(task.wake()?) };
+            settle(inputs);
             while let Some((node, claim)) = closed_gate(inputs) {
-                if node.wait_in(claim, task) {
+                if let Some(runnable) = runnable {
+                    return watch_shared(runnable, inputs);
+                } else if node.wait_in(claim, task) {
                     return None;
                 }
             }
-            task.header().state.admit_ready();
-            Some(Runnable::new(task))
+            runnable.or_else(|| (state.admit_ready(), Some(Runnable::new(task))).1)
         }
     }
 

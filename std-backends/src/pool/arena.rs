@@ -3,7 +3,9 @@
 
 use super::batch::BatchRegistry;
 use super::context::WorkerContext;
-use super::flags::{ANY_SLOT_WANTED, AtomicFlags, CLOSED, MULTI_QUEUE, ONE_SLOT_WANTED, PAUSED, PINNING};
+use super::flags::{
+    ANY_SLOT_WANTED, AtomicFlags, CLOSED, MULTI_QUEUE, ONE_SLOT_WANTED, PAUSED, PINNING,
+};
 use super::group::Group;
 use super::lending::LendingCounts;
 use super::outside::OutsideCount;
@@ -305,7 +307,8 @@ impl Arena<'_> {
     pub(super) fn cancel_queued(self) {
         self.group.activity.enter();
         // Counting them drops them, which cancels them.
-        let cancelled = self.queues.drain(self.levels(), self.group.route).filter(|it| !it.is_helper()).count();
+        let cancelled =
+            self.queues.drain(self.levels(), self.group.route).filter(|it| !it.is_helper()).count();
         self.group.cancelled.fetch_add(cancelled, std::sync::atomic::Ordering::Relaxed);
         self.group.activity.leave();
     }

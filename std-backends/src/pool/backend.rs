@@ -109,7 +109,10 @@ impl Backend for Entrance {
         });
         let placement = slots.nth(index)?;
         group.use_all_levels();
-        group.arenas().filter(|it| !it.flags.has(PINNING)).for_each(|it| it.flags.set(PINNING, true));
+        group
+            .arenas()
+            .filter(|it| !it.flags.has(PINNING))
+            .for_each(|it| it.flags.set(PINNING, true));
         let mut ports = lock(&group.slot_ports);
         Some(ports.as_mut()?.entry(index).or_insert_with(|| Self::open(group, placement)).route())
     }

@@ -49,7 +49,9 @@ impl Worker<'_> {
     pub(super) fn relieve_backlogs(self, is_streaming: bool) {
         let (Self { arena, context }, route) = (self, self.arena.group.route);
         for &level in arena.levels().iter().filter(|&&level| level != Level::Pinned) {
-            let neglected = context.with_permit(|it| arena.queues.neglected_backlogs(level, &mut it.queues, is_streaming));
+            let neglected = context.with_permit(|it| {
+                arena.queues.neglected_backlogs(level, &mut it.queues, is_streaming)
+            });
             for backlog in neglected.into_iter().flatten().flatten() {
                 let ready = std::iter::from_fn(|| backlog.pop(route)).take(SHARED_CHUNK).flatten();
                 if ready.map(|task| arena.queues.push(level, None, task)).count() > 0 {

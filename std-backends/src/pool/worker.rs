@@ -82,7 +82,8 @@ impl Worker<'_> {
             let (asleep_since, spare_in) = (Instant::now(), is_spare.then_some(arena.index));
             let is_closed = || arena.flags.has(CLOSED);
             let watch = is_watcher.get().then_some((WATCH_PERIOD, watch));
-            let Some(permit) = arena.group.threads.await_permit(own, spare_in, is_closed, watch) else {
+            let Some(permit) = arena.group.threads.await_permit(own, spare_in, is_closed, watch)
+            else {
                 return;
             };
             is_watcher.take().then(|| leases.end_watch());
@@ -216,7 +217,9 @@ impl Worker<'_> {
             }
             if next.is_none() && !is_due {
                 context.task_slot.set(None);
-                next = self.next_of(arena.queues.chunk(if has_levels { Level::High } else { Normal }, slot));
+                next = self.next_of(
+                    arena.queues.chunk(if has_levels { Level::High } else { Normal }, slot),
+                );
             }
             let Some(next) = next.or_else(|| self.next_task()) else { return };
             task = next;
@@ -274,12 +277,16 @@ impl Worker<'_> {
         let (own, queues) = (arena.queues.chunk(level, slot), &arena.queues);
         let mut backlog = own;
         loop {
-            if let Some(task) = backlog.pop(arena.group.route).and_then(|it| it.or_else(|| self.next_of(own))) {
+            if let Some(task) =
+                backlog.pop(arena.group.route).and_then(|it| it.or_else(|| self.next_of(own)))
+            {
                 return Some((task, false));
             } else if arena.flags.has(PAUSED) || self.must_give_up_slot(arena.flags.get()) {
                 return None;
             }
-            backlog = match context.with_permit(|it| queues.steal(level, &from.queues, &mut it.queues))?? {
+            backlog = match context
+                .with_permit(|it| queues.steal(level, &from.queues, &mut it.queues))??
+            {
                 Stolen::Task(task, brought_more) => return Some((task, brought_more)),
                 Stolen::OneOf(backlog) => backlog,
                 Stolen::Chunk => (from.announce_unless_watched(), own).1,

@@ -271,7 +271,8 @@ impl Held {
         self.read.take_if(|read| distance(read, &hold) > 0);
         let Some(kept) = &mut self.write else { return self.write = Some(hold) };
         let distance = distance(kept, &hold);
-        if distance < 0 || distance == 1 && kept.is_unread() {
+        // Asking for its turn settles a write that was taken before the recording.
+        if distance < 0 || distance == 1 && !hold.borrow().has_turn() && kept.is_unread() {
             mem::swap(kept, &mut hold);
         }
         hold.leave(None);

@@ -71,7 +71,7 @@ impl<P: Pattern> Share<P> {
     /// Takes a write, and is its first member.
     #[track_caller]
     pub(crate) fn first<T>(chain: &mut Chain<T, Heap>, pattern: P) -> Self {
-        let (epoch, provenance) = chain.write().expect("the heap has room").into_raw();
+        let (epoch, provenance) = chain.write_settled().expect("the heap has room").into_raw();
         let group = Lock::new(Group { members: 1, next_ticket: 1, ..Group::default() });
         let (taken_at, recording) = (Location::caller(), context::recording_number());
         let write = SharedWrite { epoch, provenance, taken_at, recording, group, pattern };
@@ -172,10 +172,9 @@ impl LastShared {
         is_alike: impl FnOnce(&P) -> bool,
     ) -> Option<Share<P>> {
         let write = self.0.clone()?.downcast::<SharedWrite<P>>().ok()?;
-        // If the write still has members when we join, its epoch has not been reused, and its two holders
-        // were they and the chain.
-        let is_open =
-            chain.last() == (write.epoch, 2) && write.recording == context::recording_number();
+        // If the write still has members when we join, its epoch has not been reused.
+        let is_open = chain.last_if_unread() == Some(write.epoch)
+            && write.recording == context::recording_number();
         let share = (is_open && is_alike(&write.pattern)).then(|| Share::join(write))??;
         share.borrow().tell_recordings(false, Location::caller());
         Some(share)

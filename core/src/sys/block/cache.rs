@@ -11,7 +11,7 @@ use core::{iter, ptr};
 /// Blocks are whole cache lines, so that two tasks never share one.
 pub(crate) const LINE: usize = 64;
 pub(super) const CLASSES: usize = 16;
-const PREFETCH_DISTANCE: usize = 3;
+const PREFETCH_DISTANCE: usize = 6;
 /// Under loom and the sanitizers each block is a plain allocation, so that a leak or a use after free shows.
 pub(super) const IS_POOLED: bool = !cfg!(any(loom, epochal_sanitizer));
 
@@ -112,6 +112,10 @@ fn refill_and_take(class: usize) -> Block {
     }
     magazine.blocks[..BATCH].write_copy_of_slice(&common_batch(class));
     magazine.len = BATCH;
+    for block in &magazine.blocks[BATCH - PREFETCH_DISTANCE..BATCH] {
+        // SAFETY: it has just been written.
+        super::prefetch(unsafe { block.assume_init() }.as_ptr(), class + 1);
+    }
     take(class)
 }
 

@@ -13,8 +13,8 @@ pub(super) const SUBMITTER_CAPACITY: usize = if cfg!(loom) { 2 } else { 4096 };
 pub(super) const LARGEST_CHUNK: usize = if cfg!(loom) { 2 } else { 128 };
 /// A larger one would mostly wait for the chunks that other workers have.
 pub(in crate::pool) const SHARED_CHUNK: usize = 32;
-/// A lease's holder stays this far behind a fast submitter, which still uses the newest epochs.
-const DISTANCE: usize = 1024;
+/// A lease's holder stays this far behind a fast submitter, so that its chunks are whole.
+const DISTANCE: usize = 2 * LARGEST_CHUNK;
 const PAUSE: Duration = Duration::from_micros(5);
 /// What a fast submitter adds in one pause, at least.
 const FAST: usize = 16;
@@ -58,13 +58,21 @@ impl RunQueues {
         self.submitter_offers[level].places() & (own_lease | !self.leases.held())
     }
 
-    fn submitters_in_turn(&self, offered: u64, local: &LocalQueues) -> impl Iterator<Item = usize> + use<> {
+    fn submitters_in_turn(
+        &self,
+        offered: u64,
+        local: &LocalQueues,
+    ) -> impl Iterator<Item = usize> + use<> {
         let most = if self.is_large() { super::MOST_PROBES } else { self.submitters.len() };
         each_place(offered, local.last_submitter + 1).take(most)
     }
 
     /// The thread's own backlog comes first, which keeps a recursion depth-first.
-    pub(super) fn take_from_submitters(&self, level: Level, local: &mut LocalQueues) -> Option<Stolen<'_>> {
+    pub(super) fn take_from_submitters(
+        &self,
+        level: Level,
+        local: &mut LocalQueues,
+    ) -> Option<Stolen<'_>> {
         let open = self.open_submitters(level, self.lease_of(local.slot));
         let own = if open.is_power_of_two() { 0 } else { open & 1 << self.own_submitter() };
         let others = self.submitters_in_turn(open & !own, local);
@@ -75,11 +83,17 @@ impl RunQueues {
                 return self.take_chunk(level, submitter, local);
             }
             let offers = &self.submitter_offers[level];
-            (self.is_large() && offers.withdraw_if(submitter, || backlog.is_empty())).then_some(Stolen::Chunk)
+            (self.is_large() && offers.withdraw_if(submitter, || backlog.is_empty()))
+                .then_some(Stolen::Chunk)
         })
     }
 
-    fn take_chunk(&self, level: Level, submitter: usize, local: &mut LocalQueues) -> Option<Stolen<'_>> {
+    fn take_chunk(
+        &self,
+        level: Level,
+        submitter: usize,
+        local: &mut LocalQueues,
+    ) -> Option<Stolen<'_>> {
         let (backlog, lease) = (&self.submitters[submitter][level], 1 << submitter);
         let activations = self.slots[local.slot].stats.activations.get();
         let has_lease = self.lease_of(local.slot) == lease;
@@ -103,7 +117,13 @@ impl RunQueues {
         chunk
     }
 
-    pub(super) fn move_chunk(&self, level: Level, from: &Backlog, slot: usize, most: usize) -> Option<Stolen<'_>> {
+    pub(super) fn move_chunk(
+        &self,
+        level: Level,
+        from: &Backlog,
+        slot: usize,
+        most: usize,
+    ) -> Option<Stolen<'_>> {
         let own = self.chunk(level, slot);
         (from.move_to(own, most.min(LARGEST_CHUNK - own.len())) > 0).then(|| {
             if self.lease_of(slot) == 0 {
@@ -132,7 +152,10 @@ impl RunQueues {
 
     fn take_lease(&self, local: &mut LocalQueues, lease: u64) -> bool {
         self.end_lease(local);
-        self.leases.take(lease).then(|| self.slots[local.slot].lease.store(lease, Relaxed)).is_some()
+        self.leases
+            .take(lease)
+            .then(|| self.slots[local.slot].lease.store(lease, Relaxed))
+            .is_some()
     }
 
     fn end_lease(&self, local: &mut LocalQueues) {
@@ -155,8 +178,11 @@ impl RunQueues {
     pub(in crate::pool) fn watch_leases(&self) -> bool {
         if self.leases.end_stale() {
             // A holder has not offered its chunk.
-            let holders = (0..self.slots.len()).filter(|&it| self.slots[it].lease.load(Relaxed) != 0);
-            holders.for_each(|slot| Level::SHARED.iter().for_each(|&level| self.offer_slot(level, slot)));
+            let holders =
+                (0..self.slots.len()).filter(|&it| self.slots[it].lease.load(Relaxed) != 0);
+            holders.for_each(|slot| {
+                Level::SHARED.iter().for_each(|&level| self.offer_slot(level, slot))
+            });
         }
         self.leases.has_watcher() && self.leases.held() != 0
     }
@@ -172,7 +198,8 @@ impl RunQueues {
         let since_chunk = local.timer.activations_since_start(activations);
         let will_come = is_streaming && since_chunk.is_some_and(|it| it < 2 * LARGEST_CHUNK as u64);
         let offered = if will_come { 0 } else { self.submitter_offers[level].places() };
-        let submitter = self.submitters_in_turn(offered, local)
+        let submitter = self
+            .submitters_in_turn(offered, local)
             .inspect(|&submitter| local.last_submitter = submitter)
             .map(|submitter| &self.submitters[submitter][level])
             .find(|backlog| !backlog.is_empty());

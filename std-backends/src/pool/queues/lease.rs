@@ -115,7 +115,8 @@ impl ChunkTimer {
             self.slow_chunks <= SLOW_CHUNKS_ALLOWED && now - start < WATCH_PERIOD
         } else {
             self.slow_chunks = 0;
-            is_below(COST_OF_SHARING * TINY_TASK) && self.last_trial.is_none_or(|at| now - at > TRIAL_PERIOD)
+            is_below(COST_OF_SHARING * TINY_TASK)
+                && self.last_trial.is_none_or(|at| now - at > TRIAL_PERIOD)
         }
     }
 }

@@ -11,10 +11,10 @@ mod offers;
 mod steal;
 
 pub(super) use backlogs::SHARED_CHUNK;
-pub(super) use lease::WATCH_PERIOD;
-pub(super) use steal::Stolen;
 pub(super) use fairness::Fairness;
+pub(super) use lease::WATCH_PERIOD;
 pub(super) use level::Level;
+pub(super) use steal::Stolen;
 
 use super::slot::Stats;
 use crate::Route;
@@ -25,8 +25,8 @@ use deque::{Owner, Stealer};
 use lease::{ChunkTimer, Leases};
 use level::Levels;
 use offers::{Offers, each_place};
-use std::sync::atomic::AtomicU64;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 /// In an arena with no more slots than this, a search looks at all. A larger one has groups of at least as many.
@@ -109,7 +109,8 @@ impl RunQueues {
             let (deques, watched) = (Levels::new(deque::new), Levels::new(|| (slot, 0)));
             let (pinned, stats, lease) = Default::default();
             let chunks = Levels::new(|| Backlog::new(backlogs::LARGEST_CHUNK));
-            let shared = SlotQueues { deques: deques.map(Owner::stealer), chunks, lease, pinned, stats };
+            let shared =
+                SlotQueues { deques: deques.map(Owner::stealer), chunks, lease, pinned, stats };
             (
                 shared,
                 LocalQueues {
@@ -117,7 +118,10 @@ impl RunQueues {
                     deques,
                     victims: Random(slot as u64),
                     small_steal: None,
- took_chunk: false, last_submitter: 0, left_behind: 0, timer: ChunkTimer::default(),
+                    took_chunk: false,
+                    last_submitter: 0,
+                    left_behind: 0,
+                    timer: ChunkTimer::default(),
                     watched,
                 },
             )
@@ -211,9 +215,10 @@ impl RunQueues {
     #[inline(always)]
     pub(super) fn push(&self, level: Level, local: Option<&mut LocalQueues>, task: Runnable) {
         match local {
-            Some(local) => local.deques[level]
-                .push(task)
-                .map_or_else(|it| self.inbox(level, local.slot).push(it), |()| self.offer_slot(level, local.slot)),
+            Some(local) => local.deques[level].push(task).map_or_else(
+                |it| self.inbox(level, local.slot).push(it),
+                |()| self.offer_slot(level, local.slot),
+            ),
             None => self.injectors[level].push(task),
         }
     }
@@ -229,7 +234,12 @@ impl RunQueues {
 
     /// Takes the tasks that came from outside to `from`, which may be a neighbour's.
     #[inline]
-    pub(super) fn take_injected(&self, level: Level, from: &Self, local: &mut LocalQueues) -> Taken {
+    pub(super) fn take_injected(
+        &self,
+        level: Level,
+        from: &Self,
+        local: &mut LocalQueues,
+    ) -> Taken {
         self.take_interrupted(level, from, local)
             .or_else(|| self.take_oldest(level, from.inbox(level, local.slot), local))
     }
@@ -296,7 +306,9 @@ impl RunQueues {
                 }
             }
             for backlog in self.backlogs(level) {
-                std::iter::from_fn(|| backlog.pop(route)).flatten().for_each(|task| tasks.push(task));
+                std::iter::from_fn(|| backlog.pop(route))
+                    .flatten()
+                    .for_each(|task| tasks.push(task));
             }
         }
         tasks

@@ -20,8 +20,15 @@ pub(in crate::pool) enum Stolen<'a> {
 
 impl RunQueues {
     /// `from` may be a neighbour's, which has no backlogs. The thief's own queues are empty, so the tasks fit.
-    pub(in crate::pool) fn steal<'a>(&'a self, level: Level, from: &Self, local: &mut LocalQueues) -> Option<Stolen<'a>> {
-        if level == Level::Pinned || !from.offers_tasks(level, std::ptr::eq(self, from).then_some(local.slot)) {
+    pub(in crate::pool) fn steal<'a>(
+        &'a self,
+        level: Level,
+        from: &Self,
+        local: &mut LocalQueues,
+    ) -> Option<Stolen<'a>> {
+        if level == Level::Pinned
+            || !from.offers_tasks(level, std::ptr::eq(self, from).then_some(local.slot))
+        {
             return None;
         }
         let ready = |local: &mut LocalQueues| {
@@ -33,7 +40,11 @@ impl RunQueues {
             self.take_from_submitters(level, local).or_else(|| ready(local))
         };
         local.took_chunk = matches!(stolen, Some(Stolen::Chunk | Stolen::OneOf(_)));
-        stolen.or_else(|| from.probe(level, local, |victim, local| self.share_chunk(level, from, victim, local.slot)))
+        stolen.or_else(|| {
+            from.probe(level, local, |victim, local| {
+                self.share_chunk(level, from, victim, local.slot)
+            })
+        })
     }
 
     /// Tries the slots of a few groups that offer tasks, the thief's own first, and withdraws the offers that are void.
@@ -62,7 +73,13 @@ impl RunQueues {
         })
     }
 
-    fn steal_ready(&self, level: Level, from: &Self, victim: usize, local: &mut LocalQueues) -> Option<Stolen<'_>> {
+    fn steal_ready(
+        &self,
+        level: Level,
+        from: &Self,
+        victim: usize,
+        local: &mut LocalQueues,
+    ) -> Option<Stolen<'_>> {
         let deque = &from.slots[victim].deques[level];
         if deque.is_empty() {
             return None;
@@ -77,22 +94,37 @@ impl RunQueues {
         Some(Stolen::Task(oldest, others > 0))
     }
 
-    fn share_chunk(&self, level: Level, from: &Self, victim: usize, slot: usize) -> Option<Stolen<'_>> {
+    fn share_chunk(
+        &self,
+        level: Level,
+        from: &Self,
+        victim: usize,
+        slot: usize,
+    ) -> Option<Stolen<'_>> {
         let chunk = from.chunk(level, victim);
         let most = chunk.len().div_ceil(2).min(SHARED_CHUNK);
-        let stolen = (most > 0 && from.lease_of(victim) == 0).then(|| self.move_chunk(level, chunk, slot, most))?;
+        let stolen = (most > 0 && from.lease_of(victim) == 0)
+            .then(|| self.move_chunk(level, chunk, slot, most))?;
         stolen.inspect(|_| self.slots[slot].stats.steals.bump())
     }
 
     /// The slot that this one watches, if that has been in one activation since the last look.
     pub(super) fn stalled_slot(&self, level: Level, local: &LocalQueues) -> Option<usize> {
         let (slot, activations) = local.watched[level];
-        (slot != local.slot && self.slots[slot].stats.activations.get() == activations).then_some(slot)
+        (slot != local.slot && self.slots[slot].stats.activations.get() == activations)
+            .then_some(slot)
     }
 
     /// Steals from a stalled slot, since there may be no idle worker to do so. Then it watches the next.
-    pub(super) fn relieve_stalled_slot(&self, level: Level, local: &mut LocalQueues, tasks: &mut TaskList) {
-        if let Some(stolen) = self.stalled_slot(level, local).and_then(|it| self.slots[it].deques[level].steal()) {
+    pub(super) fn relieve_stalled_slot(
+        &self,
+        level: Level,
+        local: &mut LocalQueues,
+        tasks: &mut TaskList,
+    ) {
+        if let Some(stolen) =
+            self.stalled_slot(level, local).and_then(|it| self.slots[it].deques[level].steal())
+        {
             self.slots[local.slot].stats.steals.bump();
             stolen.for_each(|task| tasks.push(task));
         }
