@@ -146,6 +146,24 @@ def forks(threads: int) -> dict[str, Table]:
     }
 
 
+def scaling(threads: int) -> dict[str, Table]:
+    """From one thread to all, for a larger machine."""
+    counts = sorted({2**power for power in range(threads.bit_length())} | {threads})
+
+    def table(title: str, unit: str, programs: list[str], workload: str, size: int, grain: int) -> Table:
+        columns = [column(str(count), programs, workload, count, size, grain) for count in counts]
+        return Table(f"{title}, by threads", unit, merged(columns))
+
+    graphs = [*EPOCHAL, "Taskflow", "Taskflow, async"]
+    forks = ["Epochal, forks", "rayon"]
+    return {
+        "scaling-wide": table("Nanoseconds per task of a stencil 512 wide, of 10 µs tasks", "ns", graphs, "wide", 102_400, 4000),
+        "scaling-spawn": table("Nanoseconds per empty task", "ns", [*EPOCHAL, "rayon"], "spawn", 1_000_000, 0),
+        "scaling-search": table("Milliseconds for an uneven recursion", "ms", forks, "search", 10_000_000, 0),
+        "scaling-sum": table("Milliseconds for a parallel sum", "ms", forks, "sum", 20, 0),
+    }
+
+
 def cholesky(threads: int) -> dict[tuple[str, str], Run]:
     cells = {}
     for tile in [32, 64, 128, 256, 512]:
@@ -214,7 +232,8 @@ def tables(threads: int) -> dict[str, Table]:
         for count in [1, threads]
         for name in ["write", "commute", "reduce", "in-order", "part"]
     }
-    options = ["Epochal", "Epochal, high priority", "Epochal, under a token"]
+    options = ["Epochal", "Epochal, high priority", "Epochal, under a token", "Epochal, in a scope"]
+    with_vec = {"stencil": ["Epochal, reads in a Vec"]}
     observed = ["baseline", "Epochal", "Epochal, recorded", "Epochal, registry on"]
     loads = {
         "stencil": (256_000, 0),
@@ -239,6 +258,17 @@ def tables(threads: int) -> dict[str, Table]:
         "efficiency": Table(
             "Smallest stencil task, in µs, that reaches an efficiency", "efficiency", merged(sweep)
         ),
+        "microsecond": Table(
+            "Efficiency, by a task's serial time",
+            "share",
+            merged(
+                [
+                    column(str(grain), [*EPOCHAL, "oneTBB", "Taskflow"], "stencil", threads, 256_000, grain)
+                    for grain in [300, 400, 500]
+                ]
+            ),
+        ),
+        **scaling(threads),
         **repeated(threads),
         **forks(threads),
         "tasks": Table(f"Nanoseconds per operation on {threads} threads", "ns", merged(tasks)),
@@ -247,9 +277,15 @@ def tables(threads: int) -> dict[str, Table]:
         "grids": Table(f"Milliseconds on {threads} threads, by side and band", "ms", grids),
         "accesses": Table("Nanoseconds per task that adds to one value", "ns", accesses),
         "options": Table(
-            "Nanoseconds per task, with a priority or a stop token",
+            "Nanoseconds per task, with an option on every task",
             "ns",
-            merged([column(name, options, name, threads, size) for name, size in regular.items()]),
+            merged(
+                [
+                    column(f"{name}, {count}", options + with_vec.get(name, []), name, count, size)
+                    for name, size in regular.items()
+                    for count in [1, threads]
+                ]
+            ),
         ),
         "diagnostics": Table(
             "Nanoseconds per task, with diagnostics off and on",

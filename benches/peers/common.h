@@ -49,17 +49,20 @@ static inline void perform(Task t) {
     }
 }
 
-static const char *const GRAPHS[] = {"chain", "stencil", "fanout", "wavefront", "tree", "random"};
+static const char *const GRAPHS[] = {"chain", "stencil", "fanout", "wavefront", "tree", "random", "wide"};
 /* An index into GRAPHS, or -1. */
 static int graph = -1;
+
+static inline Task ring(unsigned long k, int width) {
+    int row = k / width % 2 * width, i = k % width;
+    return task(RELAX, width - row + i, row + (i + width - 1) % width, row + i, row + (i + 1) % width);
+}
 
 static inline Task task_number(unsigned long k) {
     switch (graph) {
     case 0: return task(ADVANCE, 0, 0, 0, 0);
-    case 1: {
-        int row = k / WIDTH % 2 * WIDTH, i = k % WIDTH;
-        return task(RELAX, WIDTH - row + i, row + (i + WIDTH - 1) % WIDTH, row + i, row + (i + 1) % WIDTH);
-    }
+    case 1: return ring(k, WIDTH);
+    case 6: return ring(k, CELLS / 2);
     case 2: {
         int reader = k % (READERS + 1);
         return reader ? task(OBSERVE, reader - 1, 0, 0, 0) : task(ADVANCE, 0, 0, 0, 0);

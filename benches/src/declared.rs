@@ -1,6 +1,6 @@
 //! The data-flow workloads as Epochal's declared tasks.
 
-use crate::graphs::{CELLS, Task, mix, mix_unevenly};
+use crate::graphs::{CELLS, Task, mix, mix_unevenly, stencil};
 use crate::{LINES, Run, step};
 use epochal::prelude::*;
 
@@ -42,6 +42,30 @@ pub fn submit_graph(
     let mut cells = new_cells(CELLS);
     for _ in 0..run.size / run.period {
         submit_period!(s, cells, run, rule);
+    }
+    cells
+}
+
+pub fn scope_graph(
+    s: &impl Scheduler,
+    run: Run,
+    rule: impl Fn(usize, usize) -> Task,
+) -> Vec<Async<u64>> {
+    let mut cells = new_cells(CELLS);
+    s.scope(|scope| {
+        submit_period!(scope, cells, run, rule);
+    })
+    .unwrap();
+    cells
+}
+
+/// The stencil, with its reads in a `Vec`.
+pub fn submit_stencil_with_vecs(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
+    let (mut cells, grain) = (new_cells(CELLS), run.grain);
+    for k in 0..run.size {
+        let Task::Relax { from, cell } = stencil(k, grain) else { unreachable!() };
+        let buffers = (Vec::from_iter(from.iter().map(|&i| cells[i].read())), cells[cell].write());
+        s.submit(buffers, move |(from, x)| *x = mix([*from[0], *from[1], *from[2]], grain));
     }
     cells
 }

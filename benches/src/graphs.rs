@@ -38,9 +38,20 @@ pub fn chain(_: usize, _: usize) -> Task {
 
 #[inline]
 pub fn stencil(k: usize, _: usize) -> Task {
-    let (row, i) = (k / WIDTH % 2 * WIDTH, k % WIDTH);
-    let from = [i + WIDTH - 1, i, i + 1].map(|i| row + i % WIDTH);
-    Task::Relax { from, cell: WIDTH - row + i }
+    ring(k, WIDTH)
+}
+
+/// A stencil with work for hundreds of workers.
+#[inline]
+pub fn wide(k: usize, _: usize) -> Task {
+    ring(k, CELLS / 2)
+}
+
+#[inline]
+fn ring(k: usize, width: usize) -> Task {
+    let (row, i) = (k / width % 2 * width, k % width);
+    let from = [i + width - 1, i, i + 1].map(|i| row + i % width);
+    Task::Relax { from, cell: width - row + i }
 }
 
 #[inline]
@@ -90,7 +101,7 @@ pub fn checksum(cells: impl IntoIterator<Item = u64>) -> u64 {
 #[macro_export]
 macro_rules! with_graph {
     ($name:expr, |$rule:ident| $run:expr) => {
-        $crate::with_graph!($name, $rule, $run, chain stencil fanout wavefront tree random uneven)
+        $crate::with_graph!($name, $rule, $run, chain stencil fanout wavefront tree random uneven wide)
     };
     ($name:expr, $rule:ident, $run:expr, $($graph:ident)*) => {
         match $name {

@@ -82,11 +82,12 @@ pub use {
     tools::{Permit, Pipeline, Semaphore, channel},
 };
 
+#[cfg(epochal_counts)]
+pub use sys::counted;
+
 /// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a `Port` or a
 /// [`StaticPort`](backend::StaticPort).
 pub mod backend {
-    #[cfg(feature = "std")]
-    pub use crate::raw::Backlog;
     pub use crate::raw::{Activation, Backend, RawBackend, RawVTable, Runnable, StaticPort};
     pub use crate::raw::{TaskList, TaskRef, TaskStack};
     pub use crate::sys::{Domain, TaskState};
@@ -99,7 +100,9 @@ pub mod backend {
     #[cfg(feature = "std")]
     pub use crate::{
         raw::wait::{help_on_this_thread, wait_until},
-        raw::{checkpoint, current_domain, set_domain, set_global_route, with_fresh_budget},
+        raw::{
+            Backlog, checkpoint, current_domain, set_domain, set_global_route, with_fresh_budget,
+        },
         sys::block::TaskMemory,
     };
 }

@@ -63,6 +63,8 @@ pub use current::{
     parallel_reduce_in_order, repeat, run_all, schedule, spawn, submit, submit_async, try_submit,
 };
 pub use debug::{DebugBuilder, DebugScheduler, Order};
+#[cfg(epochal_counts)]
+pub use epochal_core::counted;
 #[doc(no_inline)]
 pub use epochal_core::partition::Partition;
 pub use epochal_core::{

@@ -1,5 +1,5 @@
 //! Atomics, locks and threads, swapped for loom's under `--cfg loom` so that the models check the
-//! code that ships.
+//! code that ships. `--cfg epochal_counts` swaps in the core's counting ones.
 #![forbid(unsafe_code)]
 
 use std::io::Write;
@@ -11,8 +11,30 @@ use loom as system;
 use std as system;
 
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
-pub(crate) use system::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
-pub(crate) use system::sync::{Mutex, MutexGuard};
+#[cfg(not(epochal_counts))]
+pub(crate) use system::sync::{
+    Mutex,
+    atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize},
+};
+pub(crate) use system::sync::{MutexGuard, atomic::fence};
+#[cfg(epochal_counts)]
+pub(crate) use unmodelled::{
+    AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Mutex, in_search, receive_wake, send_wake,
+};
+
+#[cfg(epochal_counts)]
+pub(crate) use epochal_core::counted as unmodelled;
+/// For hints and statistics, which would only add states to a model.
+#[cfg(not(epochal_counts))]
+pub(crate) use std::sync::atomic as unmodelled;
+
+/// Marks one search for work, for the counts.
+#[cfg(not(epochal_counts))]
+#[inline(always)]
+pub(crate) fn in_search<R>(search: impl FnOnce() -> R) -> R {
+    search()
+}
+
 pub(crate) use system::thread;
 
 #[cfg(loom)]
@@ -52,6 +74,7 @@ pub(crate) fn fence_after_update() {
 
 /// No code of the user's runs under these locks, so none is ever poisoned.
 #[cfg(not(loom))]
+#[cfg_attr(epochal_counts, track_caller)]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("nothing panics under the scheduler's locks")
 }

@@ -1,10 +1,13 @@
 //! The workloads on a pool with default settings. The application's thread submits, unless `SUBMIT`
-//! is "from a task". It can also be "repeated", "forks", "high priority", "under a token", "recorded" or "registry on".
+//! is "from a task". It can also be "repeated", "forks", "high priority", "under a token", "in a scope",
+//! "reads in a Vec", "recorded" or "registry on".
 
 use epochal::diagnostics::Recording;
 use epochal::prelude::*;
 use epochal::{Priority, StopToken, Sum, channel, when_all};
-use epochal_benches::declared::{new_cells, repeat_graph, submit_graph};
+use epochal_benches::declared::{
+    new_cells, repeat_graph, scope_graph, submit_graph, submit_stencil_with_vecs,
+};
 use epochal_benches::executor::{self, Channel, Executor};
 use epochal_benches::*;
 
@@ -153,6 +156,11 @@ fn work(pool: &PoolScheduler, run: Run, submitter: &str) -> u64 {
     } else if submitter == "repeated" {
         let cells = with_graph!(run.workload, |rule| repeat_graph(pool, run, rule));
         cells.unwrap_or_else(|| run.unknown())
+    } else if submitter == "in a scope" {
+        let cells = with_graph!(run.workload, |rule| scope_graph(pool, run, rule));
+        cells.unwrap_or_else(|| run.unknown())
+    } else if submitter == "reads in a Vec" && run.workload == "stencil" {
+        submit_stencil_with_vecs(pool, run)
     } else if submitter == "high priority" {
         submit(&pool.with_priority(Priority::High), run)
     } else if submitter == "under a token" {

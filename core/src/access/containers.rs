@@ -5,23 +5,27 @@ use super::{AccessKind, Declare, EachInput, Granted, Input, Lend};
 use super::{View, recorded::Pass, recorded::Places, recorded::Record};
 use crate::raw::Home;
 #[cfg(feature = "alloc")]
-use {super::Accesses, super::Destination, alloc::vec::Vec};
+use {super::Accesses, super::Destination, crate::sys::block::BlockSlice, alloc::vec::Vec};
 
-/// `$shape!(X)` is the container of `X`s. `$map` makes one from another, which `$borrow` borrows.
+/// `$shape!(X)` is the container of `X`s. `$map` makes one from another, which `$borrow` borrows. Its inputs are
+/// in an `$inputs!`, which `$store` makes.
 macro_rules! sequence {
     ([$($length:tt)*] $shape:ident, $borrow:ident, |$items:ident, $f:ident| $map:expr) => {
+        sequence!([$($length)*] $shape, $borrow, |$items, $f| $map, $shape, $map);
+    };
+    ([$($length:tt)*] $shape:ident, $borrow:ident, |$items:ident, $f:ident| $map:expr, $inputs:ident, $store:expr) => {
         impl<B: Declare, $($length)*> Declare for $shape!(B) {
-            type Inputs = $shape!(B::Inputs);
+            type Inputs = $inputs!(B::Inputs);
             const SUSPENDS: bool = B::SUSPENDS;
 
             #[inline(always)]
             fn into_inputs(self, home: &mut Home) -> Self::Inputs {
                 let ($items, $f) = (self, |buffer: B| buffer.into_inputs(home));
-                $map
+                $store
             }
         }
 
-        impl<I: EachInput, $($length)*> EachInput for $shape!(I) {
+        impl<I: EachInput, $($length)*> EachInput for $inputs!(I) {
             #[inline(always)]
             fn walk<'a>(&'a self, f: &mut impl FnMut(&'a dyn Input)) {
                 for inputs in self.iter() {
@@ -86,10 +90,11 @@ macro_rules! array {
 }
 macro_rules! option { ($item:ty) => { Option<$item> }; }
 macro_rules! vector { ($item:ty) => { Vec<$item> }; }
+macro_rules! block_slice { ($item:ty) => { BlockSlice<$item> }; }
 sequence!([const N: usize] array, each_ref, |items, f| items.map(f));
 sequence!([] option, as_ref, |items, f| items.map(f));
 #[cfg(feature = "alloc")]
-sequence!([] vector, iter, |items, f| items.into_iter().map(f).collect());
+sequence!([] vector, iter, |items, f| items.into_iter().map(f).collect(), block_slice, BlockSlice::collect(items.into_iter().map(f)));
 
 macro_rules! tuple {
     ($($B:ident)*) => {

@@ -2,10 +2,10 @@
 
 use super::items::{Divisible, chunks};
 use crate::sys::Route;
+use crate::sys::sync::{Relaxed, unmodelled::AtomicUsize};
 use alloc::vec::Vec;
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::ops::Range;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use paralight::iter::{Accumulator, ExactSizeAccumulator, GenericThreadPool, SourceCleanup};
 
 /// Each piece has a result of its own.

@@ -6,6 +6,7 @@
 use super::forks::{Forks, Root, Shared};
 use super::job::Header;
 use crate::raw::{Link, contain, context, wait};
+use crate::sys::sync::unmodelled::AtomicUsize as Hint;
 use crate::sys::sync::{AcqRel, AtomicUsize, Relaxed, fence_after_update};
 use crate::sys::{Error, Route, Site, lock::Lock};
 use crate::task::body::{Body, Failure};
@@ -13,7 +14,6 @@ use crate::task::heap;
 use alloc::{sync::Arc, vec::Vec};
 use core::pin::Pin;
 use core::ptr;
-use core::sync::atomic::AtomicUsize as Hint;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 use std::time::Instant;

@@ -7,12 +7,12 @@ use super::tuner::Tuner;
 use crate::access::recorded::{Pass, Terms, Use, Value};
 use crate::access::{AccessKind, mode};
 use crate::raw::{contain, context};
+use crate::sys::sync::{Relaxed, unmodelled::AtomicU64};
 use crate::sys::{Domain, Error, ErrorKind, Route, Site, TaskState};
 use crate::sys::{lock::Lock, unwind};
 use crate::trace::{Access, Admission, Event, Name, Observed, TaskTrace, tell};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{sync::OnceLock, time::Instant};
 
 /// A task has two numbers: that of its recording, and its place in the order in which they run.

@@ -8,12 +8,12 @@ use super::tuner::Tuner;
 use crate::access::View;
 use crate::access::recorded::{Places, Record};
 use crate::raw::context::{self, BeforeWait, Take, TakeWatcher};
+use crate::sys::sync::{Relaxed, unmodelled::AtomicUsize};
 use crate::sys::{Error, ErrorKind, Site, error::BoxError, lock::Lock};
 use crate::trace::{Name, Stamp};
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 use core::cell::RefCell;
 use core::mem;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::OnceLock;
 
 pub(crate) struct Recording {

@@ -239,7 +239,7 @@ impl Run {
             Some(orders) => (plain(orders.plan, 1), None),
             None => (plain(None, left), None),
         };
-        let times = is_timed.then(|| (0..self.program.len()).map(|_| 0.into()).collect());
+        let times = is_timed.then(|| (0..self.program.len()).map(|_| Default::default()).collect());
         let calls = Calls { observer: self.observer.clone(), times };
         let rounds = rounds.min(left);
         let deadline =

@@ -8,8 +8,8 @@
 
 use super::plan::{Grain, Plan};
 use super::program::Program;
+use crate::sys::sync::{Relaxed, unmodelled::AtomicU64};
 use alloc::{sync::Arc, vec, vec::Vec};
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 use std::time::Instant;
 

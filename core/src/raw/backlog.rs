@@ -7,7 +7,9 @@
 //! owns what it read if the head has not moved meanwhile.
 
 use super::{Header, RawTask, Runnable};
-use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Padded, Relaxed, Release};
+use crate::sys::sync::{
+    AcqRel, Acquire, AtomicPtr, AtomicUsize, Padded, Relaxed, Release, unmodelled,
+};
 use crate::sys::{Route, block};
 use alloc::boxed::Box;
 use core::mem::MaybeUninit;
@@ -20,8 +22,6 @@ const MOST_MOVED: usize = 128;
 
 /// In a place's task pointer, this changes with each lap of the ring.
 const LAP: usize = 1;
-/// Above it, which of its cache lines to fetch besides the first two.
-const LINES: usize = 0b110;
 
 /// A queue of admitted tasks that may not be ready. See [`Backend::backlog`](super::Backend::backlog).
 ///
@@ -47,35 +47,37 @@ struct Tail {
 struct Place {
     task: AtomicPtr<Header>,
     /// Only prefetched, so Relaxed.
-    epoch: core::sync::atomic::AtomicPtr<u8>,
+    lines: [unmodelled::AtomicPtr<u8>; 2],
 }
 
-/// The reference of a task's inputs, and what the task will touch first.
+/// The reference of a task's inputs.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {
     tagged_task: *mut Header,
-    epoch: *mut u8,
+    /// What the task will touch beyond its first two cache lines. The first one's low bit asks for the next line too.
+    lines: [*mut u8; 2],
 }
 
 impl Entry {
+    /// Up to two cache lines of `more` are fetched with the task, and one at `epoch`.
     #[inline(always)]
-    pub(crate) fn new(task: RawTask, bytes: usize, epoch: Option<NonNull<u8>>) -> Self {
-        let lines = ((bytes - 1) / block::LINE).min(2);
-        let tagged_task = task.0.as_ptr().map_addr(|address| address | (2 * lines));
-        Self { tagged_task, epoch: epoch.unwrap_or(task.0.cast()).as_ptr() }
+    pub(crate) fn new(task: RawTask, more: *const [u8], epoch: *const u8) -> Self {
+        let more = more.cast::<u8>().map_addr(|it| it | usize::from(more.len() > block::LINE));
+        Self { tagged_task: task.0.as_ptr(), lines: [more.cast_mut(), epoch.cast_mut()] }
     }
 
     #[inline(always)]
     fn task(self) -> *mut Header {
-        self.tagged_task.map_addr(|address| address & !(LAP | LINES))
+        self.tagged_task.map_addr(|address| address & !LAP)
     }
 
     #[inline(always)]
     fn prefetch(self) {
-        let (task, lines) = (self.task().cast::<u8>(), self.tagged_task.addr() & LINES);
-        block::prefetch(task, 2);
-        block::prefetch(task.wrapping_add(lines * (block::LINE / 2)), 1);
-        block::prefetch(self.epoch, 1);
+        block::prefetch(self.tagged_task.cast(), 2);
+        self.lines.into_iter().for_each(|line| block::prefetch(line, 1));
+        if self.lines[0].addr() & 1 != 0 {
+            block::prefetch(self.lines[0].wrapping_add(block::LINE), 1);
+        }
     }
 
     /// Makes the task wait for its inputs, unless they are ready.
@@ -111,13 +113,18 @@ impl Ring {
     #[inline(always)]
     fn read(&self, index: usize) -> Option<Entry> {
         let place = self.place(index);
-        let (tagged_task, epoch) = (place.task.load(Acquire), place.epoch.load(Relaxed));
-        (tagged_task.addr() & LAP == self.lap(index)).then_some(Entry { tagged_task, epoch })
+        let tagged_task = place.task.load(Acquire);
+        let lines = [place.lines[0].load(Relaxed), place.lines[1].load(Relaxed)];
+        (tagged_task.addr() & LAP == self.lap(index)).then_some(Entry { tagged_task, lines })
     }
 
     #[inline(always)]
-    fn write(&self, index: usize, Entry { tagged_task, epoch }: Entry) {
-        self.place(index).epoch.store(epoch, Relaxed);
+    fn write(&self, index: usize, Entry { tagged_task, lines }: Entry) {
+        self.place(index)
+            .lines
+            .iter()
+            .zip(lines)
+            .for_each(|(place, line)| place.store(line, Relaxed));
         self.place(index)
             .task
             .store(tagged_task.map_addr(|it| it & !LAP | self.lap(index)), Release);
@@ -125,14 +132,18 @@ impl Ring {
 }
 
 impl Backlog {
-    /// It allocates 16 bytes for each of `capacity` tasks when it gets its first. Those that find no room bypass it.
+    /// It allocates three words for each of `capacity` tasks when it gets its first. Those that find no room bypass it.
     ///
     /// # Panics
     /// Unless `capacity` is a power of two, up to 2^24.
     pub fn new(capacity: usize) -> Self {
         let is_valid = capacity.is_power_of_two() && capacity <= 1 << 24;
         assert!(is_valid, "a backlog's capacity is a power of two up to 2^24, not {capacity}");
-        Self { head: Padded::default(), tail: Padded::default(), capacity, places: OnceLock::new() }
+        let (head, tail, places) = Default::default();
+        let backlog = Self { head, tail, capacity, places };
+        // A model would not see that the lock publishes them.
+        cfg!(loom).then(|| backlog.make_places());
+        backlog
     }
 
     /// How many tasks it held a moment ago, with any that are being added. This orders no other memory.

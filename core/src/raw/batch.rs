@@ -3,11 +3,11 @@
 
 use super::observe::{self, Span};
 use super::{Backend, StopToken, context};
+use crate::sys::sync::{Relaxed, unmodelled::AtomicBool};
 use crate::sys::unwind::{self, Panic};
 use crate::sys::{Route, lock::Lock};
 use crate::trace::{Event, Observed};
 use core::ops::Range;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The items of one `execute_batch`, as [`Backend::run_batch`](super::Backend::run_batch) sees them.
 pub struct Batch<'a> {

@@ -6,8 +6,10 @@
 
 #[cfg(loom)]
 use loom::sync::{Mutex, MutexGuard};
-#[cfg(not(loom))]
+#[cfg(not(any(loom, epochal_counts)))]
 use std::sync::{Mutex, MutexGuard};
+#[cfg(epochal_counts)]
+use {super::counted::Mutex, std::sync::MutexGuard};
 
 pub(crate) struct Lock<T>(Mutex<T>);
 
@@ -17,6 +19,7 @@ impl<T> Lock<T> {
     }
 
     #[inline]
+    #[cfg_attr(epochal_counts, track_caller)]
     pub(crate) fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
         f(&mut self.try_lock().unwrap_or_else(|| self.lock_contended()))
     }
@@ -26,6 +29,7 @@ impl<T> Lock<T> {
     }
 
     #[inline]
+    #[cfg_attr(epochal_counts, track_caller)]
     fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         // Each try would only add states to a model.
         if cfg!(loom) { None } else { self.0.try_lock().ok() }

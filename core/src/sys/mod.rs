@@ -5,6 +5,8 @@ mod macros;
 
 #[cfg(feature = "alloc")]
 pub(crate) mod block;
+#[cfg(epochal_counts)]
+pub mod counted;
 pub(crate) mod error;
 mod ids;
 pub(crate) mod list;

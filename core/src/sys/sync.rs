@@ -1,14 +1,20 @@
 //! Atomics, cells and thread-locals, swapped for loom's under `--cfg loom` so that the models
-//! check the code that ships.
+//! check the code that ships. `--cfg epochal_counts` swaps in those of `counted`.
 
 pub(crate) use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-#[cfg(all(not(loom), target_has_atomic = "ptr"))]
-pub(crate) use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 #[cfg(loom)]
 pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+#[cfg(all(not(loom), target_has_atomic = "ptr"))]
+pub(crate) use unmodelled::{AtomicPtr, AtomicU32, AtomicUsize};
 
 #[cfg(all(feature = "std", not(loom)))]
-pub(crate) use core::sync::atomic::AtomicU64;
+pub(crate) use unmodelled::AtomicU64;
+
+#[cfg(epochal_counts)]
+pub(crate) use super::counted as unmodelled;
+/// For hints and statistics, which would only add states to a model.
+#[cfg(not(epochal_counts))]
+pub(crate) use core::sync::atomic as unmodelled;
 
 // Without compare-and-swap, each update is a short critical section.
 #[cfg(not(target_has_atomic = "ptr"))]

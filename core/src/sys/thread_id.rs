@@ -28,6 +28,11 @@ impl ThreadId {
     }
 
     #[inline(always)]
+    pub(crate) fn number(self) -> usize {
+        self.0 as usize
+    }
+
+    #[inline(always)]
     pub(crate) fn is_current(self) -> bool {
         OWN.with(Cell::get) == self.0
     }

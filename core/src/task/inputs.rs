@@ -73,24 +73,36 @@ mod watching {
     use crate::access::Dependency;
     use crate::epoch::Claim;
     use crate::raw::Entry;
+    use crate::sys::block::LINE;
+    use core::ptr;
 
     /// Each move looks at every input, so a task with more than this counts them instead.
     const MOST_WATCHED: usize = 16;
 
-    /// For a task of that size, unless it has too many inputs. Only the epoch that it writes is new to its worker.
+    /// For a task of that size, unless it has too many inputs. Its worker will miss the rest of its block or the inputs of a
+    /// `Vec`, and the epoch that it writes.
     #[inline(always)]
     pub(in crate::task) fn entry(
         task: RawTask,
         bytes: usize,
         inputs: &impl EachInput,
     ) -> Option<Entry> {
-        let mut written = None;
+        let start = task.0.as_ptr().cast::<u8>().cast_const();
+        let (mut epoch, mut elsewhere, mut count) = (start, None, 0);
         each_dependency(inputs, |it, kind| {
             if it.claim(kind).writes {
-                written = Some(it.epoch.address());
+                epoch = it.epoch.address().as_ptr();
             }
+            let node = ptr::from_ref(it).cast::<u8>();
+            if node.addr().wrapping_sub(start.addr()) >= bytes {
+                elsewhere.get_or_insert((node, 0)).1 += size_of::<Dependency>();
+            }
+            count += 1;
         });
-        (count_dependencies(inputs) <= MOST_WATCHED).then(|| Entry::new(task, bytes, written))
+        let rest = bytes.checked_sub(2 * LINE + 1).map(|it| (start.wrapping_add(2 * LINE), it + 1));
+        let (more, length) = elsewhere.or(rest).unwrap_or((start, 0));
+        (count <= MOST_WATCHED)
+            .then(|| Entry::new(task, ptr::slice_from_raw_parts(more, length), epoch))
     }
 
     /// Follows the opening of the gate that the task watched.

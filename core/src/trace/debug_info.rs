@@ -1,9 +1,9 @@
 //! What values and buffers keep so that an observer can describe them later.
 
 use crate::sys::Site;
+use crate::sys::sync::{Relaxed, unmodelled::AtomicU32};
 use alloc::{string::String, sync::Arc};
 use core::cell::Cell;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::OnceLock;
 
 pub(crate) type Name = Arc<String>;

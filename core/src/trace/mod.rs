@@ -50,7 +50,7 @@ pub use probe::{Probe, Progress, Sighting};
 pub(crate) use debug_info::{DebugInfo, Name, Provenance, Stamp};
 pub(crate) use probe::{HoldTrace, TaskTrace};
 
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use crate::sys::sync::{Relaxed, unmodelled::AtomicUsize};
 use std::sync::OnceLock;
 
 static OBSERVER: OnceLock<&'static dyn Observer> = OnceLock::new();

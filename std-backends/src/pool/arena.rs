@@ -14,7 +14,7 @@ use super::sleep::Sleep;
 use super::slot::{Permit, Stats};
 use crate::Priority;
 use crate::backend::{Device, Domain, Runnable};
-use crate::sync::fence_after_update;
+use crate::sync::{fence_after_update, in_search};
 use core_affinity::CoreId;
 use crossbeam_utils::CachePadded;
 use std::ops::Deref;
@@ -62,7 +62,17 @@ impl Parts {
         let permit = |(index, (queues, stats))| {
             let (participant, (fairness, parked_worker, delegated_batch)) =
                 (first_slot + index, Default::default());
-            Permit { index, participant, queues, stats, fairness, parked_worker, delegated_batch }
+            Permit {
+                index,
+                participant,
+                queues,
+                stats,
+                fairness,
+                parked_worker,
+                delegated_batch,
+                #[cfg(epochal_counts)]
+                wake_step: 0,
+            }
         };
         let permits =
             locals.into_iter().zip(queues.stats().cloned()).enumerate().map(permit).collect();
@@ -79,7 +89,7 @@ impl Parts {
 
     /// Whether there seem to be tasks that any slot can take.
     pub(super) fn has_shared_tasks(&self) -> bool {
-        self.levels().iter().any(|&level| self.queues.offers_tasks(level, None))
+        in_search(|| self.levels().iter().any(|&level| self.queues.offers_tasks(level, None)))
     }
 
     /// Looks at every queue.

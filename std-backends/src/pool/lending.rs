@@ -10,8 +10,8 @@ use super::slot::Permit;
 use super::worker::{self, Worker};
 use crate::backend::Blocking;
 use crate::sync::{AtomicUsize, SeqCst, fatal, fence_after_update, park_timeout, thread};
+use crate::sync::{Relaxed, unmodelled::AtomicU64};
 use crate::{Error, ErrorKind};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const BUSY_TURNS: usize = 64;

@@ -1,7 +1,7 @@
 //! A count of what threads without a slot have done.
 #![forbid(unsafe_code)]
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use crate::sync::{Relaxed, unmodelled::AtomicUsize};
 
 /// It orders no other memory, so it is Relaxed.
 pub(super) struct OutsideCount {

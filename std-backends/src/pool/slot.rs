@@ -4,9 +4,12 @@
 use super::batch::Leader;
 use super::queues::{Fairness, LocalQueues};
 use super::sleep::Unparker;
+use crate::sync::{
+    Relaxed,
+    unmodelled::{AtomicIsize, AtomicU64},
+};
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering::Relaxed};
 
 /// The right to run work in a slot. It moves from thread to thread.
 pub(super) struct Permit {
@@ -21,6 +24,8 @@ pub(super) struct Permit {
     pub(super) parked_worker: Option<Unparker>,
     /// A batch that the thread which gets the permit is to lead.
     pub(super) delegated_batch: Option<Leader>,
+    #[cfg(epochal_counts)]
+    pub(super) wake_step: usize,
 }
 
 impl Permit {
@@ -28,6 +33,10 @@ impl Permit {
     pub(super) fn send_to_parked_worker(mut self: Box<Self>) -> Result<(), Box<Self>> {
         let Some(worker) = self.parked_worker.take() else { return Err(self) };
         self.stats.wakes.bump();
+        #[cfg(epochal_counts)]
+        {
+            self.wake_step = crate::sync::send_wake();
+        }
         worker.send(self)
     }
 }

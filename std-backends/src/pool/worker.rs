@@ -11,7 +11,7 @@ use super::queues::{Stolen, Taken, WATCH_PERIOD};
 use super::sleep::{Spin, Unparker};
 use super::slot::Permit;
 use crate::backend::{Activation, Domain, Runnable};
-use crate::sync::{ignore_panic, thread};
+use crate::sync::{ignore_panic, in_search, thread};
 use crate::{Route, local};
 use std::cell::Cell;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -87,6 +87,8 @@ impl Worker<'_> {
                 return;
             };
             is_watcher.take().then(|| leases.end_watch());
+            #[cfg(epochal_counts)]
+            crate::sync::receive_wake(permit.wake_step);
             spin.slept(asleep_since.elapsed());
             self.take_permit(permit);
             let was_searching = self.work(&mut spin);
@@ -284,9 +286,9 @@ impl Worker<'_> {
             } else if arena.flags.has(PAUSED) || self.must_give_up_slot(arena.flags.get()) {
                 return None;
             }
-            backlog = match context
-                .with_permit(|it| queues.steal(level, &from.queues, &mut it.queues))??
-            {
+            backlog = match context.with_permit(|it| {
+                in_search(|| queues.steal(level, &from.queues, &mut it.queues))
+            })?? {
                 Stolen::Task(task, brought_more) => return Some((task, brought_more)),
                 Stolen::OneOf(backlog) => backlog,
                 Stolen::Chunk => (from.announce_unless_watched(), own).1,

@@ -4,6 +4,7 @@
 //! on a thread that sleeps for ever.
 #![cfg(loom)]
 
+mod backlogs;
 mod epochs;
 mod fixed;
 mod forks;
@@ -11,6 +12,7 @@ mod graphs;
 #[cfg(feature = "numa")]
 mod numa;
 mod pool;
+mod rosters;
 mod shared;
 mod tasks;
 

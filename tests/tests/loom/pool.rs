@@ -49,6 +49,28 @@ fn the_last_searcher_passes_the_search_on() {
 }
 
 #[test]
+fn a_task_that_arrives_while_a_lease_ends_is_run() {
+    model(1, || {
+        let pool = pool(2);
+        (0..2).for_each(|_| drop(pool.submit((), |()| ())));
+        pool.block_on(pool.submit((), |()| ())).unwrap();
+    });
+}
+
+#[test]
+fn a_scope_waits_for_the_tasks_that_its_tasks_start() {
+    model(2, || {
+        let (pool, numbers) = (pool(1), [(); 3].map(|()| Checked::new()));
+        let start_all = pool.scope(|scope| {
+            scope.submit((), |()| {
+                numbers.iter().for_each(|it| _ = scope.submit((), |()| it.add(1)))
+            });
+        });
+        assert_eq!(start_all.map(|()| numbers.each_ref().map(Checked::get)).unwrap(), [1; 3]);
+    });
+}
+
+#[test]
 fn run_all_returns_after_every_task_and_sees_their_writes() {
     model(2, || {
         let (pool, numbers) = (pool(2), Arc::new([Checked::new(), Checked::new()]));

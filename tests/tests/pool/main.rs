@@ -18,6 +18,7 @@ mod shutdown;
 #[cfg(target_os = "linux")]
 mod sleeping;
 mod stealing;
+mod streams;
 mod window;
 
 use epochal::PoolBuilder;

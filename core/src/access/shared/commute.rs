@@ -63,8 +63,8 @@ impl<T: Send + Sync, M: Mode> Declare for CommuteBuffer<T, M> {
     const SUSPENDS: bool = true;
 
     fn into_inputs(self, home: &mut Home) -> Self::Inputs {
-        let (dependency, share) = self.0.declare(home);
-        CommuteInput(dependency, Contender::new(share), PhantomData)
+        let (dependency, part) = self.0.declare(home);
+        CommuteInput(dependency, Contender::new(part.into_share()), PhantomData)
     }
 }
 
@@ -92,7 +92,7 @@ mod recorded {
 
         fn record(self, places: &mut Places) -> ValuePtr<T> {
             // SAFETY: that is the buffer's type.
-            unsafe { record_share(self.0.into_share(), AccessKind::Commute, places) }.0
+            unsafe { record_share(self.0.into_part().into_share(), AccessKind::Commute, places) }.0
         }
 
         #[inline(always)]

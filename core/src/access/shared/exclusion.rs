@@ -10,11 +10,11 @@
 use super::{Pattern, Share};
 use crate::access::EachInput;
 use crate::raw::{ReadyTasks, context, observe};
+use crate::sys::sync::{Relaxed, unmodelled::AtomicUsize};
 use crate::sys::{Error, Site};
 use crate::trace::{Awaited, Event};
 use alloc::{collections::BTreeMap, vec::Vec};
 use core::cell::{Cell, Ref, RefCell};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::task::{Context, Poll, Waker};
 
 pub struct Commutative {

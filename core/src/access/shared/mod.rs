@@ -7,6 +7,8 @@
 mod commute;
 mod exclusion;
 mod reduce;
+mod spares;
+mod team;
 
 pub use commute::CommuteBuffer;
 pub(super) use exclusion::{Contender, poll_contenders};
@@ -15,16 +17,23 @@ pub use reduce::{ReduceBuffer, Reduction, Sum};
 use super::Dependency;
 use crate::epoch::{Borrowed, Chain, Claim, Claimant, EpochPtr, Heap, Hold, Writes};
 use crate::raw::{Home, ReadyTasks, contain, context};
+use crate::sys::sync::{AtomicUsize, Relaxed};
 use crate::sys::{Error, ErrorKind, Site, lock::Lock};
 use crate::trace::Provenance;
 use alloc::{boxed::Box, sync::Arc};
 use core::any::Any;
 use core::panic::Location;
+use team::{OpenTeam, Part, TEAM};
 
 /// What the members of a shared write do with the value.
 pub trait Pattern: Send + Sync {
     /// What they keep under the write's lock.
     type State: Default + Send;
+
+    /// Whether its members can do without the write's lock, and without tickets that have no gaps.
+    fn allows_teams(&self) -> bool {
+        false
+    }
 
     /// Runs once the last member has left, and returns the write's failure. It does not unwind.
     ///
@@ -47,6 +56,8 @@ pub struct SharedWrite<P: Pattern + ?Sized> {
     pub(crate) taken_at: Site,
     /// The recording that it was taken in, or zero. A graph must have all of a write's members, or none.
     recording: usize,
+    /// Not zero once the group has a failure. It only spares members the lock, so Relaxed.
+    has_failed: AtomicUsize,
     group: Lock<Group<P::State>>,
     pub(crate) pattern: P,
 }
@@ -74,17 +85,30 @@ impl<P: Pattern> Share<P> {
         let (epoch, provenance) = chain.write_settled().expect("the heap has room").into_raw();
         let group = Lock::new(Group { members: 1, next_ticket: 1, ..Group::default() });
         let (taken_at, recording) = (Location::caller(), context::recording_number());
-        let write = SharedWrite { epoch, provenance, taken_at, recording, group, pattern };
+        let write = SharedWrite {
+            epoch,
+            provenance,
+            taken_at,
+            recording,
+            has_failed: AtomicUsize::new(0),
+            group,
+            pattern,
+        };
         Self { write: Arc::new(write), ticket: 0 }
     }
 
     /// `None` if the last member has left.
     pub(crate) fn join(write: Arc<SharedWrite<P>>) -> Option<Self> {
+        Self::join_with_tickets(write, 1)
+    }
+
+    /// The share has the first of them.
+    fn join_with_tickets(write: Arc<SharedWrite<P>>, count: u64) -> Option<Self> {
         let ticket = write.group.with(|group| {
             (group.members > 0).then(|| {
                 group.members += 1;
-                group.next_ticket += 1;
-                group.next_ticket - 1
+                group.next_ticket += count;
+                group.next_ticket - count
             })
         })?;
         Some(Self { write, ticket })
@@ -102,6 +126,7 @@ impl<P: Pattern> Share<P> {
         let (edited, last) = self.write.group.with(|group| {
             if other.is_some() && group.failure.as_ref().is_none_or(|first| self.ticket < first.0) {
                 core::mem::swap(&mut group.failure, &mut other);
+                self.write.has_failed.store(1, Relaxed);
             }
             group.members -= 1;
             (edit(&mut group.state), (group.members == 0).then(|| core::mem::take(group)))
@@ -161,23 +186,35 @@ impl<P: Pattern> SharedWrite<P> {
 
 /// The write that a value's next commutative write or reduction may be able to join.
 #[derive(Default)]
-pub(crate) struct LastShared(Option<Arc<dyn Any + Send + Sync>>);
+pub(crate) struct LastShared {
+    write: Option<Arc<dyn Any + Send + Sync>>,
+    /// An `OpenTeam`, once the write is large.
+    team: Option<Box<dyn Any + Send + Sync>>,
+}
 
 impl LastShared {
     /// Joins the chain's last write, if it is still shared in a like way and no read has been taken since.
     #[track_caller]
     fn join<T, P: Pattern + 'static>(
-        &self,
+        &mut self,
         chain: &mut Chain<T, Heap>,
         is_alike: impl FnOnce(&P) -> bool,
-    ) -> Option<Share<P>> {
-        let write = self.0.clone()?.downcast::<SharedWrite<P>>().ok()?;
+    ) -> Option<Part<P>> {
+        let write = self.write.as_ref()?.downcast_ref::<SharedWrite<P>>()?;
         // If the write still has members when we join, its epoch has not been reused.
         let is_open = chain.last_if_unread() == Some(write.epoch)
             && write.recording == context::recording_number();
-        let share = (is_open && is_alike(&write.pattern)).then(|| Share::join(write))??;
+        (is_open && is_alike(&write.pattern)).then_some(())?;
+        let counted = || self.write.clone()?.downcast().ok();
+        if let Some(team) = &mut self.team {
+            return team.downcast_mut::<OpenTeam<P>>()?.join(counted);
+        }
+        let share = Share::join(counted()?)?;
         share.borrow().tell_recordings(false, Location::caller());
-        Some(share)
+        if share.ticket + 1 >= TEAM && write.recording == 0 && write.pattern.allows_teams() {
+            self.team = Some(Box::new(OpenTeam::<P>::none()));
+        }
+        Some(Part::Alone(share))
     }
 
     /// Takes a write that the next accesses can join.
@@ -186,43 +223,44 @@ impl LastShared {
         &mut self,
         chain: &mut Chain<T, Heap>,
         pattern: P,
-    ) -> Share<P> {
+    ) -> Part<P> {
         let share = Share::first(chain, pattern);
-        let previous = self.0.replace(share.write.clone());
+        let previous =
+            core::mem::replace(self, Self { write: Some(share.write.clone()), team: None });
         contain(|| drop(previous));
-        share
+        Part::Alone(share)
     }
 }
 
 /// A share that has yet to be declared to a task. Dropping it fails the value.
 struct Undeclared<P: Pattern> {
-    share: Option<Share<P>>,
+    part: Option<Part<P>>,
     home: Home,
     taken_at: Site,
 }
 
 impl<P: Pattern> Undeclared<P> {
     #[track_caller]
-    fn new(share: Share<P>, home: Home) -> Self {
-        Self { share: Some(share), home, taken_at: Location::caller() }
+    fn new(part: Part<P>, home: Home) -> Self {
+        Self { part: Some(part), home, taken_at: Location::caller() }
     }
 
     #[inline]
-    fn declare(self, home: &mut Home) -> (Dependency, Share<P>) {
+    fn declare(self, home: &mut Home) -> (Dependency, Part<P>) {
         home.fill(self.home);
-        let share = self.into_share();
-        (share.write.dependency(), share)
+        let part = self.into_part();
+        (part.write().dependency(), part)
     }
 
     #[inline]
-    fn into_share(self) -> Share<P> {
-        core::mem::ManuallyDrop::new(self).share.take().expect("a buffer is declared once")
+    fn into_part(self) -> Part<P> {
+        core::mem::ManuallyDrop::new(self).part.take().expect("a buffer is declared once")
     }
 }
 
 impl<P: Pattern> Drop for Undeclared<P> {
     fn drop(&mut self) {
-        if let Some(share) = self.share.take() {
+        if let Some(share) = self.part.take().map(Part::into_share) {
             let why = "its buffer was dropped; declare it to a task";
             let error = Error::new(ErrorKind::Abandoned, self.taken_at, why).unseen_here();
             ReadyTasks::dispatch_after(|ready| share.leave(Some(error), ready, |_| ()));

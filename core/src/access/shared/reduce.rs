@@ -4,16 +4,17 @@
 //! merges those few. In a fixed order each task has its own, and they are merged one by one by ticket.
 //! That is a left fold, so the result does not depend on where one shared write ends and the next begins.
 
-use super::{LastShared, Pattern, Share, SharedWrite, Undeclared};
+use super::spares::Spares;
+use super::{LastShared, Part, Pattern, Share, SharedWrite, Undeclared};
 use crate::access::input::Readiness;
 use crate::access::mode::Optional;
 use crate::access::{AccessKind, Declare, Dependency, Granted, Input, Lend, check};
 use crate::epoch::{Chain, Heap};
 use crate::raw::{Home, ReadyTasks, contain};
+use crate::sys::sync::Relaxed;
 use crate::sys::{Error, ErrorKind, Site, unwind};
 use alloc::{collections::BTreeMap, vec::Vec};
 use core::cell::UnsafeCell;
-use core::marker::PhantomData;
 use core::ops::AddAssign;
 use core::task::{Context, Poll};
 
@@ -82,7 +83,7 @@ impl<T: Send + Sync + 'static, R: Reduction<T>> ReduceBuffer<T, R> {
             |last: &Reducing<T, R>| last.in_order == in_order && last.operation == operation;
         let share = match last.join(chain, is_alike) {
             Some(share) => (contain(|| drop(operation)), share).1,
-            None => last.start(chain, Reducing { operation, in_order, marker: PhantomData }),
+            None => last.start(chain, Reducing { operation, in_order, spares: Spares::default() }),
         };
         Self(Undeclared::new(share, home))
     }
@@ -94,7 +95,7 @@ impl_debug!([T: Send + Sync, R: Reduction<T>] ReduceBuffer<T, R>,
 pub struct Reducing<T, R> {
     operation: R,
     in_order: bool,
-    marker: PhantomData<fn(T) -> T>,
+    spares: Spares<T>,
 }
 
 impl<T, R: Reduction<T>> Reducing<T, R> {
@@ -123,13 +124,19 @@ impl<T> Default for Accumulators<T> {
 impl<T: Send + Sync, R: Reduction<T>> Pattern for Reducing<T, R> {
     type State = Accumulators<T>;
 
+    fn allows_teams(&self) -> bool {
+        cfg!(feature = "std") && !self.in_order
+    }
+
     unsafe fn conclude(
         write: &SharedWrite<Self>,
         Accumulators { idle, early, .. }: Accumulators<T>,
         mut failure: Option<Error>,
         ready: &mut ReadyTasks,
     ) -> Option<Error> {
-        for accumulator in idle.into_iter().chain(early.into_values()) {
+        for accumulator in
+            idle.into_iter().chain(early.into_values()).chain(write.pattern.spares.take_all())
+        {
             ready.dispatch();
             match failure {
                 // SAFETY: there is an accumulator, so the turn has come, and no member is left.
@@ -181,7 +188,7 @@ impl<T: Send + Sync, R: Reduction<T>> Share<Reducing<T, R>> {
 /// Like the body, it belongs to whoever is running or ending the task.
 pub struct Term<T: Send + Sync, R: Reduction<T>> {
     dependency: Dependency,
-    share: UnsafeCell<Option<Share<Reducing<T, R>>>>,
+    part: UnsafeCell<Option<Part<Reducing<T, R>>>>,
     accumulator: UnsafeCell<Option<T>>,
 }
 
@@ -197,14 +204,19 @@ impl<T: Send + Sync, R: Reduction<T>> Input for Term<T, R> {
 
     unsafe fn poll_ready(&self, _: Site, _: &mut Context<'_>) -> Readiness {
         // SAFETY: the caller is running the task, and nothing has been lent.
-        let (share, accumulator) = unsafe { (&*self.share.get(), &mut *self.accumulator.get()) };
-        if let (Some(Share { write, ticket }), None) = (share, &accumulator) {
-            let Reducing { operation, in_order, .. } = &write.pattern;
-            let idle = write.group.with(|group| match &group.failure {
-                Some((failed, error)) if failed < ticket => Err(error.clone()),
-                // A failed task's accumulator is in no known state.
-                failure => Ok(group.state.idle.pop_if(|_| failure.is_none() && !in_order)),
-            })?;
+        let (part, accumulator) = unsafe { (&*self.part.get(), &mut *self.accumulator.get()) };
+        if let (Some(part), None) = (part, &accumulator) {
+            let (write, ticket) = (part.write(), part.ticket());
+            let Reducing { operation, in_order, spares } = &write.pattern;
+            let is_quick = matches!(part, Part::InTeam(..)) && write.has_failed.load(Relaxed) == 0;
+            let idle = match is_quick.then(|| spares.take()).flatten() {
+                spare @ Some(_) => spare,
+                None => write.group.with(|group| match &group.failure {
+                    Some((failed, error)) if *failed < ticket => Err(error.clone()),
+                    // A failed task's accumulator is in no known state.
+                    failure => Ok(group.state.idle.pop_if(|_| failure.is_none() && !in_order)),
+                })?,
+            };
             *accumulator = Some(idle.unwrap_or_else(|| operation.identity()));
         }
         Poll::Ready(Ok(()))
@@ -213,9 +225,14 @@ impl<T: Send + Sync, R: Reduction<T>> Input for Term<T, R> {
     unsafe fn release(&self, _: bool, failure: Option<&Error>, ready: &mut ReadyTasks) {
         // SAFETY: the task is the caller's to end, and one that has an accumulator has had its turn.
         unsafe {
-            let share = (*self.share.get()).take().expect("a task ends once");
+            let part = (*self.part.get()).take().expect("a task ends once");
             let (mut accumulator, mut failure) =
                 ((*self.accumulator.get()).take(), failure.cloned());
+            if let (Part::InTeam(..), None) = (&part, &failure) {
+                accumulator.into_iter().for_each(|it| part.write().pattern.spares.put(it));
+                return part.leave(ready);
+            }
+            let share = part.into_share();
             if let Some(own) =
                 accumulator.take_if(|_| failure.is_none() && share.write.pattern.in_order)
             {
@@ -230,8 +247,8 @@ impl<T: Send + Sync, R: Reduction<T>> Declare for ReduceBuffer<T, R> {
     type Inputs = Term<T, R>;
 
     fn into_inputs(self, home: &mut Home) -> Self::Inputs {
-        let (dependency, share) = self.0.declare(home);
-        Term { dependency, share: Some(share).into(), accumulator: None.into() }
+        let (dependency, part) = self.0.declare(home);
+        Term { dependency, part: Some(part).into(), accumulator: None.into() }
     }
 }
 
@@ -297,7 +314,7 @@ mod recorded {
         type Recorded = (Arc<RecordedTerms<T, R>>, Option<usize>);
 
         fn record(self, places: &mut Places) -> Self::Recorded {
-            let share = self.0.into_share();
+            let share = self.0.into_part().into_share();
             let (write, ticket) = (share.write.clone(), share.ticket as usize);
             let ticket = write.pattern.in_order.then_some(ticket);
             // SAFETY: that is the buffer's type.

@@ -15,6 +15,7 @@ const PREFETCH_DISTANCE: usize = 6;
 /// Under loom and the sanitizers each block is a plain allocation, so that a leak or a use after free shows.
 pub(super) const IS_POOLED: bool = !cfg!(any(loom, epochal_sanitizer));
 
+#[inline(always)]
 pub(super) const fn class_of(layout: Layout) -> Option<usize> {
     let class = (layout.size() - 1) / LINE;
     if IS_POOLED && class < CLASSES && layout.align() <= LINE { Some(class) } else { None }
@@ -44,7 +45,7 @@ std::thread_local! {
     static MAGAZINES: [Cell<*mut Magazine>; CLASSES] =
         const { [const { Cell::new(ptr::null_mut()) }; CLASSES] };
     static ATTACHED: Cell<Option<&'static Region>> = const { Cell::new(None) };
-    static RETURN_ON_EXIT: ReturnOnExit = const { ReturnOnExit };
+    static RETURN_ON_EXIT: ReturnOnExit = (depot::add_thread(), ReturnOnExit).1;
 }
 
 #[inline(always)]
@@ -227,5 +228,6 @@ fn return_magazines() {
 impl Drop for ReturnOnExit {
     fn drop(&mut self) {
         return_magazines();
+        depot::remove_thread();
     }
 }

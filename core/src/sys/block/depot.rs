@@ -3,47 +3,70 @@
 //! A bin is filled by compare-and-swap and emptied by swap, so a batch has one owner at a time.
 
 use super::cache::{CLASSES, LINE};
+use crate::sys::sync::unmodelled::{AtomicPtr, AtomicUsize};
+use crate::sys::sync::{Acquire, Relaxed, Release};
 use core::ptr::{self, NonNull};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 pub(super) type Block = NonNull<u8>;
 
 pub(super) const BATCH: usize = 64;
 
-/// What the depot keeps of each class, at most.
+/// What the depot keeps of each class, unless a scheduler's window needs more.
 const BYTES_PER_CLASS: usize = 1 << 20;
-const BINS: usize = BYTES_PER_CLASS / (BATCH * LINE);
+/// A default window has 32 batches of tasks, and 4 more for each worker. Some tasks take several blocks of a class.
+const BINS_FOR_WINDOW: usize = 32;
+const BINS_PER_THREAD: usize = 8;
+const MOST_BINS: usize = 2048;
+const BINS_PER_LINE: usize = LINE / size_of::<usize>();
+
+/// Threads that have magazines, and the most that have had some at once. They only set limits, so Relaxed.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+static MOST_THREADS: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) fn add_thread() {
+    MOST_THREADS.fetch_max(THREADS.fetch_add(1, Relaxed) + 1, Relaxed);
+}
+
+pub(super) fn remove_thread() {
+    THREADS.fetch_sub(1, Relaxed);
+}
 
 /// A batch's first block lists seven others, which each list eight more. So reading it takes two cache misses in a row.
 type Listing = [Block; 8];
 static_assertions::const_assert!(size_of::<Listing>() <= LINE && BATCH == 1 + 7 * 9);
 
-#[repr(align(128))]
+#[repr(C, align(128))]
 struct Row {
-    /// Where the last exchange took place. Only a hint for where to look first, so Relaxed.
+    bins: [AtomicPtr<Listing>; MOST_BINS],
+    /// The first bin of the cache line where the last exchange took place. Only a hint for where to look first, so Relaxed.
     cursor: AtomicUsize,
-    bins: [AtomicPtr<Listing>; BINS],
 }
 
 static ROWS: [Row; CLASSES] = [const {
-    Row { cursor: AtomicUsize::new(0), bins: [const { AtomicPtr::new(ptr::null_mut()) }; BINS] }
-}; CLASSES];
+    Row { bins: [const { AtomicPtr::new(ptr::null_mut()) }; _], cursor: AtomicUsize::new(0) }
+}; _];
 
-/// Offers bins to `exchange`, from the cursor up or down, until it takes one.
+/// Offers bins to `exchange`, from the cursor's line up or down, until it takes one.
 fn search<R>(
     class: usize,
     upwards: bool,
     exchange: impl Fn(&AtomicPtr<Listing>) -> Option<R>,
 ) -> Option<R> {
-    let (row, bins) = (&ROWS[class], BINS / (class + 1));
+    // Threads that have gone may have left batches behind.
+    let threads = if upwards { &THREADS } else { &MOST_THREADS }.load(Relaxed);
+    let needed = (BINS_FOR_WINDOW + BINS_PER_THREAD * threads).min(MOST_BINS);
+    let (row, bins) = (&ROWS[class], needed.max(BYTES_PER_CLASS / (BATCH * LINE * (class + 1))));
     let cursor = row.cursor.load(Relaxed);
-    let attempt =
-        |index: usize| exchange(&row.bins[index]).inspect(|_| row.cursor.store(index, Relaxed));
+    let attempt = |index: usize| {
+        let line = index - index % BINS_PER_LINE;
+        exchange(&row.bins[index])
+            .inspect(|_| _ = (line != cursor).then(|| row.cursor.store(line, Relaxed)))
+    };
     if upwards {
-        (cursor..bins).chain(0..cursor).find_map(attempt)
+        (cursor..bins).chain(0..cursor.min(bins)).find_map(attempt)
     } else {
-        (cursor + 1..bins).chain(0..=cursor).rev().find_map(attempt)
+        let end = (cursor + BINS_PER_LINE).min(bins);
+        (end..bins).chain(0..end).rev().find_map(attempt)
     }
 }
 

@@ -13,11 +13,13 @@ mod depot;
 mod free_lists;
 #[cfg(feature = "std")]
 mod region;
+mod slice;
 #[cfg(feature = "std")]
 mod supplied;
 
 #[cfg(feature = "std")]
 pub(crate) use cache::LINE;
+pub(crate) use slice::BlockSlice;
 #[cfg(feature = "std")]
 pub use supplied::TaskMemory;
 
@@ -32,11 +34,17 @@ use loom::alloc as system;
 #[inline(always)]
 pub(crate) fn allocate<T>() -> NonNull<T> {
     const { assert!(size_of::<T>() > 0) };
+    allocate_for(Layout::new::<T>()).cast()
+}
+
+/// Its size is not zero.
+#[inline(always)]
+fn allocate_for(layout: Layout) -> NonNull<u8> {
     #[cfg(feature = "std")]
-    if let Some(class) = const { cache::class_of(Layout::new::<T>()) } {
-        return cache::take(class).cast();
+    if let Some(class) = cache::class_of(layout) {
+        return cache::take(class);
     }
-    from_system(Layout::new::<T>()).cast()
+    from_system(layout)
 }
 
 #[inline(always)]
@@ -53,13 +61,21 @@ pub(crate) fn boxed<T>(value: T) -> NonNull<T> {
 /// `block` came from `allocate::<T>` and is not used again.
 #[inline(always)]
 pub(crate) unsafe fn free<T>(block: NonNull<T>) {
+    // SAFETY: passed on from the caller.
+    unsafe { free_for(block.cast(), Layout::new::<T>()) }
+}
+
+/// # Safety
+/// `block` came from `allocate_for` with that layout, and is not used again.
+#[inline(always)]
+unsafe fn free_for(block: NonNull<u8>, layout: Layout) {
     #[cfg(feature = "std")]
-    if let Some(class) = const { cache::class_of(Layout::new::<T>()) } {
-        // SAFETY: `allocate` chose the same class.
-        return unsafe { cache::give(class, block.cast()) };
+    if let Some(class) = cache::class_of(layout) {
+        // SAFETY: `allocate_for` chose the same class.
+        return unsafe { cache::give(class, block) };
     }
-    // SAFETY: `allocate` used the same layout.
-    unsafe { system::dealloc(block.as_ptr().cast(), Layout::new::<T>()) }
+    // SAFETY: passed on from the caller.
+    unsafe { system::dealloc(block.as_ptr(), layout) }
 }
 
 /// # Safety

@@ -4,11 +4,11 @@
 use super::cache::{CLASSES, LINE};
 use super::depot::{BATCH, Block};
 use super::free_lists::{END, FreeLists};
+use crate::sys::sync::{Relaxed, unmodelled::AtomicUsize};
 use alloc::boxed::Box;
 use core::iter;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::OnceLock;
 
 /// Addresses from `start` on.

@@ -97,8 +97,7 @@ impl RunQueues {
         let (backlog, lease) = (&self.submitters[submitter][level], 1 << submitter);
         let activations = self.slots[local.slot].stats.activations.get();
         let has_lease = self.lease_of(local.slot) == lease;
-        let most = if !cfg!(loom)
-            && local.timer.wants_lease(activations, has_lease)
+        let most = if local.timer.wants_lease(activations, has_lease)
             && (has_lease || self.take_lease(local, lease))
         {
             self.keep_distance(backlog, lease, &mut local.left_behind);
@@ -112,7 +111,7 @@ impl RunQueues {
         if most == 1 && !cfg!(loom) {
             return Some(Stolen::OneOf(backlog));
         }
-        let chunk = self.move_chunk(level, backlog, local.slot, most + usize::from(cfg!(loom)));
+        let chunk = self.move_chunk(level, backlog, local.slot, most);
         local.timer.start(activations);
         chunk
     }
@@ -136,7 +135,7 @@ impl RunQueues {
     fn keep_distance(&self, backlog: &Backlog, lease: u64, left_behind: &mut usize) {
         let (mut before, mut length) = (*left_behind, backlog.len());
         self.leases.renew(lease);
-        while (before + FAST..DISTANCE).contains(&length) {
+        while !cfg!(loom) && (before + FAST..DISTANCE).contains(&length) {
             spin_for(PAUSE);
             self.leases.renew(lease);
             (before, length) = (length, backlog.len());

@@ -105,6 +105,9 @@ impl ChunkTimer {
     /// Ends the chunk, and returns whether the slot should have the lease.
     pub(super) fn wants_lease(&mut self, activations: u64, has_lease: bool) -> bool {
         let Some((start, before)) = self.chunk.take() else { return has_lease };
+        if cfg!(loom) {
+            return true;
+        }
         let (now, tasks) = (Instant::now(), activations - before);
         let is_below = |limit| tasks >= FEWEST_TIMED && now - start < limit * tasks as u32;
         if is_below(TINY_TASK) {

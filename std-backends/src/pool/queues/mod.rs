@@ -20,17 +20,17 @@ use super::slot::Stats;
 use crate::Route;
 use crate::backend::{Backlog, Runnable, TaskList, TaskStack};
 use crate::random::Random;
+use crate::sync::unmodelled::AtomicU64;
 use crossbeam_utils::CachePadded;
 use deque::{Owner, Stealer};
 use lease::{ChunkTimer, Leases};
 use level::Levels;
 use offers::{Offers, each_place};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 /// In an arena with no more slots than this, a search looks at all. A larger one has groups of at least as many.
-const GROUP: usize = if cfg!(loom) { 2 } else { 8 };
+const GROUP: usize = 8;
 /// How many groups of slots, or submitters, one search looks at.
 const MOST_PROBES: usize = 3;
 

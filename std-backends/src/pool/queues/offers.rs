@@ -47,3 +47,17 @@ pub(super) fn each_place(places: u64, first: usize) -> impl Iterator<Item = usiz
         place
     })
 }
+
+#[cfg(all(test, loom))]
+#[test]
+fn a_place_that_gets_tasks_while_its_offer_is_withdrawn_stays_on_offer() {
+    loom::model(|| {
+        let shared = std::sync::Arc::new((Offers::default(), AtomicU64::new(0)));
+        shared.0.add(1);
+        let theirs = shared.clone();
+        let pusher = loom::thread::spawn(move || (theirs.1.fetch_add(1, AcqRel), theirs.0.add(1)));
+        shared.0.withdraw_if(0, || shared.1.load(Relaxed) == 0);
+        pusher.join().unwrap();
+        assert_eq!(shared.0.places(), 1);
+    });
+}
