@@ -9,6 +9,8 @@ use core::ptr;
 const DONE: usize = 1;
 /// Its owner wants a wake.
 const AWAITED: usize = 2;
+/// Above the flags, where its thief lists its forks.
+const THIEF: usize = 4;
 
 pub(super) struct Header {
     /// The owner's job before this one, or null.
@@ -85,7 +87,16 @@ impl Header {
     /// The caller has stolen and run `job`.
     pub(super) unsafe fn finish(job: *const Self) -> bool {
         // SAFETY: its owner waits for this.
-        unsafe { &(*job).latch }.swap(DONE, AcqRel) == AWAITED
+        unsafe { &(*job).latch }.swap(DONE, AcqRel) & AWAITED != 0
+    }
+
+    pub(super) fn name_thief(&self, shard: usize) {
+        self.latch.fetch_add(shard * THIEF, AcqRel);
+    }
+
+    /// Zero until it is named, and once the job is done.
+    pub(super) fn thief(&self) -> usize {
+        self.latch.load(Acquire) / THIEF
     }
 
     pub(super) fn is_done(&self) -> bool {

@@ -7,11 +7,11 @@ use super::forks::{Forks, Root, Shared};
 use super::job::Header;
 use crate::raw::{Link, contain, context, wait};
 use crate::sys::sync::unmodelled::AtomicUsize as Hint;
-use crate::sys::sync::{AcqRel, AtomicUsize, Relaxed, fence_after_update};
-use crate::sys::{Error, Route, Site, lock::Lock};
+use crate::sys::sync::{AcqRel, AtomicUsize, Padded, Relaxed, fence_after_update};
+use crate::sys::{Error, Route, Site, lock::Lock, thread_id::ThreadId};
 use crate::task::body::{Body, Failure};
 use crate::task::heap;
-use alloc::{sync::Arc, vec::Vec};
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::pin::Pin;
 use core::ptr;
 use core::task::{Context, Poll, Waker};
@@ -27,6 +27,9 @@ const YOUNGEST_HELPED: Duration = Duration::from_nanos(1500);
 /// How many such joins a helper lets pass, before it steals regardless.
 const MOST_PASSED: usize = 32;
 
+const LARGEST_SMALL_TEAM: usize = 8;
+const MOST_SHARDS: usize = 64;
+
 pub(super) struct Team {
     route: Route,
     /// As in `Backend::parallelism`.
@@ -37,7 +40,15 @@ pub(super) struct Team {
     /// on. These only steer, so they are Relaxed.
     fresh_starts: Hint,
     helped_start: Hint,
+    /// A small team has one.
+    shards: Box<[Padded<Shard>]>,
+}
+
+/// The members of some threads.
+struct Shard {
     members: Lock<Members>,
+    /// How many forks it lists. The fences around an offer order it, so Relaxed.
+    listed: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -63,7 +74,15 @@ impl Team {
         let (route, spare) = (link.route(), SPARE.try_with(|spare| spare.take()).ok().flatten());
         let team = spare.filter(|team| team.route == route).unwrap_or_else(|| {
             let parallelism = link.with_backend(|backend| backend.map_or(0, |it| it.parallelism()));
-            let members = Lock::new(Members::default());
+            let count =
+                if parallelism > LARGEST_SMALL_TEAM { parallelism.min(MOST_SHARDS) } else { 1 };
+            let shard = |_| {
+                Padded(Shard {
+                    members: Lock::new(Members::default()),
+                    listed: AtomicUsize::new(0),
+                })
+            };
+            let shards = (0..count).map(shard).collect();
             let (is_helper_queued, fresh_starts, helped_start) = Default::default();
             Arc::new(Self {
                 route,
@@ -71,7 +90,7 @@ impl Team {
                 is_helper_queued,
                 fresh_starts,
                 helped_start,
-                members,
+                shards,
             })
         });
         let result = f(&team);
@@ -79,14 +98,38 @@ impl Team {
         result
     }
 
+    fn own_shard(&self) -> usize {
+        if self.shards.len() == 1 { 0 } else { ThreadId::current().number() % self.shards.len() }
+    }
+
+    fn random_shard(&self) -> usize {
+        std::thread_local!(static DRAWS: core::cell::Cell<usize> = const { core::cell::Cell::new(0) });
+        self.hashed_shard(DRAWS.replace(DRAWS.get().wrapping_add(MOST_SHARDS)) + self.own_shard())
+    }
+
+    fn hashed_shard(&self, number: usize) -> usize {
+        let hash = (number as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((hash ^ hash >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40) as usize % self.shards.len()
+    }
+
+    fn edit_own_forks(&self, edit: impl FnOnce(&mut Vec<*const Shared<'static>>)) {
+        let Shard { members, listed } = &*self.shards[self.own_shard()];
+        members
+            .with(|members| (edit(&mut members.forks), listed.store(members.forks.len(), Relaxed)));
+    }
+
     /// # Safety
-    /// It stays until `unlist`.
+    /// It stays until this thread calls `unlist`.
     pub(super) unsafe fn list(&self, forks: &Shared) {
-        self.members.with(|members| members.forks.push(ptr::from_ref(forks).cast()));
+        self.edit_own_forks(|all| all.push(ptr::from_ref(forks).cast()));
     }
 
     pub(super) fn unlist(&self, forks: &Shared) {
-        self.members.with(|members| members.forks.retain(|&other| !ptr::addr_eq(other, forks)));
+        self.edit_own_forks(|all| all.retain(|&other| !ptr::addr_eq(other, forks)));
+    }
+
+    fn sleepers_of(&self, job: *const Header) -> &Lock<Members> {
+        &self.shards[self.hashed_shard(job.addr())].members
     }
 
     #[inline]
@@ -113,26 +156,20 @@ impl Team {
         }
     }
 
-    /// Takes the oldest job that descends from `ancestor`, or from any. Also returns whether others are on offer.
-    fn steal(&self, ancestor: Option<*const Header>) -> Option<(Stolen, bool)> {
-        let descends = |forks: &Shared| {
-            let mut origins = core::iter::successors(forks.stolen_from, |it| it.0.stolen_from);
-            ancestor.is_none_or(|ancestor| origins.any(|(_, job)| job == ancestor))
-        };
-        self.members.with(|members| {
-            // SAFETY: they stay while they are listed.
-            let all = members.forks.iter().map(|&forks| unsafe { &*forks });
-            let mut offering = all.filter(|forks| forks.has_offers());
-            // SAFETY: the lock keeps other thieves out.
-            let steal = |forks: &Shared<'static>| Some(Stolen(forks, unsafe { forks.steal() }?));
-            let stolen = offering.clone().filter(|forks| descends(forks)).find_map(steal)?;
-            Some((stolen, offering.next().is_some()))
-        })
+    /// Takes a job, starting with any shard: robbing a neighbour would only halve small jobs again. Also returns whether others may be on offer.
+    fn steal(&self) -> Option<(Stolen, bool)> {
+        let (before, after) = self.shards.split_at(self.random_shard());
+        let (stolen, any_others) =
+            after.iter().chain(before).find_map(|shard| shard.steal(None))?;
+        Some((stolen, any_others || self.shards.len() > 1))
     }
 
     fn run(&self, Stolen(victim, job): Stolen) {
         // SAFETY: we have stolen the job, and use neither it nor its owner's forks once it is finished.
         let is_awaited = unsafe {
+            if self.shards.len() > 1 {
+                (*job).name_thief(self.own_shard());
+            }
             let (root, origin) = ((*victim).root, Some((&*victim, job)));
             root.context.run(|| Forks::run(root, origin, |_| Header::run(job)));
             Header::finish(job)
@@ -143,7 +180,8 @@ impl Team {
     }
 
     fn take_waker(&self, job: *const Header) -> Option<Waker> {
-        self.members.with(|it| Some(it.sleepers.extract_if(.., |it| it.0 == job.addr()).next()?.1))
+        self.sleepers_of(job)
+            .with(|it| Some(it.sleepers.extract_if(.., |it| it.0 == job.addr()).next()?.1))
     }
 
     /// Runs only jobs that descend from `job`, so that nothing can bury the wait.
@@ -154,7 +192,8 @@ impl Team {
         // SAFETY: passed on from the caller.
         let (header, mut idle_since) = (unsafe { &*job }, None);
         while !header.is_done() {
-            if let Some((stolen, _)) = self.steal(Some(job)) {
+            // What its thief has forked is the largest that descends from it.
+            if let Some((stolen, _)) = self.shards[header.thief()].steal(Some(job)) {
                 self.run(stolen);
                 idle_since = None;
                 continue;
@@ -174,10 +213,31 @@ impl Team {
     fn block_on(&self, job: &Header) {
         let _refusal = wait::wait_until(None, |waker| {
             self.take_waker(job);
-            self.members.with(|it| it.sleepers.push((ptr::from_ref(job).addr(), waker.clone())));
+            self.sleepers_of(job)
+                .with(|it| it.sleepers.push((ptr::from_ref(job).addr(), waker.clone())));
             !job.ask_for_wake()
         });
         self.take_waker(job);
+    }
+}
+
+impl Shard {
+    /// Takes its oldest job that descends from `ancestor`, or from any. Also returns whether others are on offer here.
+    fn steal(&self, ancestor: Option<*const Header>) -> Option<(Stolen, bool)> {
+        (self.listed.load(Relaxed) > 0).then_some(())?;
+        let descends = |forks: &Shared| {
+            let mut origins = core::iter::successors(forks.stolen_from, |it| it.0.stolen_from);
+            ancestor.is_none_or(|ancestor| origins.any(|(_, job)| job == ancestor))
+        };
+        self.members.with(|members| {
+            // SAFETY: they stay while they are listed.
+            let all = members.forks.iter().map(|&forks| unsafe { &*forks });
+            let mut offering = all.filter(|forks| forks.has_offers());
+            // SAFETY: the lock keeps other thieves out.
+            let steal = |forks: &Shared<'static>| Some(Stolen(forks, unsafe { forks.steal() }?));
+            let stolen = offering.clone().filter(|forks| descends(forks)).find_map(steal)?;
+            Some((stolen, offering.next().is_some()))
+        })
     }
 }
 
@@ -212,12 +272,12 @@ impl Body for Helper {
         _: &mut Context<'_>,
     ) -> Poll<Result<(), Failure>> {
         let team = &self.0;
-        if !cfg!(loom) && !team.members.with(|members| members.forks.is_empty()) {
+        if !cfg!(loom) && team.shards.iter().any(|it| it.listed.load(Relaxed) > 0) {
             team.let_short_joins_pass();
         }
         team.is_helper_queued.swap(0, AcqRel);
         fence_after_update();
-        if let Some((stolen, any_others)) = team.steal(None) {
+        if let Some((stolen, any_others)) = team.steal() {
             // SAFETY: the job is not finished.
             any_others.then(|| unsafe { &*stolen.0 }.root.call_helper());
             team.run(stolen);

@@ -12,7 +12,7 @@ use super::program::{Calls, Program};
 use super::steps::StopBits;
 use crate::raw::reaper::Postponed;
 use crate::raw::{Link, Priority, contain};
-use crate::sys::sync::{AcqRel, AtomicU32, AtomicUsize, Relaxed, full_fence};
+use crate::sys::sync::{AcqRel, AtomicU32, AtomicUsize, Padded, Relaxed, full_fence};
 use crate::sys::{Error, Route, Site, lock::Lock};
 use crate::task::body::{Body, Failure};
 use crate::task::heap;
@@ -74,16 +74,14 @@ unsafe impl Send for Leg {}
 // SAFETY: as above.
 unsafe impl Sync for Leg {}
 
-/// Some processors fetch cache lines in pairs.
-#[repr(align(128))]
-struct Padded<T>(T);
-
 struct Lane {
     queue: Lock<Queue>,
     /// A copy of the queue's length, for looking without the lock.
     length: AtomicUsize,
     /// One while its runner looks for work, which thieves then leave to it.
     searching: AtomicUsize,
+    /// One while it has no runner, for looking without the lock.
+    vacancy: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -136,7 +134,8 @@ impl Leg {
         by_need.iter().for_each(|&lane| queues[lane].has_runner = true);
         let lane = |queue: Queue| {
             let (length, searching) = (AtomicUsize::new(queue.ready.len()), AtomicUsize::new(0));
-            Padded(Lane { queue: Lock::new(queue), length, searching })
+            let vacancy = AtomicUsize::new((!queue.has_runner).into());
+            Padded(Lane { queue: Lock::new(queue), length, searching, vacancy })
         };
         let waits = groups
             .iter()
@@ -270,7 +269,7 @@ impl Leg {
         let lane = &self.lanes[number].0;
         let is_new = lane.edit(|queue| {
             queue.ready.push(Reverse(ready));
-            self.occupy(queue)
+            self.occupy(lane, queue)
         });
         if is_new {
             self.start_runner(number);
@@ -281,9 +280,10 @@ impl Leg {
     }
 
     /// Returns whether the lane was vacant. If so, the caller starts its runner.
-    fn occupy(&self, queue: &mut Queue) -> bool {
+    fn occupy(&self, lane: &Lane, queue: &mut Queue) -> bool {
         let was_vacant = !mem::replace(&mut queue.has_runner, true);
-        was_vacant.then(|| self.vacant_lanes.0.fetch_sub(1, Relaxed));
+        was_vacant
+            .then(|| (lane.vacancy.store(0, Relaxed), self.vacant_lanes.0.fetch_sub(1, Relaxed)));
         was_vacant
     }
 
@@ -292,8 +292,9 @@ impl Leg {
     fn call_thief(self: &Arc<Self>) {
         full_fence();
         if self.vacant_lanes.0.load(Relaxed) > 0
-            && let Some(lane) =
-                self.lanes.iter().position(|it| it.0.queue.with(|it| self.occupy(it)))
+            && let Some(lane) = self.lanes.iter().position(|lane| {
+                lane.vacancy.load(Relaxed) != 0 && lane.queue.with(|it| self.occupy(lane, it))
+            })
         {
             self.start_runner(lane);
         }
@@ -384,6 +385,7 @@ impl Runner {
     fn try_leave(&mut self) {
         self.has_left = self.own().queue.with(|queue| {
             queue.has_runner = !queue.ready.is_empty();
+            self.own().vacancy.store((!queue.has_runner).into(), Relaxed);
             (!queue.has_runner).then(|| self.leg.vacant_lanes.0.fetch_add(1, Relaxed)).is_some()
         });
         full_fence();

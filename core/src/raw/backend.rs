@@ -43,6 +43,11 @@ pub trait Backend: Send + Sync + 'static {
         let _ = priority;
     }
 
+    /// Called before a task that may be in a [`backlog`](Self::backlog) is rerouted, since it must not depend on this
+    /// backend afterwards. The backend [pops](super::Backlog::pop) the tasks that are there now, and queues the ready ones.
+    #[cfg(feature = "std")]
+    fn flush_backlogs(&self) {}
+
     /// Returns once nothing is queued or running.
     fn run_all(&self, in_flight: InFlight) {
         in_flight.wait();

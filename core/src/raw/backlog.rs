@@ -6,7 +6,7 @@
 //! It is a ring. A pusher claims a place at the tail, and then fills it. A taker reads the filled places at the head, and
 //! owns what it read if the head has not moved meanwhile.
 
-use super::{Header, RawTask, Runnable};
+use super::{Header, RawTask, Runnable, TaskList};
 use crate::sys::sync::{
     AcqRel, Acquire, AtomicPtr, AtomicUsize, Padded, Relaxed, Release, unmodelled,
 };
@@ -217,28 +217,47 @@ impl Backlog {
         oldest
     }
 
-    /// Moves the oldest tasks to the end of `other`, and returns how many: up to `most`, and no more than 128. Any that
-    /// find no room there are queued, or wait for their inputs.
+    /// Like [`pop`](Self::pop) for the oldest 128 at once. The last one that is ready comes first in the list.
+    pub fn pop_many(&self, route: Route) -> Option<TaskList> {
+        let (mut room, mut ready) =
+            ([const { MaybeUninit::uninit() }; MOST_MOVED], TaskList::default());
+        let entries = self.take_many(&mut room);
+        for (index, entry) in entries.iter().enumerate() {
+            entries.get(index + LOOKAHEAD).inspect(|entry| entry.prefetch());
+            // SAFETY: taking it made it ours.
+            let task =
+                unsafe { entry.check() }.and_then(|it| it.unless_bound_elsewhere(Some(route)));
+            task.into_iter().for_each(|task| ready.push(task));
+        }
+        (!entries.is_empty()).then_some(ready)
+    }
+
+    /// Moves the oldest tasks to the end of `other`, and returns how many: up to `most`, and no more than 128. If there is no
+    /// room for them there, they are queued or wait for their inputs.
     pub fn move_to(&self, other: &Self, most: usize) -> usize {
-        let Some(places) = self.places.get() else { return 0 };
-        let (mut room, mut count) = ([const { MaybeUninit::uninit() }; MOST_MOVED], 0);
+        let mut room = [const { MaybeUninit::uninit() }; MOST_MOVED];
+        let entries = self.take_many(&mut room[..most.min(MOST_MOVED)]);
+        // SAFETY: taking them made them ours.
+        unsafe {
+            if !entries.is_empty() && !other.push(entries) {
+                entries.iter().filter_map(|entry| entry.check()).for_each(Runnable::dispatch);
+            }
+        }
+        entries.len()
+    }
+
+    fn take_many<'a>(&self, room: &'a mut [MaybeUninit<Entry>]) -> &'a [Entry] {
+        let (Some(places), mut count) = (self.places.get(), 0) else { return &[] };
         let advance = |head: usize| {
-            let indices = (0..most).map(|offset| head.wrapping_add(offset));
-            let entries = indices.map_while(|index| places.read(index));
+            let entries = (0..).map_while(|offset| places.read(head.wrapping_add(offset)));
             count = room.iter_mut().zip(entries).map(|(place, it)| _ = place.write(it)).count();
             (count > 0).then(|| head.wrapping_add(count))
         };
-        if self.head.fetch_update(AcqRel, Acquire, advance).is_ok() {
-            // SAFETY: that many were written, and the update made them ours.
-            unsafe {
-                let entries: &[Entry] = room[..count].assume_init_ref();
-                entries.iter().take(LOOKAHEAD).for_each(|entry| entry.prefetch());
-                if !other.push(entries) {
-                    entries.iter().filter_map(|entry| entry.check()).for_each(Runnable::dispatch);
-                }
-            }
-        }
-        count
+        let _ = self.head.fetch_update(AcqRel, Acquire, advance);
+        // SAFETY: the last attempt wrote that many, and succeeded unless there were none.
+        let entries: &[Entry] = unsafe { room[..count].assume_init_ref() };
+        entries.iter().take(LOOKAHEAD).for_each(|entry| entry.prefetch());
+        entries
     }
 }
 

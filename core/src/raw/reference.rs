@@ -41,6 +41,15 @@ impl TaskRef {
             if !backend.accepts(domain) {
                 return Err(self.wrong_domain(domain));
             }
+            #[cfg(feature = "std")]
+            if let Some(old) = self
+                .header()
+                .route
+                .load()
+                .filter(|&old| old != route && self.state() == TaskState::Waiting)
+            {
+                old.with_backend(|old| old.map(super::Backend::flush_backlogs));
+            }
             let moves = |old: &Route| *old != route && self.state() != TaskState::Finished;
             if let Some(old) = self.header().route.load().filter(moves) {
                 self.header().route.store(route);

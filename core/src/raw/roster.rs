@@ -2,7 +2,7 @@
 //!
 //! The tasks that one thread admits under the same token and scope form a *cohort*, and only cohorts enter a roster. A task
 //! has a slot in one of its cohort's *pages*, which keeps a reference to it, and a bit in that page's word until it ends.
-//! A page whose bits have all gone stays empty, and a cohort whose pages are all empty leaves its rosters.
+//! A cohort is in its rosters only while one of its pages has a bit set.
 //!
 //! To stop the tasks, a *visitor* locks the roster and marks each page while it copies the references. A task that finds
 //! the mark waits for that lock before it leaves. An admission fills its slot, fences, and looks whether the roster has been
@@ -19,19 +19,18 @@ use core::task::{Poll, Waker};
 const SLOTS: usize = if cfg!(loom) { 2 } else { usize::BITS as usize - 2 };
 /// Above the slots' bits, a count: the token's visitor, and the scope's.
 const VISITOR: usize = 1 << SLOTS;
-/// A thread's cohorts grow to this while it keeps filling them. One task that lives on keeps 16 KiB at most.
-const MOST_PAGES: usize = if cfg!(loom) { 2 } else { 32 };
+/// A thread's cohorts grow to this while it keeps filling them. One task that lives on keeps 32 KiB at most.
+const MOST_PAGES: usize = if cfg!(loom) { 2 } else { 64 };
 
 pub(crate) struct Roster {
     /// The store pairs with the loads, which publishes what came before the stop.
     is_stopped: AtomicUsize,
-    /// Only orders the list, so Relaxed.
-    arrivals: AtomicUsize,
     list: Lock<List>,
 }
 
 #[derive(Default)]
 struct List {
+    arrivals: usize,
     /// By their arrival, which can wrap around, and their address.
     cohorts: BTreeMap<(usize, usize), Arc<Cohort>>,
     when_empty: Option<Waker>,
@@ -39,11 +38,7 @@ struct List {
 
 impl Roster {
     pub(crate) fn new(is_stopped: bool) -> Self {
-        Self {
-            is_stopped: AtomicUsize::new(is_stopped.into()),
-            arrivals: AtomicUsize::new(0),
-            list: Lock::new(List::default()),
-        }
+        Self { is_stopped: AtomicUsize::new(is_stopped.into()), list: Lock::new(List::default()) }
     }
 
     #[inline]
@@ -75,9 +70,9 @@ impl Roster {
 struct Cohort {
     token: Option<StopToken>,
     scope: Option<Arc<ScopeState>>,
-    /// In each of its rosters.
-    keys: [usize; 2],
-    /// The pages that are not empty. Its updates pair with each other, and zero is final.
+    /// Of its latest arrival in each roster. They change only while no page is counted, so Relaxed.
+    keys: [AtomicUsize; 2],
+    /// The pages that are not empty. Its updates pair with each other.
     live_pages: AtomicUsize,
     pages: Box<[Page]>,
 }
@@ -96,48 +91,39 @@ unsafe impl Send for Page {}
 // SAFETY: as above.
 unsafe impl Sync for Page {}
 
-fn rosters<'a>(
-    token: Option<&'a StopToken>,
-    scope: Option<&'a Arc<ScopeState>>,
-) -> impl Iterator<Item = &'a Roster> {
-    token.map(StopToken::roster).into_iter().chain(scope.map(|scope| &scope.roster))
-}
-
 impl Cohort {
-    /// Its first page is counted as live.
-    fn start(
-        token: Option<&StopToken>,
-        scope: Option<&Arc<ScopeState>>,
-        pages: usize,
-    ) -> Arc<Self> {
-        let mut keys = [0; 2];
-        for (roster, key) in rosters(token, scope).zip(&mut keys) {
-            *key = roster.arrivals.fetch_add(1, Relaxed);
-        }
-        let cohort = Arc::new_cyclic(|this| {
-            let page = |_| Page {
-                word: AtomicUsize::new(0),
-                cohort: this.as_ptr(),
-                slots: core::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
-            };
+    fn new(token: Option<&StopToken>, scope: Option<&Arc<ScopeState>>, pages: usize) -> Arc<Self> {
+        Arc::new_cyclic(|this| {
+            let slots = || core::array::from_fn(|_| AtomicPtr::new(ptr::null_mut()));
+            let page =
+                |_| Page { word: AtomicUsize::new(0), cohort: this.as_ptr(), slots: slots() };
+            let (keys, live_pages) = Default::default();
             Self {
                 token: token.cloned(),
                 scope: scope.cloned(),
                 keys,
-                live_pages: AtomicUsize::new(1),
+                live_pages,
                 pages: (0..pages).map(page).collect(),
             }
-        });
-        for (roster, key) in cohort.rosters().zip(keys) {
-            roster.list.with(|list| {
-                list.cohorts.insert((key, Arc::as_ptr(&cohort).addr()), cohort.clone())
-            });
-        }
-        cohort
+        })
     }
 
     fn rosters(&self) -> impl Iterator<Item = &Roster> {
-        rosters(self.token.as_ref(), self.scope.as_ref())
+        let scope = self.scope.as_ref().map(|scope| &scope.roster);
+        self.token.as_ref().map(StopToken::roster).into_iter().chain(scope)
+    }
+
+    /// It may arrive again before its last arrival has been removed.
+    fn count_live_page(self: &Arc<Self>) {
+        if self.live_pages.fetch_add(1, AcqRel) == 0 {
+            for (roster, key) in self.rosters().zip(&self.keys) {
+                roster.list.with(|list| {
+                    list.arrivals = list.arrivals.wrapping_add(1);
+                    key.store(list.arrivals, Relaxed);
+                    list.cohorts.insert((list.arrivals, Arc::as_ptr(self).addr()), self.clone());
+                });
+            }
+        }
     }
 
     #[cold]
@@ -150,14 +136,15 @@ impl Cohort {
     #[inline(never)]
     unsafe fn count_empty_page(this: *const Self) {
         // SAFETY: its rosters keep it until the last page is counted. They hold it in an `Arc`.
-        let cohort = unsafe {
+        let (cohort, keys) = unsafe {
+            let keys = (*this).keys.each_ref().map(|key| key.load(Relaxed));
             if (*this).live_pages.fetch_sub(1, AcqRel) > 1 {
                 return;
             }
             Arc::increment_strong_count(this);
-            Arc::from_raw(this)
+            (Arc::from_raw(this), keys)
         };
-        for (roster, key) in cohort.rosters().zip(cohort.keys) {
+        for (roster, key) in cohort.rosters().zip(keys) {
             let waker = roster.list.with(|list| {
                 list.cohorts.remove(&(key, this.addr()));
                 list.when_empty.take_if(|_| list.cohorts.is_empty())
@@ -284,6 +271,21 @@ impl Reserve {
         (1 << self.end) - (1 << self.next)
     }
 
+    /// Moves on to an empty page, if there is one. The largest cohorts use theirs again, and so last.
+    fn turn_page(&mut self) -> bool {
+        let pages = &self.cohort.pages;
+        let again = if pages.len() == MOST_PAGES { 0..self.page } else { 0..0 };
+        // Only this thread sets bits. Acquire pairs with the last visitor's update.
+        let is_empty = |&page: &usize| pages[page].word.load(Acquire) == 0;
+        let Some(page) = (self.page + 1..pages.len()).chain(again).find(is_empty) else {
+            return false;
+        };
+        // Setting their bits publishes this.
+        pages[page].slots.iter().for_each(|slot| slot.store(ptr::null_mut(), Relaxed));
+        (self.page, self.next, self.end) = (page, 0, 0);
+        true
+    }
+
     /// A scope waits for reserves, so there a thread takes one slot at a time, unless the scope's end will release it.
     #[inline(never)]
     fn renew<'a>(
@@ -291,40 +293,24 @@ impl Reserve {
         token: Option<&StopToken>,
         scope: Option<&Arc<ScopeState>>,
     ) -> &'a mut Self {
+        let mut alike = own.as_mut().filter(|it| it.is_for(token, scope));
+        if !alike.as_mut().is_some_and(|it| it.next < SLOTS || it.turn_page()) {
+            let pages = alike.map_or(1, |it| (2 * it.cohort.pages.len()).min(MOST_PAGES));
+            *own =
+                Some(Self { cohort: Cohort::new(token, scope, pages), page: 0, next: 0, end: 0 });
+        }
+        let reserve = own.as_mut().expect("there is one now");
         let takes_all =
             cfg!(feature = "std") && scope.is_none_or(|scope| scope.is_open_on_this_thread());
-        let mut pages = 1;
-        if let Some(reserve) = own.as_mut().filter(|it| it.is_for(token, scope)) {
-            if reserve.extend(takes_all) {
-                return own.as_mut().expect("it is there");
-            }
-            pages = (2 * (reserve.page + reserve.end / SLOTS)).clamp(1, MOST_PAGES);
+        reserve.end = if takes_all { SLOTS } else { reserve.next + 1 };
+        if reserve.cohort.pages[reserve.page]
+            .word
+            .fetch_add(reserve.bits(), AcqRel)
+            .is_multiple_of(VISITOR)
+        {
+            reserve.cohort.count_live_page();
         }
-        let (cohort, end) = (Cohort::start(token, scope, pages), if takes_all { SLOTS } else { 1 });
-        let reserve = Self { cohort, page: 0, next: 0, end };
-        reserve.cohort.pages[0].word.fetch_add(reserve.bits(), AcqRel);
-        own.insert(reserve)
-    }
-
-    /// It has no slots left. Returns false if its cohort is full or empty.
-    fn extend(&mut self, takes_all: bool) -> bool {
-        let (cohort, end) = (&self.cohort, |next| if takes_all { SLOTS } else { next + 1 });
-        if self.next < SLOTS {
-            let bits = (1 << end(self.next)) - (1 << self.next);
-            let add = |word| (word % VISITOR != 0).then_some(word + bits);
-            if cohort.pages[self.page].word.fetch_update(AcqRel, Relaxed, add).is_ok() {
-                self.end = end(self.next);
-                return true;
-            }
-        }
-        let count = |pages| (pages > 0).then_some(pages + 1);
-        let has_page = self.page + 1 < cohort.pages.len()
-            && cohort.live_pages.fetch_update(AcqRel, Relaxed, count).is_ok();
-        if has_page {
-            (self.page, self.next, self.end) = (self.page + 1, 0, end(0));
-            self.cohort.pages[self.page].word.fetch_add(self.bits(), AcqRel);
-        }
-        has_page
+        reserve
     }
 }
 

@@ -89,7 +89,11 @@ impl Parts {
 
     /// Whether there seem to be tasks that any slot can take.
     pub(super) fn has_shared_tasks(&self) -> bool {
-        in_search(|| self.levels().iter().any(|&level| self.queues.offers_tasks(level, None)))
+        in_search(|| {
+            self.levels()
+                .iter()
+                .any(|&level| level != Level::Pinned && self.queues.offers_tasks(level, 0))
+        })
     }
 
     /// Looks at every queue.

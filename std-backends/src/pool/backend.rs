@@ -74,6 +74,10 @@ impl Backend for Entrance {
         arena.announce_unless_watched();
     }
 
+    fn flush_backlogs(&self) {
+        self.group.flush_backlogs();
+    }
+
     fn keeps_own_count(&self) -> bool {
         true
     }

@@ -64,7 +64,13 @@ impl Worker<'_> {
             place.take_if(|task| wait.needs(task))
         });
         popped.into_iter().rev().flatten().for_each(|task| self.requeue(level, task));
-        needed
+        needed.or_else(|| {
+            // The scope may have submitted a long run.
+            let mut oldest = self.next_of(self.arena.queues.backlog_of_thread(level), level);
+            let needed = oldest.take_if(|task| wait.needs(task));
+            oldest.into_iter().for_each(|task| self.requeue(level, task));
+            needed
+        })
     }
 
     fn unless_others_are_due(
@@ -79,6 +85,7 @@ impl Worker<'_> {
         if self.context.with_permit(is_due) != Some(true) {
             return Some(task);
         }
+        self.relieve_backlogs(false);
         let mut oldest = self.go_behind(level, task, true);
         let needed = oldest.take_if(|task| wait.needs(task));
         oldest.into_iter().for_each(|task| self.requeue(level, task));

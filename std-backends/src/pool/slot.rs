@@ -49,7 +49,8 @@ pub(super) struct Stats {
     pub(super) dispatches: Count,
     pub(super) batch_chunks: Count,
     pub(super) steals: Count,
-    pub(super) wakes: Count,
+    /// Its waker has the permit for a moment.
+    pub(super) wakes: CachePadded<Count>,
     pub(super) sleeps: Count,
     /// Tasks admitted less tasks finished, which the window has yet to be told of.
     pub(super) unreported: AtomicIsize,

@@ -1,15 +1,17 @@
 //! Long runs of submissions: which tasks go through a backlog, and how a worker runs them from there.
 #![forbid(unsafe_code)]
 
+use super::arena::Arena;
 use super::context::WorkerContext;
 use super::group::Group;
-use super::queues::{Level, SHARED_CHUNK};
+use super::queues::{LARGEST_CHUNK, Level};
 use super::worker::Worker;
 use crate::Priority;
 use crate::backend::{Backlog, Runnable};
 
 /// An activation that admits fewer tasks than this is a step of a recursion, whose newest task goes first.
 const LONG_RUN: usize = if cfg!(loom) { 2 } else { 64 };
+const MOST_PASSED: usize = if cfg!(loom) { 0 } else { 4 };
 
 impl Group {
     /// On a NUMA node, each task is placed as it becomes ready. While strained, priorities are set aside.
@@ -35,29 +37,55 @@ impl Group {
         };
         WorkerContext::find(self, |context| context.is_none_or(is_long_run)).then_some(backlog)
     }
+
+    #[cold]
+    pub(super) fn flush_backlogs(&self) {
+        let arena = self.arena(0);
+        self.activity.enter();
+        for &level in arena.levels() {
+            arena.queues.backlogs(level).for_each(|it| arena.queue_ready_of(it, level, it.len()));
+        }
+        self.activity.leave();
+    }
+}
+
+impl Arena<'_> {
+    /// Takes about that many tasks, and queues the ready ones as if they had come from outside.
+    fn queue_ready_of(self, backlog: &Backlog, level: Level, most: usize) {
+        let taken = std::iter::from_fn(|| backlog.pop_many(self.group.route));
+        for ready in taken.take(most.div_ceil(LARGEST_CHUNK)).filter(|it| !it.is_empty()) {
+            self.queues.inbox(level, 0).push_all(ready);
+            self.announce_tasks();
+        }
+    }
 }
 
 impl Worker<'_> {
     /// The oldest task there that is ready. Those before it are left to wait for their inputs.
     #[inline(always)]
-    pub(super) fn next_of(self, backlog: &Backlog) -> Option<Runnable> {
-        std::iter::from_fn(|| backlog.pop(self.arena.group.route)).flatten().next()
+    pub(super) fn next_of(self, backlog: &Backlog, level: Level) -> Option<Runnable> {
+        backlog.pop(self.arena.group.route)?.or_else(|| self.pass_unready(backlog, level))
+    }
+
+    /// Where many in a row must wait, so mostly must the rest. Then it takes those at once.
+    #[inline(never)]
+    fn pass_unready(self, backlog: &Backlog, level: Level) -> Option<Runnable> {
+        let route = self.arena.group.route;
+        let mut one_by_one = std::iter::from_fn(|| backlog.pop(route)).take(MOST_PASSED).flatten();
+        one_by_one.next().or_else(|| {
+            let newest_first = backlog.pop_many(route)?;
+            newest_first.reduce(|newer, older| (self.requeue(level, newer), older).1)
+        })
     }
 
     /// Queues some ready tasks of each backlog that may be starving. `is_streaming` if the slot is working its chunk off.
     #[inline(never)]
     pub(super) fn relieve_backlogs(self, is_streaming: bool) {
-        let (Self { arena, context }, route) = (self, self.arena.group.route);
+        let Self { arena, context } = self;
         for &level in arena.levels().iter().filter(|&&level| level != Level::Pinned) {
-            let neglected = context.with_permit(|it| {
-                arena.queues.neglected_backlogs(level, &mut it.queues, is_streaming)
-            });
-            for backlog in neglected.into_iter().flatten().flatten() {
-                let ready = std::iter::from_fn(|| backlog.pop(route)).take(SHARED_CHUNK).flatten();
-                if ready.map(|task| arena.queues.push(level, None, task)).count() > 0 {
-                    arena.announce_tasks();
-                }
-            }
+            let chunk = context
+                .with_permit(|it| arena.queues.take_neglected(level, &mut it.queues, is_streaming));
+            chunk.flatten().inspect(|chunk| arena.queue_ready_of(chunk, level, LARGEST_CHUNK));
         }
     }
 }

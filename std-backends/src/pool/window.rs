@@ -15,8 +15,9 @@ use crate::sync::{AtomicUsize, Relaxed, fence_after_update};
 use crossbeam_utils::CachePadded;
 use std::time::{Duration, Instant};
 
-/// The most tasks between two reports to the shared count.
+/// The most tasks between two reports to the shared count, which is twice this with more than `FEW_SLOTS`.
 const LARGEST_STEP: usize = 64;
+const FEW_SLOTS: usize = 16;
 /// Tasks are coarse if they take this long to open the smallest window, and so on in proportion.
 const COARSE_HOLD: Duration = Duration::from_millis(2);
 /// A held submitter looks at least this often for idle slots and for a stall.
@@ -49,15 +50,24 @@ struct Shared {
     held: Watchers,
 }
 
+pub(super) fn default_size(slots: usize) -> usize {
+    2048 + 256 * slots
+}
+
 impl Window {
     pub(super) fn new(size: WindowSize, slots: usize) -> Self {
         let (smallest, largest) = match size {
-            WindowSize::Adaptive => (2048 + 256 * slots, 16 * (2048 + 256 * slots)),
+            WindowSize::Adaptive => (default_size(slots), 16 * default_size(slots)),
             WindowSize::Fixed(tasks) => (tasks, tasks),
             WindowSize::Off => (usize::MAX, usize::MAX),
         };
         let shared = Shared { size: AtomicUsize::new(smallest), ..Shared::default() };
         let step = (smallest / (4 * slots)).clamp(1, LARGEST_STEP).next_power_of_two();
+        let step = if step == LARGEST_STEP && slots > FEW_SLOTS && smallest >= default_size(slots) {
+            2 * step
+        } else {
+            step
+        };
         Self { smallest, largest, step, outside: OutsideCount::new().into(), shared: shared.into() }
     }
 

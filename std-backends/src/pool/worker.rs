@@ -219,9 +219,8 @@ impl Worker<'_> {
             }
             if next.is_none() && !is_due {
                 context.task_slot.set(None);
-                next = self.next_of(
-                    arena.queues.chunk(if has_levels { Level::High } else { Normal }, slot),
-                );
+                let level = if has_levels { Level::High } else { Normal };
+                next = self.next_of(arena.queues.chunk(level, slot), level);
             }
             let Some(next) = next.or_else(|| self.next_task()) else { return };
             task = next;
@@ -279,8 +278,9 @@ impl Worker<'_> {
         let (own, queues) = (arena.queues.chunk(level, slot), &arena.queues);
         let mut backlog = own;
         loop {
-            if let Some(task) =
-                backlog.pop(arena.group.route).and_then(|it| it.or_else(|| self.next_of(own)))
+            if let Some(task) = backlog
+                .pop(arena.group.route)
+                .and_then(|it| it.or_else(|| self.next_of(own, level)))
             {
                 return Some((task, false));
             } else if arena.flags.has(PAUSED) || self.must_give_up_slot(arena.flags.get()) {
@@ -297,7 +297,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn has_tasks(self, level: Level) -> bool {
-        self.context.with_permit(|permit| self.arena.queues.offers_tasks(level, Some(permit.index)))
+        self.context.with_permit(|permit| self.arena.queues.has_tasks_for(level, permit.index))
             == Some(true)
     }
 

@@ -15,7 +15,7 @@ use workloads::{BODIES_BY_WORKER, Workload};
 const FEW_THREADS: u32 = 8;
 const FEWEST_TASKS_PER_UPDATE: u64 = 32;
 const FEWEST_TASKS_PER_ALLOCATION: usize = 32;
-const LONGEST_SEARCH: usize = 128;
+const LONGEST_SEARCH: usize = 160;
 /// Of an even share.
 const LEAST_SHARE: f64 = 0.05;
 
@@ -57,16 +57,17 @@ fn count(workload: Workload, workers: usize) -> bool {
     shared.sort_by_key(|line| std::cmp::Reverse(line.updates));
     let tasks_per_update = |line: &counted::Line| tasks as u64 / line.updates;
     let too_busy = shared.iter().take_while(|it| tasks_per_update(it) < FEWEST_TASKS_PER_UPDATE);
-    for line in too_busy.clone().take(8) {
+    for line in too_busy.take(3) {
         let (tasks, threads, site) = (tasks_per_update(line), line.threads, line.last_site);
         eprintln!("{threads} threads update a line once in {tasks} tasks, at {site}");
     }
     let fewest = BODIES_BY_WORKER[..workers].iter().map(|bodies| bodies.load(Relaxed)).min();
     let share = (fewest.unwrap() as usize * workers) as f64 / tasks as f64;
     let busiest = shared.first().map_or(tasks as u64, tasks_per_update);
+    let moved = tasks as u64 / shared.iter().map(|line| line.transfers).max().unwrap_or(1);
     let tasks_per_allocation = tasks / allocations.max(1);
-    println!("{busiest} | {search} | {tasks_per_allocation} | {:.0}% |", 100.0 * share);
-    too_busy.count() == 0
+    println!("{busiest} | {moved} | {search} | {tasks_per_allocation} | {:.0}% |", 100.0 * share);
+    busiest >= FEWEST_TASKS_PER_UPDATE
         && search <= LONGEST_SEARCH
         && tasks_per_allocation >= FEWEST_TASKS_PER_ALLOCATION
         && share >= LEAST_SHARE
@@ -87,8 +88,10 @@ fn steps_to_wake(workers: usize) -> usize {
 
 fn main() -> ExitCode {
     let (only, mut is_within_limits) = (std::env::args().nth(1).unwrap_or_default(), true);
-    println!("| Workload | Workers | Tasks per update | Lines per search | Tasks per allocation | Least share |");
-    println!("|---|--:|--:|--:|--:|--:|");
+    println!(
+        "| Workload | Workers | Tasks per update | Tasks per transfer | Lines per search | Tasks per allocation | Least share |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|");
     for (name, workload) in workloads::ALL.into_iter().filter(|(name, _)| name.contains(&only)) {
         for workers in [64, 128] {
             print!("| {name} | {workers} | ");

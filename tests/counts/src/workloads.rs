@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub const MOST_WORKERS: usize = 256;
 const WIDTH: usize = 2048;
-const ROWS: usize = 100;
+const ROWS: usize = 200;
 const TASKS: usize = WIDTH * ROWS;
-const DEPTH: u32 = 17;
+const DEPTH: u32 = 19;
 
 pub static BODIES_BY_WORKER: [AtomicU64; MOST_WORKERS] = [const { AtomicU64::new(0) }; _];
 
@@ -46,18 +46,24 @@ pub const ALL: [(&str, Workload); 11] = [
         let mut rows = new_rows();
         let record = |g: &epochal::Recorder<'_>| {
             for (column, row) in (0..2).flat_map(|row| (0..WIDTH).map(move |it| (it, row))) {
-                g.submit(neighbours(&mut rows, row, column), |(_, x)| *x += body());
+                g.submit(neighbours(&mut rows, row, column), |(_, x)| *x += sleeping_body());
             }
         };
-        pool.block_on(pool.repeat(ROWS, record)).unwrap() * 2 * WIDTH
+        pool.block_on(pool.repeat(ROWS / 2, record)).unwrap() * 2 * WIDTH
     }),
 ];
 
 /// Gives its core away, so that all workers get turns as they would with a core each.
 fn body() -> usize {
     participant_index().inspect(|&worker| _ = BODIES_BY_WORKER[worker].fetch_add(1, Relaxed));
-    std::thread::yield_now();
+    (0..2).for_each(|_| std::thread::yield_now());
     1
+}
+
+/// A graph times its plans, and would give one worker all of the tasks that only yield.
+fn sleeping_body() -> usize {
+    std::thread::sleep(std::time::Duration::from_micros(100));
+    body()
 }
 
 type Rows = [Vec<Async<usize>>; 2];

@@ -135,12 +135,13 @@ fn a_task_in_a_backlog_is_cancelled_at_once() {
     assert_eq!(value.get_wait().unwrap_err().kind(), ErrorKind::Cancelled);
 }
 
-fn a_task_in_a_backlog_can_be_rerouted() {
+fn a_task_that_is_rerouted_from_a_backlog_does_not_need_its_old_pool() {
     let (first, second) = (pool(1), patient(1).thread_name("second").build().unwrap());
     first.pause();
-    let task = first.submit((), |()| std::thread::current().name().map(String::from));
+    let (gate, key) = gate();
+    let task = first.submit(gate.read(), |_| std::thread::current().name().map(String::from));
     task.reroute(second.route()).unwrap();
-    first.resume();
+    key.skip();
     assert_eq!(join(&second, task).unwrap(), "second-0");
 }
 

@@ -8,7 +8,7 @@ use crate::raw::ReadyTasks;
 use alloc::sync::{Arc, Weak};
 use core::ops::Range;
 
-pub(super) const TEAM: u64 = 128;
+pub(super) const TEAM: u64 = 256;
 
 /// A member's part in a shared write. It ends with `into_share` or `leave`.
 pub(super) enum Part<P: Pattern> {

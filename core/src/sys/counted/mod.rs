@@ -13,12 +13,15 @@ use core::panic::Location;
 use core::sync::atomic::{self, Ordering::Relaxed};
 
 /// The table's size. It allocates nothing, so that a benchmark can count allocations too.
-const MOST_LINES: usize = 1 << 18;
+const MOST_LINES: usize = 1 << 20;
 const MOST_THREADS: usize = 1024;
 
 struct Record {
     line: atomic::AtomicUsize,
     updates: atomic::AtomicU64,
+    /// Updates by another thread than the one before, which is `last_thread`.
+    transfers: atomic::AtomicU64,
+    last_thread: atomic::AtomicUsize,
     threads: [atomic::AtomicU64; MOST_THREADS / 64],
     last_site: std::sync::Mutex<Option<&'static Location<'static>>>,
 }
@@ -28,6 +31,8 @@ static RECORDS: [Record; MOST_LINES] = [const {
     Record {
         line: atomic::AtomicUsize::new(0),
         updates: atomic::AtomicU64::new(0),
+        transfers: atomic::AtomicU64::new(0),
+        last_thread: atomic::AtomicUsize::new(0),
         threads,
         last_site: std::sync::Mutex::new(None),
     }
@@ -57,6 +62,9 @@ fn count_update<T>(place: &T) {
     let record = RECORDS[first..].iter().chain(&RECORDS).find(is_its).expect("the table has room");
     let thread = THREAD.with(|it| *it);
     record.updates.fetch_add(1, Relaxed);
+    record
+        .transfers
+        .fetch_add((record.last_thread.swap(thread, Relaxed) != thread).into(), Relaxed);
     record.threads[thread / 64].fetch_or(1 << (thread % 64), Relaxed);
     *record.last_site.lock().expect("nothing panics under it") = Some(Location::caller());
 }
@@ -98,6 +106,7 @@ pub fn extremes() -> (usize, usize) {
 
 pub struct Line {
     pub updates: u64,
+    pub transfers: u64,
     pub threads: u32,
     pub last_site: &'static Location<'static>,
 }
@@ -107,9 +116,15 @@ pub fn take_lines() -> Vec<Line> {
     receive_wake(0);
     [&LONGEST_SEARCH, &LAST_WAKE_STEP].into_iter().for_each(|it| it.store(0, Relaxed));
     let take = |it: &'static Record| {
+        (it.line.load(Relaxed) != 0).then(|| it.line.store(0, Relaxed))?;
         let last_site = it.last_site.lock().ok()?.take()?;
         let threads = it.threads.iter().map(|bits| bits.swap(0, Relaxed).count_ones()).sum();
-        Some(Line { updates: it.updates.swap(0, Relaxed), threads, last_site })
+        Some(Line {
+            updates: it.updates.swap(0, Relaxed),
+            transfers: it.transfers.swap(0, Relaxed),
+            threads,
+            last_site,
+        })
     };
     RECORDS.iter().filter_map(take).collect()
 }

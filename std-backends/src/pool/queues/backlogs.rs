@@ -9,15 +9,23 @@ use crate::sync::Relaxed;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-pub(super) const SUBMITTER_CAPACITY: usize = if cfg!(loom) { 2 } else { 4096 };
-pub(super) const LARGEST_CHUNK: usize = if cfg!(loom) { 2 } else { 128 };
+pub(in crate::pool) const LARGEST_CHUNK: usize = if cfg!(loom) { 2 } else { 128 };
 /// A larger one would mostly wait for the chunks that other workers have.
-pub(in crate::pool) const SHARED_CHUNK: usize = 32;
+pub(super) const SHARED_CHUNK: usize = 32;
 /// A lease's holder stays this far behind a fast submitter, so that its chunks are whole.
 const DISTANCE: usize = 2 * LARGEST_CHUNK;
 const PAUSE: Duration = Duration::from_micros(5);
 /// What a fast submitter adds in one pause, at least.
 const FAST: usize = 16;
+
+/// Room for a default window.
+pub(super) fn submitter_capacity(slots: usize) -> usize {
+    if cfg!(loom) {
+        2
+    } else {
+        (crate::pool::window::default_size(slots) + 1024).next_power_of_two().min(1 << 17)
+    }
+}
 
 /// Threads are numbered as they first ask.
 #[inline]
@@ -67,10 +75,18 @@ impl RunQueues {
         each_place(offered, local.last_submitter + 1).take(most)
     }
 
+    /// How many tasks a backlog must have to draw that slot away from less urgent ones. In a large arena, only the first
+    /// group comes for a few.
+    #[inline]
+    pub(super) fn fewest_worth_a_switch(&self, slot: usize) -> usize {
+        if slot < self.slots_per_group { 1 } else { LARGEST_CHUNK }
+    }
+
     /// The thread's own backlog comes first, which keeps a recursion depth-first.
     pub(super) fn take_from_submitters(
         &self,
         level: Level,
+        fewest: usize,
         local: &mut LocalQueues,
     ) -> Option<Stolen<'_>> {
         let open = self.open_submitters(level, self.lease_of(local.slot));
@@ -79,11 +95,11 @@ impl RunQueues {
         each_place(own, 0).chain(others).find_map(|submitter| {
             local.last_submitter = submitter;
             let backlog = &self.submitters[submitter][level];
-            if !backlog.is_empty() {
+            if backlog.len() >= fewest {
                 return self.take_chunk(level, submitter, local);
             }
             let offers = &self.submitter_offers[level];
-            (self.is_large() && offers.withdraw_if(submitter, || backlog.is_empty()))
+            (self.may_withdraw(local) && offers.withdraw_if(submitter, || backlog.is_empty()))
                 .then_some(Stolen::Chunk)
         })
     }
@@ -105,7 +121,7 @@ impl RunQueues {
         } else {
             self.end_lease(local);
             local.small_steal.take().into_iter().for_each(back_off);
-            backlog.len().div_ceil(2).min(SHARED_CHUNK)
+            self.shared_chunk(backlog)
         };
         local.small_steal = (most < SMALL_STEAL && !cfg!(loom)).then(Instant::now);
         if most == 1 && !cfg!(loom) {
@@ -170,6 +186,7 @@ impl RunQueues {
     /// For a slot that has found nothing, or is given up. The caller then looks for work, or announces it.
     pub(in crate::pool) fn run_dry(&self, local: &mut LocalQueues) {
         local.small_steal = None;
+        local.vain_searches = local.vain_searches.saturating_add(1);
         self.end_lease(local);
     }
 
@@ -186,14 +203,16 @@ impl RunQueues {
         self.leases.has_watcher() && self.leases.held() != 0
     }
 
-    /// The backlogs that a busy slot must look at now and then, since no worker may be idle to do so.
-    pub(in crate::pool) fn neglected_backlogs(
+    /// Takes from the backlogs that a busy slot must look at now and then, since no worker may be idle to do so. Returns the
+    /// slot's chunk if its tasks should be queued now.
+    pub(in crate::pool) fn take_neglected(
         &self,
         level: Level,
         local: &mut LocalQueues,
         is_streaming: bool,
-    ) -> [Option<&Backlog>; 3] {
-        let activations = self.slots[local.slot].stats.activations.get();
+    ) -> Option<&Backlog> {
+        let (own, activations) =
+            (self.chunk(level, local.slot), self.slots[local.slot].stats.activations.get());
         let since_chunk = local.timer.activations_since_start(activations);
         let will_come = is_streaming && since_chunk.is_some_and(|it| it < 2 * LARGEST_CHUNK as u64);
         let offered = if will_come { 0 } else { self.submitter_offers[level].places() };
@@ -202,7 +221,20 @@ impl RunQueues {
             .inspect(|&submitter| local.last_submitter = submitter)
             .map(|submitter| &self.submitters[submitter][level])
             .find(|backlog| !backlog.is_empty());
-        let own = (!is_streaming).then(|| self.chunk(level, local.slot));
-        [own, self.stalled_slot(level, local).map(|slot| self.chunk(level, slot)), submitter]
+        let stalled = self.stalled_slot(level, local).map(|slot| self.chunk(level, slot));
+        let take = |from: &Backlog| {
+            from.move_to(own, self.shared_chunk(from).min(LARGEST_CHUNK - own.len()))
+        };
+        let moved: usize = stalled.into_iter().chain(submitter).map(take).sum();
+        (moved > 0 || !is_streaming && !own.is_empty()).then_some(own)
+    }
+
+    /// With many workers, they take large chunks and share those, to spare the submitter's backlog.
+    fn shared_chunk(&self, backlog: &Backlog) -> usize {
+        if self.is_large() {
+            backlog.len().min(LARGEST_CHUNK)
+        } else {
+            backlog.len().div_ceil(2).min(SHARED_CHUNK)
+        }
     }
 }

@@ -10,7 +10,7 @@ mod level;
 mod offers;
 mod steal;
 
-pub(super) use backlogs::SHARED_CHUNK;
+pub(super) use backlogs::LARGEST_CHUNK;
 pub(super) use fairness::Fairness;
 pub(super) use lease::WATCH_PERIOD;
 pub(super) use level::Level;
@@ -31,8 +31,8 @@ use std::time::Instant;
 
 /// In an arena with no more slots than this, a search looks at all. A larger one has groups of at least as many.
 const GROUP: usize = 8;
-/// How many groups of slots, or submitters, one search looks at.
-const MOST_PROBES: usize = 3;
+/// How many groups of slots, or submitters, one search looks at besides its own.
+const MOST_PROBES: usize = 2;
 
 /// A task, and whether others came with it, which are now in the taker's queue.
 pub(super) type Taken = Option<(Runnable, bool)>;
@@ -72,6 +72,8 @@ pub(super) struct LocalQueues {
     small_steal: Option<Instant>,
     /// Whether it last took a chunk, and so now looks first for tasks that are ready.
     took_chunk: bool,
+    /// Since it last stole.
+    vain_searches: u32,
     last_submitter: usize,
     /// How many tasks its last leased chunk left in the backlog.
     left_behind: usize,
@@ -119,6 +121,7 @@ impl RunQueues {
                     victims: Random(slot as u64),
                     small_steal: None,
                     took_chunk: false,
+                    vain_searches: 0,
                     last_submitter: 0,
                     left_behind: 0,
                     timer: ChunkTimer::default(),
@@ -128,7 +131,7 @@ impl RunQueues {
         };
         let (shared, locals): (Vec<_>, _) = (0..slots).map(new_slot).unzip();
         let submitters = if cfg!(loom) { 1 } else { slots.next_power_of_two().clamp(8, 64) };
-        let backlogs = |_| Levels::new(|| Backlog::new(backlogs::SUBMITTER_CAPACITY));
+        let backlogs = |_| Levels::new(|| Backlog::new(backlogs::submitter_capacity(slots)));
         let queues = Self {
             slots: shared.into(),
             injectors: Levels::new(CachePadded::default),
@@ -169,22 +172,38 @@ impl RunQueues {
         !self.injectors[level].is_empty() || level == Level::Normal && !self.interrupted.is_empty()
     }
 
-    /// Whether a search at that level is worth its while for that slot, or for any. A large arena may say so in vain.
+    /// Whether a search at a shared level is worth its while, for the holder of that lease. A large arena may say so in vain.
     #[inline]
-    pub(super) fn offers_tasks(&self, level: Level, slot: Option<usize>) -> bool {
-        if level == Level::Pinned {
-            return slot.is_some_and(|slot| self.has_pinned_tasks(slot));
+    pub(super) fn offers_tasks(&self, level: Level, lease: u64) -> bool {
+        if self.is_large() {
+            return self.has_injected(level)
+                || self.open_submitters(level, lease) | self.group_offers[level].places() != 0;
         }
-        let lease = slot.map_or(0, |slot| self.lease_of(slot));
-        let submitters = self.open_submitters(level, lease);
+        self.offers_nearby(level, 0, lease)
+    }
+
+    /// Whether that slot would find a task without looking past its own group.
+    #[inline]
+    pub(super) fn has_tasks_for(&self, level: Level, slot: usize) -> bool {
+        if level == Level::Pinned {
+            return self.has_pinned_tasks(slot);
+        }
+        !self.chunk(level, slot).is_empty() || self.offers_nearby(level, slot, self.lease_of(slot))
+    }
+
+    #[inline]
+    fn offers_nearby(&self, level: Level, slot: usize, lease: u64) -> bool {
+        let (group, fewest) = (slot / self.slots_per_group, self.fewest_worth_a_switch(slot));
+        let mut submitters = each_place(self.open_submitters(level, lease), 0).take(GROUP);
         self.has_injected(level)
-            || slot.is_some_and(|slot| !self.chunk(level, slot).is_empty())
-            || if self.is_large() {
-                submitters | self.group_offers[level].places() != 0
-            } else {
-                each_place(submitters, 0).any(|it| !self.submitters[it][level].is_empty())
-                    || (0..self.slots.len()).any(|slot| self.slot_offers_tasks(level, slot))
-            }
+            || submitters.any(|it| self.submitters[it][level].len() >= fewest)
+            || (!self.is_large() || self.group_offers[level].places() & 1 << group != 0)
+                && self.slots_of(group).any(|slot| self.slot_offers_tasks(level, slot))
+    }
+
+    #[inline]
+    fn slots_of(&self, group: usize) -> std::ops::Range<usize> {
+        group * self.slots_per_group..self.slots.len().min((group + 1) * self.slots_per_group)
     }
 
     #[inline]
@@ -200,9 +219,10 @@ impl RunQueues {
             || self.backlogs(level).any(|backlog| !backlog.is_empty())
     }
 
-    fn backlogs(&self, level: Level) -> impl Iterator<Item = &Backlog> {
+    /// In the order in which a task can pass through them.
+    pub(super) fn backlogs(&self, level: Level) -> impl Iterator<Item = &Backlog> {
         let chunks = self.slots.iter().map(|slot| &slot.chunks);
-        chunks.chain(&self.submitters).map(move |backlogs| &backlogs[level])
+        self.submitters.iter().chain(chunks).map(move |backlogs| &backlogs[level])
     }
 
     /// Where tasks of that level reach that slot from outside.

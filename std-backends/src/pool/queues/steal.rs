@@ -1,13 +1,16 @@
 //! Where a slot that has run out of tasks looks for more.
 #![forbid(unsafe_code)]
 
+use super::backlogs::SHARED_CHUNK;
 use super::offers::each_place;
-use super::{Level, LocalQueues, MOST_PROBES, RunQueues, SHARED_CHUNK};
+use super::{Level, LocalQueues, MOST_PROBES, RunQueues};
 use crate::backend::{Backlog, Runnable, TaskList};
 use std::time::{Duration, Instant};
 
 /// A thief that got fewer tasks than this may wait before it steals again.
 pub(super) const SMALL_STEAL: usize = 16;
+
+const VAIN_SEARCHES: u32 = 8;
 
 pub(in crate::pool) enum Stolen<'a> {
     /// With whether others came with it, which are now in the thief's deque.
@@ -26,31 +29,45 @@ impl RunQueues {
         from: &Self,
         local: &mut LocalQueues,
     ) -> Option<Stolen<'a>> {
-        if level == Level::Pinned
-            || !from.offers_tasks(level, std::ptr::eq(self, from).then_some(local.slot))
-        {
+        if level == Level::Pinned || !from.offers_tasks(level, self.lease_of(local.slot)) {
             return None;
         }
+        // One that has tasks of a lower level looks only nearby for more urgent ones.
+        let has_own = |&level: &Level| {
+            local.deques[level].len() > 0 || !self.chunk(level, local.slot).is_empty()
+        };
+        let is_busy = self.is_large() && Level::SHARED.iter().any(has_own);
+        let (groups, fewest) =
+            if is_busy { (0, self.fewest_worth_a_switch(local.slot)) } else { (MOST_PROBES, 1) };
         let ready = |local: &mut LocalQueues| {
-            from.probe(level, local, |victim, local| self.steal_ready(level, from, victim, local))
+            from.probe(level, groups, local, |victim, local| {
+                self.steal_ready(level, from, victim, local)
+            })
         };
         let stolen = if std::mem::take(&mut local.took_chunk) {
-            ready(local).or_else(|| self.take_from_submitters(level, local))
+            ready(local).or_else(|| self.take_from_submitters(level, fewest, local))
         } else {
-            self.take_from_submitters(level, local).or_else(|| ready(local))
+            self.take_from_submitters(level, fewest, local).or_else(|| ready(local))
         };
         local.took_chunk = matches!(stolen, Some(Stolen::Chunk | Stolen::OneOf(_)));
-        stolen.or_else(|| {
-            from.probe(level, local, |victim, local| {
+        let stolen = stolen.or_else(|| {
+            from.probe(level, groups, local, |victim, local| {
                 self.share_chunk(level, from, victim, local.slot)
             })
-        })
+        });
+        stolen.inspect(|_| local.vain_searches = 0)
     }
 
-    /// Tries the slots of a few groups that offer tasks, the thief's own first, and withdraws the offers that are void.
+    /// An offer that is void now is mostly good again soon, so only a thief that has long found nothing withdraws it.
+    pub(super) fn may_withdraw(&self, local: &LocalQueues) -> bool {
+        self.is_large() && local.vain_searches >= VAIN_SEARCHES
+    }
+
+    /// Tries the slots of the thief's own group, and of that many others that offer tasks.
     fn probe<'a>(
         &self,
         level: Level,
+        other_groups: usize,
         local: &mut LocalQueues,
         mut attempt: impl FnMut(usize, &mut LocalQueues) -> Option<Stolen<'a>>,
     ) -> Option<Stolen<'a>> {
@@ -62,13 +79,13 @@ impl RunQueues {
         };
         let first = local.victims.below(self.slots.len());
         let others = each_place(offered & !own, first / self.slots_per_group);
-        each_place(offered & own, 0).chain(others).take(MOST_PROBES).find_map(|group| {
-            let start = group * self.slots_per_group;
-            let count = self.slots_per_group.min(self.slots.len() - start);
+        each_place(offered & own, 0).chain(others.take(other_groups)).find_map(|group| {
+            let (start, count) = (self.slots_of(group).start, self.slots_of(group).len());
             let victims = (first..first + count).map(|it| start + it % count);
             let is_empty = || victims.clone().all(|it| !self.slot_offers_tasks(level, it));
             victims.clone().find_map(|victim| attempt(victim, local)).or_else(|| {
-                (self.is_large() && offers.withdraw_if(group, is_empty)).then_some(Stolen::Chunk)
+                (self.may_withdraw(local) && offers.withdraw_if(group, is_empty))
+                    .then_some(Stolen::Chunk)
             })
         })
     }
