@@ -67,11 +67,12 @@ copied: unsafe { (ValuePtr::of(last), last.taken_at()) },
             // A recording reuses each epoch at once.
             && context::recording_number() == 0
         {
-            let (debt, (value, previous_write)) = (Debt { epoch: self.last, spent }, &self.copied);
+            let (debt, &(ref value, previous_write)) =
+                (Debt { epoch: self.last, spent }, &self.copied);
             // SAFETY: our holds become the new epoch's debt, and the result gets the writer's hold.
             unsafe {
                 self.last = EpochPtr::indebted(self.source.allocate()?, value.header(), debt);
-                return Some(self.writer(*previous_write));
+                return Some(self.writer(previous_write));
             }
         }
         self.write_settled()

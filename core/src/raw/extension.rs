@@ -1,7 +1,7 @@
 //! What only some tasks have, from admission to their end: a slot in the rosters of a stop token or a scope, and an
 //! observer's record. The others test one word for all of that.
 
-use super::roster::{Membership, NO_SLOT};
+use super::cohort::{Membership, NO_SLOT};
 use super::{Header, ScopeState, StopToken};
 use crate::sys::{block, sync::Guarded};
 use crate::trace::{self, Event, Observed, TaskTrace};

@@ -8,7 +8,7 @@
 //! | `backend`, `raw_backend`, `route`, `port`, `link`, `in_flight` | schedulers, and the ways to them |
 //! | `context`, `overrides`, `report`, `observe`, `interest` | what a thread is in the middle of, and who is told |
 //! | `wait`, `signal`, `stall`, `batch` | blocking calls |
-//! | `stop`, `scope`, `roster` | stop tokens and scopes, and the lists of their tasks |
+//! | `stop`, `scope`, `roster`, `cohort` | stop tokens and scopes, and the lists of their tasks |
 //! | `checkpoint`, `suspend` | ways to yield |
 
 mod attributes;
@@ -32,6 +32,8 @@ pub(crate) mod waker;
 mod backend;
 #[cfg(feature = "alloc")]
 pub(crate) mod batch;
+#[cfg(feature = "alloc")]
+mod cohort;
 #[cfg(feature = "alloc")]
 mod extension;
 #[cfg(feature = "alloc")]
@@ -98,6 +100,6 @@ pub use no_alloc::*;
 #[cfg(feature = "std")]
 pub(crate) use {backlog::Entry, batch::ItemContext};
 #[cfg(feature = "alloc")]
-use {extension::Extension, in_flight::Flight, port::TargetExtras};
+pub(crate) use {cohort::Membership, scope::ScopeState};
 #[cfg(feature = "alloc")]
-pub(crate) use {roster::Membership, scope::ScopeState};
+use {extension::Extension, in_flight::Flight, port::TargetExtras};

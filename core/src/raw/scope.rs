@@ -4,7 +4,7 @@
 #![forbid(unsafe_code)]
 
 use super::TaskRef;
-use super::roster::{self, Roster};
+use super::{cohort, roster::Roster};
 use crate::sys::sync::{AtomicUsize, Relaxed};
 use crate::sys::{Error, list::Bag};
 
@@ -54,7 +54,7 @@ impl ScopeState {
     /// For its owner, once the closure has returned.
     pub(crate) fn close(&self) {
         self.is_open.store(0, Relaxed);
-        roster::release_reserve(self);
+        cohort::release_reserve(self);
     }
 
     #[cold]

@@ -75,11 +75,16 @@ impl RunQueues {
         each_place(offered, local.last_submitter + 1).take(most)
     }
 
-    /// How many tasks a backlog must have to draw that slot away from less urgent ones. In a large arena, only the first
-    /// group comes for a few.
+    /// How many tasks a backlog must have to draw that slot away from less urgent ones. In a large arena the slots take turns
+    /// to come for a few, so that together they come as often as four slots would.
     #[inline]
     pub(super) fn fewest_worth_a_switch(&self, slot: usize) -> usize {
-        if slot < self.slots_per_group { 1 } else { LARGEST_CHUNK }
+        let turn = || self.slots[slot].stats.activations.get().wrapping_add(slot as u64) as usize;
+        if !self.is_large() || turn().is_multiple_of(self.slots.len() / 4) {
+            1
+        } else {
+            LARGEST_CHUNK
+        }
     }
 
     /// The thread's own backlog comes first, which keeps a recursion depth-first.
