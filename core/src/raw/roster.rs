@@ -10,7 +10,7 @@ use core::task::{Poll, Waker};
 use {crate::sys::sync::Padded, crate::sys::thread_id::ThreadId, alloc::boxed::Box};
 
 /// A key's remainder by one more than this is the number of its list, where the main one's is the last.
-const SHARDS: usize = if cfg!(loom) { 1 } else { 15 };
+const SHARDS: usize = if cfg!(loom) { 3 } else { 15 };
 #[cfg(feature = "std")]
 const ARRIVALS_BEFORE_SHARDS: usize = if cfg!(loom) { 1 } else { 64 };
 
