@@ -25,7 +25,45 @@ const LAP: usize = 1;
 
 /// A queue of admitted tasks that may not be ready. See [`Backend::backlog`](super::Backend::backlog).
 ///
-/// Any thread may use it. Dropping it cancels the tasks that are ready.
+/// Any thread may use it. Dropping it cancels the tasks that are ready, and leaves the others to wait for their inputs.
+///
+/// ```
+/// use epochal_core::backend::{Backend, Backlog, InFlight, Port, Runnable, TaskStack};
+/// use epochal_core::{Async, Priority, Route, Scheduler};
+///
+/// struct InOrder(Route, Backlog, TaskStack);
+///
+/// impl Backend for InOrder {
+///     fn queue(&self, task: Runnable) {
+///         self.2.push(task);
+///     }
+///
+///     fn backlog(&self, _: Priority) -> Option<&Backlog> {
+///         Some(&self.1)
+///     }
+///
+///     fn flush_backlogs(&self) {
+///         std::iter::from_fn(|| self.1.pop(self.0)).flatten().for_each(|task| self.queue(task));
+///     }
+///
+///     fn keeps_own_count(&self) -> bool {
+///         true
+///     }
+///
+///     fn run_all(&self, _: InFlight) {
+///         while !(self.1.is_empty() && self.2.is_empty()) {
+///             self.2.take_all().chain(self.1.pop(self.0).flatten()).for_each(Runnable::run);
+///         }
+///     }
+/// }
+///
+/// let s = Port::new(|route| InOrder(route, Backlog::new(1024), TaskStack::new()));
+/// let mut x = Async::new(1);
+/// (0..10).for_each(|_| drop(s.submit(x.write(), |x| *x *= 2)));
+/// s.run_all();
+/// assert_eq!(*x.get_wait()?, 1024);
+/// # Ok::<(), epochal_core::Error>(())
+/// ```
 pub struct Backlog {
     /// Its updates release the places to the pushers' loads.
     head: Padded<AtomicUsize>,

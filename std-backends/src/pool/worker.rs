@@ -162,6 +162,8 @@ impl Worker<'_> {
                 return Some(Break(Some(Found::Task(task))));
             }
             arena.group.activity.leave();
+            // A backlog's newest place may be unfilled. Outside a model, the spin yields.
+            cfg!(loom).then(thread::yield_now);
         }
         batch.map(|_| Continue(()))
     }
