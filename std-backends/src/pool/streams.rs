@@ -35,7 +35,10 @@ impl Group {
             }
             context.admitted.get() >= LONG_RUN && context.uses_backlog.get()
         };
-        WorkerContext::find(self, |context| context.is_none_or(is_long_run)).then_some(backlog)
+        // Most models are of other things, and a backlog would multiply their states.
+        let is_modelled = !cfg!(loom) || self.window.admitted_outside() >= LONG_RUN as u64;
+        WorkerContext::find(self, |context| context.map_or(is_modelled, is_long_run))
+            .then_some(backlog)
     }
 
     #[cold]

@@ -98,6 +98,10 @@ impl Window {
         }
     }
 
+    pub(super) fn admitted_outside(&self) -> u64 {
+        self.outside.total()
+    }
+
     fn is_full(&self) -> bool {
         self.shared.unfinished.load(Relaxed) >= self.shared.size.load(Relaxed)
     }
@@ -221,7 +225,7 @@ impl Group {
         let of_slot =
             |it: &Stats| it.reported.load(Relaxed).wrapping_add(it.unreported.load(Relaxed));
         let stats = self.stats().map(of_slot);
-        stats.fold(self.window.outside.total() as isize, isize::wrapping_add)
+        stats.fold(self.window.admitted_outside() as isize, isize::wrapping_add)
     }
 
     fn unfinished(&self) -> isize {

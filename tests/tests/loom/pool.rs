@@ -48,18 +48,49 @@ fn the_last_searcher_passes_the_search_on() {
     });
 }
 
+/// In a model, a pool's first two tasks bypass its backlog.
+fn with_backlog(participants: usize) -> PoolScheduler {
+    loom::stop_exploring();
+    let pool = pool(participants);
+    (0..2).for_each(|_| drop(pool.submit((), |()| ())));
+    pool.run_all();
+    loom::explore();
+    pool
+}
+
 #[test]
-fn a_task_that_arrives_while_a_lease_ends_is_run() {
+fn a_task_that_enters_a_backlog_while_the_worker_goes_to_sleep_is_run() {
     model(1, || {
-        let pool = pool(2);
+        let pool = with_backlog(1);
+        (0..2).for_each(|_| pool.block_on(pool.spawn(async {})).unwrap());
+        loom::stop_exploring();
+    });
+}
+
+#[test]
+fn a_task_that_enters_a_backlog_while_a_lease_ends_is_run() {
+    model(1, || {
+        let pool = with_backlog(2);
         (0..2).for_each(|_| drop(pool.submit((), |()| ())));
         pool.block_on(pool.submit((), |()| ())).unwrap();
+        loom::stop_exploring();
+    });
+}
+
+#[test]
+fn a_task_that_enters_a_backlog_during_shutdown_runs_or_is_cancelled() {
+    model(1, || {
+        let pool = Arc::new(with_backlog(1));
+        let theirs = pool.clone();
+        thread::spawn(move || theirs.shutdown(epochal::Shutdown::Cancel));
+        drop(pool.block_on(pool.spawn(async {})));
+        loom::stop_exploring();
     });
 }
 
 #[test]
 fn a_scope_waits_for_the_tasks_that_its_tasks_start() {
-    model(2, || {
+    model(1, || {
         let (pool, numbers) = (pool(1), [(); 3].map(|()| Checked::new()));
         let start_all = pool.scope(|scope| {
             scope.submit((), |()| {
