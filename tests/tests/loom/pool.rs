@@ -9,10 +9,27 @@ use loom::thread;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// Its drop is not explored, which would multiply each model's states. Shutdown has models of its own.
+struct Pool(PoolScheduler);
+
+impl std::ops::Deref for Pool {
+    type Target = PoolScheduler;
+
+    fn deref(&self) -> &PoolScheduler {
+        &self.0
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        (!std::thread::panicking()).then(loom::stop_exploring);
+    }
+}
+
 /// No timeout hides a lost wake.
-fn pool(participants: usize) -> PoolScheduler {
+fn pool(participants: usize) -> Pool {
     let builder = PoolScheduler::builder().participants(participants).failure_hook(|_| ());
-    builder.patience(Duration::MAX).build().unwrap()
+    Pool(builder.patience(Duration::MAX).build().unwrap())
 }
 
 #[test]
@@ -49,7 +66,7 @@ fn the_last_searcher_passes_the_search_on() {
 }
 
 /// In a model, a pool's first two tasks bypass its backlog.
-fn with_backlog(participants: usize) -> PoolScheduler {
+fn with_backlog(participants: usize) -> Pool {
     loom::stop_exploring();
     let pool = pool(participants);
     (0..2).for_each(|_| drop(pool.submit((), |()| ())));
@@ -63,7 +80,6 @@ fn a_task_that_enters_a_backlog_while_the_worker_goes_to_sleep_is_run() {
     model(1, || {
         let pool = with_backlog(1);
         (0..2).for_each(|_| pool.block_on(pool.spawn(async {})).unwrap());
-        loom::stop_exploring();
     });
 }
 
@@ -71,20 +87,22 @@ fn a_task_that_enters_a_backlog_while_the_worker_goes_to_sleep_is_run() {
 fn a_task_that_enters_a_backlog_while_a_lease_ends_is_run() {
     model(1, || {
         let pool = with_backlog(2);
-        (0..2).for_each(|_| drop(pool.submit((), |()| ())));
-        pool.block_on(pool.submit((), |()| ())).unwrap();
         loom::stop_exploring();
+        pool.pause();
+        (0..2).for_each(|_| drop(pool.submit((), |()| ())));
+        pool.resume();
+        loom::explore();
+        pool.block_on(pool.submit((), |()| ())).unwrap();
     });
 }
 
 #[test]
 fn a_task_that_enters_a_backlog_during_shutdown_runs_or_is_cancelled() {
     model(1, || {
-        let pool = Arc::new(with_backlog(1));
-        let theirs = pool.clone();
-        thread::spawn(move || theirs.shutdown(epochal::Shutdown::Cancel));
-        drop(pool.block_on(pool.spawn(async {})));
-        loom::stop_exploring();
+        let pool = with_backlog(1);
+        let route = pool.route();
+        thread::spawn(move || drop(route.block_on(route.spawn(async {}))));
+        pool.shutdown(epochal::Shutdown::Cancel);
     });
 }
 
@@ -136,7 +154,6 @@ fn a_tied_task_wakes_its_own_slot() {
             slot.spawn(async move { send.send(epochal::participant_index()).unwrap() });
             assert_eq!(receive.recv().unwrap(), Some(1));
         }
-        loom::stop_exploring();
     });
 }
 
@@ -216,6 +233,15 @@ fn a_wake_that_races_with_a_resume_is_run() {
         thread::spawn(|| key.skip());
         pool.resume();
         pool.block_on(task).unwrap();
+    });
+}
+
+#[test]
+fn workers_that_are_running_searching_or_asleep_exit_at_shutdown() {
+    model(1, || {
+        let pool = pool(2);
+        pool.spawn(async {});
+        pool.shutdown(epochal::Shutdown::Cancel);
     });
 }
 

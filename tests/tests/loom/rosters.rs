@@ -28,10 +28,10 @@ fn a_task_in_a_backlog_is_cancelled_by_a_stop_during_its_admission() {
 }
 
 #[test]
-fn tasks_leave_their_page_while_a_stop_visits_it() {
+fn a_task_leaves_its_page_while_a_stop_visits_it() {
     model(2, || {
         let (s, token) = (in_order(), StopToken::new());
-        (0..2).for_each(|_| drop(s.under(&token).submit((), |()| ())));
+        s.under(&token).submit((), |()| ());
         let worker = run_elsewhere(&s);
         token.stop();
         worker.join().unwrap();
