@@ -166,14 +166,15 @@ def scaling(threads: int) -> dict[str, Table]:
 
 def cholesky(threads: int) -> dict[tuple[str, str], Run]:
     cells = {}
-    for tile in [32, 64, 128, 256, 512]:
+    for tile in [32, 64, 128, 192, 256, 512]:
         cells["Epochal, faer's kernels", str(tile)] = Run(
             "Cholesky", "epochal", threads, 4096, tile
         )
         cells["plain loop, faer's kernels", str(tile)] = Run("Cholesky", "loop", 1, 4096, tile)
-        cells["GCC OpenMP tasks, OpenBLAS's kernels", str(tile)] = Run(
-            "OpenBLAS", "openmp", threads, 4096, tile
-        )
+        if 4096 % tile == 0:
+            cells["GCC OpenMP tasks, OpenBLAS's kernels", str(tile)] = Run(
+                "OpenBLAS", "openmp", threads, 4096, tile
+            )
     cells["faer's parallel Cholesky", "whole"] = Run("Cholesky", "faer", threads, 4096)
     cells["OpenBLAS's dpotrf", "whole"] = Run("OpenBLAS", "openblas", threads, 4096)
     return cells
