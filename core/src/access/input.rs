@@ -98,12 +98,13 @@ impl Dependency {
     /// Puts its node in the claim's gate, which will tell `task` of its turn. Returns false if that has come.
     ///
     /// # Safety
-    /// The claim is held. The node is in no gate, and stays where it is until then.
+    /// The claim is held. The node is in no gate, and stays where it is until then. The task may be freed before
+    /// this returns.
     #[inline]
-    pub(crate) unsafe fn wait_in(&self, claim: Claim, task: RawTask) -> bool {
+    pub(crate) unsafe fn wait_in(this: *const Self, claim: Claim, task: RawTask) -> bool {
         // SAFETY: the node is in no gate, and the waiter lies at its start.
         unsafe {
-            let waiter = NonNull::new_unchecked(self.node.get()).cast::<Waiter>();
+            let waiter = NonNull::new_unchecked((*this).node.get()).cast::<Waiter>();
             waiter.write(Waiter::new(Some(task)));
             claim.enqueue(waiter)
         }

@@ -62,7 +62,7 @@ impl Default for Home {
     }
 }
 
-/// The attributes that stay in a task's header: a priority in the low bits, whether it is hidden or in a scope, and a domain.
+/// The attributes that stay in a task's header: a priority in the low bits, three flags, and a domain.
 ///
 /// Only the task's owner sets them, and its state orders that before it is next queued, so Relaxed.
 pub(crate) struct Stored(IfAlloc<AtomicU16>);
@@ -70,7 +70,9 @@ pub(crate) struct Stored(IfAlloc<AtomicU16>);
 const PRIORITY: u16 = 0b11;
 const HIDDEN: u16 = 0b100;
 const SCOPED: u16 = 0b1000;
-const DOMAIN_SHIFT: u32 = 4;
+/// Its body is gone, so what is admitted now is not its child.
+const ENDING: u16 = 0b1_0000;
+const DOMAIN_SHIFT: u32 = 5;
 
 impl Stored {
     #[inline]
@@ -110,6 +112,18 @@ impl Stored {
         self.set(SCOPED, SCOPED);
     }
 
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(super) fn is_ending(&self) -> bool {
+        self.bits() & ENDING != 0
+    }
+
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(super) fn set_ending(&self) {
+        self.set(ENDING, ENDING);
+    }
+
     /// None of them is set yet.
     #[inline]
     pub(crate) fn keep(&self, &Attributes { priority, is_hidden, .. }: &Attributes<'_>) {
@@ -134,6 +148,6 @@ impl Stored {
             Domain::Local => 1,
             Domain::Cuda(device) => 2 + device.map_or(256, u16::from),
         };
-        self.set(!(PRIORITY | HIDDEN | SCOPED), code << DOMAIN_SHIFT);
+        self.set(!(PRIORITY | HIDDEN | SCOPED | ENDING), code << DOMAIN_SHIFT);
     }
 }

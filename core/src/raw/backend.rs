@@ -29,22 +29,25 @@ pub trait Backend: Send + Sync + 'static {
     /// Where the task that this thread is admitting should go before anyone looks at its inputs. Running a long series of
     /// tasks in their order from there costs less than making each wait. By default there is no such place.
     ///
-    /// A backend that gives one must [keep its own count](Self::keeps_own_count), and treat the tasks in it as queued. It is
-    /// not asked for tasks that are observed, have more than 16 inputs, or are not for the host.
+    /// A backend that gives one must [keep its own count](Self::keeps_own_count). That covers the tasks in it, and each thread
+    /// that is taking one. It is not asked for tasks that are observed, are the runtime's own helpers, have more than 16 inputs,
+    /// or are not for the host.
     #[cfg(feature = "std")]
     fn backlog(&self, priority: super::Priority) -> Option<&super::Backlog> {
         let _ = priority;
         None
     }
 
-    /// Called in place of [`queue`](Self::queue) once a task is in that [`backlog`](Self::backlog).
+    /// Called in place of [`queue`](Self::queue) once a task is in that [`backlog`](Self::backlog), and maybe already out
+    /// again. The backend wakes a worker, or after its shutdown pops and drops the tasks. A task that finds the backlog full
+    /// goes to `queue` instead.
     #[cfg(feature = "std")]
     fn backlogged(&self, priority: super::Priority) {
         let _ = priority;
     }
 
-    /// Called before a task that may be in a [`backlog`](Self::backlog) is rerouted, since it must not depend on this
-    /// backend afterwards. The backend [pops](super::Backlog::pop) the tasks that are there now, and queues the ready ones.
+    /// Called before a task in a [`backlog`](Self::backlog) is cancelled or rerouted, which must not wait for its turn there.
+    /// The backend [pops](super::Backlog::pop) the tasks that are there now, and queues the ready ones.
     #[cfg(feature = "std")]
     fn flush_backlogs(&self) {}
 

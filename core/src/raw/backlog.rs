@@ -1,7 +1,7 @@
 //! Tasks in the order of their admission, whose inputs nobody has looked at yet.
 //!
 //! A task that is taken in its turn mostly finds its inputs ready, so it never enters a gate, and the queue says which
-//! memory to fetch next. To the task, the backlog is the first gate that it watches: it is idle there, and can be cancelled.
+//! memory to fetch next. To the task, the backlog is the first gate that it watches: it is idle there, but is left to its taker if it is cancelled.
 //!
 //! It is a ring. A pusher claims a place at the tail, and then fills it. A taker reads the filled places at the head, and
 //! owns what it read if the head has not moved meanwhile.
@@ -25,7 +25,8 @@ const LAP: usize = 1;
 
 /// A queue of admitted tasks that may not be ready. See [`Backend::backlog`](super::Backend::backlog).
 ///
-/// Any thread may use it. Dropping it cancels the tasks that are ready, and leaves the others to wait for their inputs.
+/// Any thread may use it, but under no lock that [`queue`](super::Backend::queue) takes: taking a task from it can call that.
+/// Dropping it cancels the tasks that are ready, and leaves the others to wait for their inputs.
 ///
 /// ```
 /// use epochal_core::backend::{Backend, Backlog, InFlight, Port, Runnable, TaskStack};
@@ -232,13 +233,27 @@ impl Backlog {
         head
     }
 
-    /// Takes the oldest task, and returns it if it is ready to run on `route`. Otherwise it now waits for its inputs, to be
-    /// [queued](super::Backend::queue) as any other is. The outer `None` means that there was none to take.
+    /// Takes the oldest task, and returns it if it is ready to run on `route`, which is the backend's own. Otherwise it is
+    /// [queued](super::Backend::queue) on its route as any other is, once its inputs are ready.
+    ///
+    /// The outer `None` means that it took none. Another thread may be adding one, so ask [`is_empty`](Self::is_empty)
+    /// before sleeping.
     #[inline]
     pub fn pop(&self, route: Route) -> Option<Option<Runnable>> {
         // SAFETY: taking it made it ours.
         let ready = unsafe { self.take_oldest()?.check() };
         Some(ready.and_then(|task| task.unless_bound_elsewhere(Some(route))))
+    }
+
+    /// Returns the head before. A place that seems unfilled may only have been taken and filled again.
+    #[inline(always)]
+    fn advance_head(&self, mut advance: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
+        loop {
+            match self.head.fetch_update(AcqRel, Acquire, &mut advance) {
+                Err(seen) if self.head.load(Acquire) != seen => {}
+                result => return result.ok(),
+            }
+        }
     }
 
     #[inline(always)]
@@ -248,7 +263,7 @@ impl Backlog {
             oldest = places.read(head);
             oldest.map(|_| head.wrapping_add(1))
         };
-        let head = self.head.fetch_update(AcqRel, Acquire, advance).ok()?;
+        let head = self.advance_head(advance)?;
         if !cfg!(loom) {
             places.read(head.wrapping_add(LOOKAHEAD)).into_iter().for_each(Entry::prefetch);
         }
@@ -291,7 +306,7 @@ impl Backlog {
             count = room.iter_mut().zip(entries).map(|(place, it)| _ = place.write(it)).count();
             (count > 0).then(|| head.wrapping_add(count))
         };
-        let _ = self.head.fetch_update(AcqRel, Acquire, advance);
+        self.advance_head(advance);
         // SAFETY: the last attempt wrote that many, and succeeded unless there were none.
         let entries: &[Entry] = unsafe { room[..count].assume_init_ref() };
         entries.iter().take(LOOKAHEAD).for_each(|entry| entry.prefetch());

@@ -282,7 +282,9 @@ pub(crate) fn with_token<R>(f: impl FnOnce(Option<&StopToken>) -> R) -> R {
     // SAFETY: the frames outlast `f`, and a task's is entered by whoever is running it.
     let token = find(|frame| unsafe {
         match frame.role {
-            Role::Task(task) => Some(task.header().extension.token()),
+            Role::Task(task) => Some(
+                task.header().extension.token().filter(|_| !task.header().attributes.is_ending()),
+            ),
             Role::Item(token, _) | Role::Under(token) => Some(token.as_ref()),
             _ => None,
         }

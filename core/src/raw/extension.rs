@@ -106,9 +106,9 @@ impl Extension {
         }
     }
 
-    /// The task still holds its inputs, which its probe looks at.
+    /// Ends its trace, and stops passing its token on. The task still holds its inputs, which its probe looks at.
     #[inline]
-    pub(crate) unsafe fn end_trace(&self) {
+    pub(crate) unsafe fn body_ended(&self, header: &Header) {
         #[inline(never)]
         unsafe fn destroy(this: &Extension, traced: *mut Traced) {
             // SAFETY: `set_trace` made the block, and taking it out of the header makes it ours.
@@ -118,7 +118,11 @@ impl Extension {
             }
         }
         // SAFETY: passed on from the caller.
-        unsafe { self.0.get().and_then(traced).map(|traced| destroy(self, traced)) };
+        if let Some(word) = unsafe { self.0.get() } {
+            header.attributes.set_ending();
+            // SAFETY: as above.
+            traced(word).inspect(|&traced| unsafe { destroy(self, traced) });
+        }
     }
 
     /// The task's last step, which can end its scope. Its trace has ended.

@@ -206,8 +206,19 @@ impl TaskRef {
         unsafe { self.0.header() }
     }
 
+    /// Has its backend find out whether it is waiting or ready, for what treats those differently.
+    pub(super) fn leave_backlog(&self) {
+        #[cfg(feature = "std")]
+        if let Some(route) =
+            self.header().route.load().filter(|_| self.header().state.load().is_backlogged())
+        {
+            super::contain(|| _ = route.with_backend(|it| it.map(super::Backend::flush_backlogs)));
+        }
+    }
+
     pub(crate) fn cancel(&self, reason: Reason) {
         let header = self.header();
+        self.leave_backlog();
         if header.attributes.domain() == Domain::Local {
             // Its destructors must run on its own thread too.
             header.state.cancel_later(reason);

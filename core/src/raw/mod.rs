@@ -98,7 +98,7 @@ pub(crate) use {attributes::Attributes, checkpoint::Checkpoint, report::contain}
 #[cfg(not(feature = "alloc"))]
 pub use no_alloc::*;
 #[cfg(feature = "std")]
-pub(crate) use {backlog::Entry, batch::ItemContext};
+pub(crate) use {backlog::Entry, batch::ItemContext, state::Look};
 #[cfg(feature = "alloc")]
 pub(crate) use {cohort::Membership, scope::ScopeState};
 #[cfg(feature = "alloc")]

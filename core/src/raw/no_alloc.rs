@@ -41,7 +41,7 @@ impl Extension {
 
     pub(super) fn suspend(&self) {}
 
-    pub(crate) fn end_trace(&self) {}
+    pub(crate) fn body_ended(&self, _: &Header) {}
 }
 
 pub(super) struct Flight(pub(super) Route);

@@ -15,7 +15,7 @@ impl TaskRef {
         match self.header().state.load() {
             state if state.is_done() => TaskState::Finished,
             state if state.is_running() => TaskState::Running,
-            state if state.is_queued() => TaskState::Queued,
+            state if state.is_queued() || state.is_backlogged() => TaskState::Queued,
             _ => TaskState::Waiting,
         }
     }
@@ -41,15 +41,7 @@ impl TaskRef {
             if !backend.accepts(domain) {
                 return Err(self.wrong_domain(domain));
             }
-            #[cfg(feature = "std")]
-            if let Some(old) = self
-                .header()
-                .route
-                .load()
-                .filter(|&old| old != route && self.state() == TaskState::Waiting)
-            {
-                old.with_backend(|old| old.map(super::Backend::flush_backlogs));
-            }
+            self.leave_backlog();
             let moves = |old: &Route| *old != route && self.state() != TaskState::Finished;
             if let Some(old) = self.header().route.load().filter(moves) {
                 self.header().route.store(route);

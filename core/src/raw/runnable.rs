@@ -155,7 +155,7 @@ impl Runnable {
     }
 
     #[inline]
-    pub(crate) fn into_task(self) -> RawTask {
+    fn into_task(self) -> RawTask {
         ManuallyDrop::new(self).0
     }
 

@@ -43,7 +43,9 @@ const ENDS_IN_ACTIVATION: usize = 1 << 9;
 const HANDLE_YIELDED: usize = 1 << 10;
 /// Its slot in a roster holds a reference.
 const LISTED: usize = 1 << 11;
-const REFERENCE: usize = 1 << 12;
+/// It is in a backlog, so whoever takes it from there carries a cancellation out.
+const BACKLOGGED: usize = 1 << 12;
+const REFERENCE: usize = 1 << 13;
 
 /// Why a task is cancelled.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +67,18 @@ pub(crate) enum Suspended {
     Cancelled,
 }
 
+#[cfg(feature = "std")]
+#[must_use]
+#[derive(PartialEq)]
+pub(crate) enum Look {
+    /// It is still idle, and nobody else can reach it.
+    Alone,
+    /// The caller's reference is a `Runnable`'s.
+    Queued,
+    /// Another thread has it, or it has been cancelled. The caller releases its reference.
+    Busy,
+}
+
 #[must_use]
 pub(crate) enum Dropped {
     Shared,
@@ -84,6 +98,10 @@ impl Snapshot {
 
     pub(crate) fn is_queued(self) -> bool {
         self.0 & QUEUED != 0
+    }
+
+    pub(crate) fn is_backlogged(self) -> bool {
+        cfg!(feature = "std") && self.0 & BACKLOGGED != 0
     }
 
     pub(crate) fn is_running(self) -> bool {
@@ -118,11 +136,6 @@ impl Snapshot {
 
     fn is_idle(self) -> bool {
         self.0 & (QUEUED | RUNNING) == 0
-    }
-
-    #[cfg(feature = "std")]
-    pub(crate) fn is_idle_and_alone(self) -> bool {
-        self.is_idle() && self.has_one_reference()
     }
 
     /// The first reason stands.
@@ -204,6 +217,29 @@ impl State {
     pub(crate) fn admit(&self, is_listed: bool) {
         let slot = if is_listed { LISTED + REFERENCE } else { 0 };
         self.0.store(self.0.load(Relaxed) + REFERENCE + slot, Relaxed);
+    }
+
+    /// For a task that is still unshared.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn enter_backlog(&self) {
+        self.0.store(self.0.load(Relaxed) | BACKLOGGED, Relaxed);
+    }
+
+    /// For a task that leaves a backlog, or whose watched gate has opened.
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(crate) fn look_at_inputs(&self) -> Look {
+        let state = self.load();
+        if state.has_one_reference() && state.0 & (QUEUED | RUNNING | REASON) == 0 {
+            self.0.store(state.0 & !BACKLOGGED, Relaxed);
+            return Look::Alone;
+        }
+        if self.update(|it| it.0 & !BACKLOGGED | QUEUED).is_idle() {
+            Look::Queued
+        } else {
+            Look::Busy
+        }
     }
 
     /// Turns the reference of the inputs into a `Runnable`'s, while the task is still unshared.
@@ -327,12 +363,13 @@ impl State {
         Snapshot(self.0.fetch_add(DONE | RESULT, AcqRel))
     }
 
-    /// Returns whether the task was idle. The caller then holds it `RUNNING`, with a new
+    /// Returns whether the task was waiting. The caller then holds it `RUNNING`, with a new
     /// reference, and destroys its body; otherwise whoever runs it does.
     #[must_use]
     pub(crate) fn cancel(&self, reason: Reason) -> bool {
-        let claim = |state: Snapshot| if state.is_idle() { RUNNING + REFERENCE } else { 0 };
-        self.update(|state| state.with_reason(reason) + claim(state)).is_idle()
+        let is_waiting = |state: Snapshot| state.is_idle() && !state.is_backlogged();
+        let claim = |state| if is_waiting(state) { RUNNING + REFERENCE } else { 0 };
+        is_waiting(self.update(|state| state.with_reason(reason) + claim(state)))
     }
 
     pub(crate) fn end_in_activation(&self) {

@@ -51,7 +51,7 @@ impl fmt::Display for Domain {
 pub enum TaskState {
     /// Its declared inputs or its wake have not come.
     Waiting,
-    /// It is in a scheduler's queue.
+    /// It is in a scheduler's queue, or in a backlog, where it may not be ready.
     Queued,
     /// It is in an activation.
     Running,

@@ -174,6 +174,7 @@ unsafe fn hand_over(
             && let Some(backlog) = backend.backlog(link.attributes.priority)
         {
             task.header().state.admit(membership.is_some());
+            task.header().state.enter_backlog();
             membership.inspect(|it| it.publish(raw));
             if !backlog.push(&[entry]) {
                 full_fence();

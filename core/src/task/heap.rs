@@ -160,7 +160,7 @@ impl<B: Body> HeapTask<B> {
             free: Self::free,
             #[cfg(feature = "std")]
             // SAFETY: passed on from the caller.
-            watch_next: |task| unsafe { inputs::watch_next(task, Self::inputs(task)) },
+            watch_next: |task| unsafe { inputs::watch_next(task, &raw const (*task.0.cast::<Self>().as_ptr()).inputs) },
         },
         input_steps: Self::INPUT_STEPS,
         discard_result: Self::discard_result,

@@ -4,7 +4,7 @@
 //! few inputs it is cheaper to *watch* one: when that gate opens, the others mostly have too, and otherwise the task moves
 //! on to one that has not.
 
-use crate::access::{EachInput, count_dependencies, each_dependency};
+use crate::access::{Dependency, EachInput, count_dependencies, each_dependency};
 use crate::raw::{RawTask, Runnable};
 use crate::sys::sync::Relaxed;
 
@@ -28,7 +28,9 @@ pub(super) unsafe fn link_all(task: RawTask, inputs: &impl EachInput, extra: u32
         let (count, mut ready) = (count_dependencies(inputs) as u32 + extra, extra);
         task.header().unready.store(count, Relaxed);
         settle(inputs);
-        each_dependency(inputs, |it, kind| ready += u32::from(!it.wait_in(it.claim(kind), task)));
+        each_dependency(inputs, |it, kind| {
+            ready += u32::from(!Dependency::wait_in(it, it.claim(kind), task))
+        });
         Linked { ready, waits: ready < count }
     }
 }
@@ -70,9 +72,8 @@ pub(super) use watching::{entry, watch_next};
 #[cfg(feature = "std")]
 mod watching {
     use super::*;
-    use crate::access::Dependency;
     use crate::epoch::Claim;
-    use crate::raw::Entry;
+    use crate::raw::{Entry, Look};
     use crate::sys::block::LINE;
     use core::ptr;
 
@@ -105,46 +106,50 @@ mod watching {
             .then(|| Entry::new(task, ptr::slice_from_raw_parts(more, length), epoch))
     }
 
-    /// Follows the opening of the gate that the task watched.
+    /// Follows the opening of the gate that the task watched, or its turn in a backlog.
     ///
     /// # Safety
-    /// The inputs are the task's own, and the caller gives up their reference.
+    /// The inputs are the task's own, and the caller gives up their reference. So they may be freed before this returns.
     #[inline(always)]
     pub(in crate::task) unsafe fn watch_next(
         task: RawTask,
-        inputs: &impl EachInput,
+        inputs: *const impl EachInput,
     ) -> Option<Runnable> {
         // SAFETY: a cancellation releases the inputs. None can begin while the task has no other reference, or is queued.
         unsafe {
-            let state = &task.header().state;
-            let runnable = if state.load().is_idle_and_alone() { None } else { Some(task.wake()?) };
-            settle(inputs);
-            while let Some((node, claim)) = closed_gate(inputs) {
-                if let Some(runnable) = runnable {
-                    return watch_shared(runnable, inputs);
-                } else if node.wait_in(claim, task) {
+            let look = task.header().state.look_at_inputs();
+            if look == Look::Busy {
+                task.release();
+                return None;
+            }
+            settle(&*inputs);
+            while let Some((node, claim)) = closed_gate(&*inputs) {
+                if look == Look::Queued {
+                    return watch_shared(task, inputs);
+                } else if Dependency::wait_in(node, claim, task) {
                     return None;
                 }
             }
-            runnable.or_else(|| (state.admit_ready(), Some(Runnable::new(task))).1)
+            (look == Look::Alone).then(|| task.header().state.admit_ready());
+            Some(Runnable::new(task))
         }
     }
 
     /// Returns the task if its inputs are ready after all, or if it has been cancelled and so will not use them.
     ///
     /// # Safety
-    /// The task has not started, and is in no gate.
+    /// As for `watch_next`. The caller has made the task `QUEUED`, and it is in no gate.
     #[inline(never)]
-    unsafe fn watch_shared(runnable: Runnable, inputs: &impl EachInput) -> Option<Runnable> {
-        let task = runnable.into_task();
+    unsafe fn watch_shared(task: RawTask, inputs: *const impl EachInput) -> Option<Runnable> {
         // SAFETY: we hold the task `QUEUED` or `RUNNING` whenever we use its inputs. `begin_move` adds the gate's reference.
         unsafe {
-            let state = &task.header().state;
-            while let Some((node, claim)) = closed_gate(inputs).filter(|_| state.begin_move()) {
-                if !node.wait_in(claim, task) {
+            while let Some((node, claim)) =
+                closed_gate(&*inputs).filter(|_| task.header().state.begin_move())
+            {
+                if !Dependency::wait_in(node, claim, task) {
                     drop(task.wake());
                 }
-                if !state.end_move() {
+                if !task.header().state.end_move() {
                     return None;
                 }
             }
@@ -158,11 +163,11 @@ mod watching {
     /// # Safety
     /// The inputs are held.
     #[inline(always)]
-    unsafe fn closed_gate(inputs: &impl EachInput) -> Option<(&Dependency, Claim)> {
+    unsafe fn closed_gate(inputs: &impl EachInput) -> Option<(*const Dependency, Claim)> {
         let (mut first, mut read, mut write) = (None, None, None);
         each_dependency(inputs, |it, kind| {
             let claim = it.claim(kind);
-            first = first.or(Some(it));
+            first = first.or(Some(ptr::from_ref(it)));
             // SAFETY: passed on from the caller.
             if !unsafe { claim.has_turn() } {
                 *if claim.writes { &mut write } else { &mut read } = Some(claim);

@@ -75,7 +75,7 @@ pub(super) unsafe fn end<B: Body>(
         inputs.each(|input| input.finish());
         let failure = result.as_ref().err();
         context::settle(failure);
-        task.header().extension.end_trace();
+        task.header().extension.body_ended(task.header());
         inputs.each(|input| input.release(had_turn, failure, ready));
     }
 }

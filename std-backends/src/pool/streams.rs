@@ -5,9 +5,10 @@ use super::arena::Arena;
 use super::context::WorkerContext;
 use super::group::Group;
 use super::queues::{LARGEST_CHUNK, Level};
+use super::slot::Permit;
 use super::worker::Worker;
 use crate::Priority;
-use crate::backend::{Backlog, Runnable};
+use crate::backend::{Backlog, Runnable, TaskList};
 
 /// An activation that admits fewer tasks than this is a step of a recursion, whose newest task goes first.
 const LONG_RUN: usize = if cfg!(loom) { 2 } else { 64 };
@@ -38,7 +39,19 @@ impl Group {
         // Most models are of other things, and a backlog would multiply their states.
         let is_modelled = !cfg!(loom) || self.window.admitted_outside() >= LONG_RUN as u64;
         WorkerContext::find(self, |context| context.map_or(is_modelled, is_long_run))
-            .then_some(backlog)
+            .then_some(())?;
+        if backlog.len() >= arena.queues.submitter_capacity {
+            self.make_room(backlog, level);
+        }
+        Some(backlog)
+    }
+
+    /// The oldest tasks leave, or new ones would overtake them all.
+    #[cold]
+    fn make_room(&self, backlog: &Backlog, level: Level) {
+        self.activity.enter();
+        self.arena(0).queue_ready_of(backlog, level, LARGEST_CHUNK);
+        self.activity.leave();
     }
 
     #[cold]
@@ -89,6 +102,15 @@ impl Worker<'_> {
             let chunk = context
                 .with_permit(|it| arena.queues.take_neglected(level, &mut it.queues, is_streaming));
             chunk.flatten().inspect(|chunk| arena.queue_ready_of(chunk, level, LARGEST_CHUNK));
+            // Any other slot does this as its next task goes behind.
+            let mut stolen = TaskList::default();
+            let relieve = |it: &mut Permit| {
+                arena.queues.relieve_stalled_slot(level, &mut it.queues, &mut stolen)
+            };
+            if is_streaming && (context.with_permit(relieve) == Some(true) || !stolen.is_empty()) {
+                arena.queues.inbox(level, 0).push_all(stolen);
+                arena.announce_tasks();
+            }
         }
     }
 }

@@ -22,6 +22,10 @@ impl Backend for InOrder {
         Some(&self.backlog)
     }
 
+    fn flush_backlogs(&self) {
+        std::iter::from_fn(|| self.backlog.pop(self.route)).flatten().for_each(|it| self.queue(it));
+    }
+
     fn keeps_own_count(&self) -> bool {
         true
     }

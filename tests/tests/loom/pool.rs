@@ -84,19 +84,6 @@ fn a_task_that_enters_a_backlog_while_the_worker_goes_to_sleep_is_run() {
 }
 
 #[test]
-fn a_task_that_enters_a_backlog_while_a_lease_ends_is_run() {
-    model(1, || {
-        let pool = with_backlog(2);
-        loom::stop_exploring();
-        pool.pause();
-        (0..2).for_each(|_| drop(pool.submit((), |()| ())));
-        pool.resume();
-        loom::explore();
-        pool.block_on(pool.submit((), |()| ())).unwrap();
-    });
-}
-
-#[test]
 fn a_task_that_enters_a_backlog_during_shutdown_runs_or_is_cancelled() {
     model(1, || {
         let pool = with_backlog(1);

@@ -4,7 +4,9 @@ use crate::{patient, pool};
 use epochal::backend::Backlog;
 use epochal::prelude::*;
 use epochal::{ErrorKind, Priority, Shutdown, StopToken, Sum};
-use epochal_contract::support::{Count, Drops, Log, Peak, gate, join, panic_text, quiet_panic};
+use epochal_contract::support::{
+    Count, Drops, Log, Peak, gate, join, on_drop, panic_text, quiet_panic,
+};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -50,8 +52,8 @@ fn equals_its_serial_run(s: &impl Scheduler, seed: u64) {
     assert_eq!(Vec::from_iter(values.iter().map(|it| *it.get_wait().unwrap())), serial);
 }
 
-fn tiny_tasks(s: &impl Scheduler) {
-    (0..MANY).for_each(|_| drop(s.submit((), |()| ())));
+fn tiny_tasks(s: &impl Scheduler, count: usize) {
+    (0..count).for_each(|_| drop(s.submit((), |()| ())));
 }
 
 tests! {
@@ -100,7 +102,7 @@ fn long_tasks_behind_tiny_ones_reach_every_worker() {
     for participants in SIZES {
         let pool = pool(participants);
         for _ in 0..5 {
-            tiny_tasks(&pool);
+            tiny_tasks(&pool, MANY);
             for started in vec![Count::default(); participants] {
                 pool.submit((), move |()| (started.bump(), started.await_reaching(participants)));
             }
@@ -116,7 +118,7 @@ fn an_endless_stream_starves_neither_another_thread_nor_a_woken_task() {
     let rounds = streaming.clone();
     pool.submit((), move |()| {
         while !flag.load(SeqCst) {
-            tiny_tasks(&epochal::current_scheduler());
+            tiny_tasks(&epochal::current_scheduler(), MANY);
             rounds.bump();
         }
     });
@@ -127,12 +129,53 @@ fn an_endless_stream_starves_neither_another_thread_nor_a_woken_task() {
     pool.run_all();
 }
 
-fn a_task_in_a_backlog_is_cancelled_at_once() {
+fn a_task_in_a_backlog_is_cancelled_at_once_only_if_it_is_not_ready() {
     let (pool, mut value) = (pool(2), Async::new(1));
     pool.pause();
-    let task = pool.submit(value.write(), |x| *x += 1);
-    task.cancel();
+    let [ready, waiting] = [(); 2].map(|()| pool.submit(value.write(), |x| *x += 1));
+    waiting.cancel();
+    ready.cancel();
+    assert_eq!((ready.is_finished(), waiting.is_finished()), (false, true));
+    pool.resume();
     assert_eq!(value.get_wait().unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+fn a_stream_does_not_starve_the_tasks_behind_a_long_one() {
+    for participants in [2, 3, 20] {
+        let (pool, ran) = (pool(participants), Count::default());
+        pool.pause();
+        tiny_tasks(&pool, 200);
+        let (awaited, bumped) = (ran.clone(), ran.clone());
+        pool.submit((), move |()| awaited.await_reaching(1));
+        pool.submit((), move |()| bumped.bump());
+        tiny_tasks(&pool, 1000);
+        pool.resume();
+        while ran.get() == 0 {
+            pool.submit((), |()| (0..20).for_each(|_| std::thread::yield_now()));
+        }
+        pool.run_all();
+    }
+}
+
+fn the_oldest_tasks_start_first_when_a_backlog_overflows() {
+    let (pool, order) = (without_window(1), Log::new());
+    pool.pause();
+    for (number, log) in vec![order.clone(); MANY].into_iter().enumerate() {
+        pool.submit((), move |()| log.push(number));
+    }
+    pool.run_all();
+    assert!(order.take().into_iter().take(100).eq(0..100));
+}
+
+fn what_a_stopped_tasks_value_and_result_start_as_they_are_dropped_is_not_cancelled() {
+    let (pool, token, cleaned) = (pool(1), StopToken::new(), Count::default());
+    let [in_value, in_result] = [cleaned.clone(), cleaned.clone()]
+        .map(|cleaned| on_drop(|| drop(epochal::submit((), move |()| cleaned.bump()))));
+    pool.pause();
+    let own = token.clone();
+    pool.under(&token).submit({ Async::new(in_value) }.read(), move |_| (own.stop(), in_result).1);
+    pool.run_all();
+    assert_eq!(cleaned.get(), 2);
 }
 
 fn a_task_that_is_rerouted_from_a_backlog_does_not_need_its_old_pool() {

@@ -3,7 +3,7 @@
 
 use super::offers::each_place;
 use super::steal::{SMALL_STEAL, back_off, spin_for};
-use super::{Level, LocalQueues, RunQueues, Stolen};
+use super::{Level, LocalQueues, RunQueues, SlotQueues, Stolen};
 use crate::backend::Backlog;
 use crate::sync::Relaxed;
 use std::cell::Cell;
@@ -197,13 +197,15 @@ impl RunQueues {
 
     /// For the watcher. Returns whether it is still that.
     pub(in crate::pool) fn watch_leases(&self) -> bool {
-        if self.leases.end_stale() {
-            // A holder has not offered its chunk.
-            let holders =
-                (0..self.slots.len()).filter(|&it| self.slots[it].lease.load(Relaxed) != 0);
-            holders.for_each(|slot| {
-                Level::SHARED.iter().for_each(|&level| self.offer_slot(level, slot))
-            });
+        let stale = self.leases.end_stale();
+        if stale != 0 {
+            for (slot, SlotQueues { lease, .. }) in self.slots.iter().enumerate() {
+                // Kept, it would hide the slot's chunk again under the next holder.
+                if lease.fetch_update(Relaxed, Relaxed, |it| (it & stale != 0).then_some(0)).is_ok()
+                {
+                    Level::SHARED.iter().for_each(|&level| self.offer_slot(level, slot));
+                }
+            }
         }
         self.leases.has_watcher() && self.leases.held() != 0
     }
@@ -226,16 +228,15 @@ impl RunQueues {
             .inspect(|&submitter| local.last_submitter = submitter)
             .map(|submitter| &self.submitters[submitter][level])
             .find(|backlog| !backlog.is_empty());
-        let stalled = self.stalled_slot(level, local).map(|slot| self.chunk(level, slot));
         let take = |from: &Backlog| {
             from.move_to(own, self.shared_chunk(from).min(LARGEST_CHUNK - own.len()))
         };
-        let moved: usize = stalled.into_iter().chain(submitter).map(take).sum();
+        let moved: usize = submitter.map_or(0, take);
         (moved > 0 || !is_streaming && !own.is_empty()).then_some(own)
     }
 
     /// With many workers, they take large chunks and share those, to spare the submitter's backlog.
-    fn shared_chunk(&self, backlog: &Backlog) -> usize {
+    pub(super) fn shared_chunk(&self, backlog: &Backlog) -> usize {
         if self.is_large() {
             backlog.len().min(LARGEST_CHUNK)
         } else {

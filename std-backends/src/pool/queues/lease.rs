@@ -56,10 +56,11 @@ impl Leases {
         fence_after_update();
     }
 
-    /// Returns whether there were any.
-    pub(super) fn end_stale(&self) -> bool {
+    /// Returns them.
+    pub(super) fn end_stale(&self) -> u64 {
         let stale = self.held() & !self.renewed.swap(0, Relaxed);
-        (stale != 0).then(|| self.end(stale)).is_some()
+        (stale != 0).then(|| self.end(stale));
+        stale
     }
 
     pub(super) fn end(&self, leases: u64) {
@@ -106,7 +107,7 @@ impl ChunkTimer {
     pub(super) fn wants_lease(&mut self, activations: u64, has_lease: bool) -> bool {
         let Some((start, before)) = self.chunk.take() else { return has_lease };
         if cfg!(loom) {
-            return true;
+            return false;
         }
         let (now, tasks) = (Instant::now(), activations - before);
         let is_below = |limit| tasks >= FEWEST_TIMED && now - start < limit * tasks as u32;
@@ -122,4 +123,22 @@ impl ChunkTimer {
                 && self.last_trial.is_none_or(|at| now - at > TRIAL_PERIOD)
         }
     }
+}
+
+#[cfg(all(test, loom))]
+#[test]
+fn a_task_that_is_left_to_the_watcher_is_seen_by_a_holder_whose_lease_ends() {
+    loom::model(|| {
+        let shared = std::sync::Arc::new((Leases::default(), AtomicU64::new(0)));
+        assert!(shared.0.take(1) && shared.0.begin_watch());
+        let theirs = shared.clone();
+        let pusher = loom::thread::spawn(move || {
+            theirs.1.fetch_add(1, Relaxed);
+            fence_after_update();
+            !theirs.0.has_watcher()
+        });
+        shared.0.end(1);
+        let is_seen = shared.1.load(Relaxed) == 1;
+        assert!(pusher.join().unwrap() || is_seen);
+    });
 }

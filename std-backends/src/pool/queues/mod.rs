@@ -50,6 +50,7 @@ pub(super) struct RunQueues {
     submitter_offers: Levels<Offers>,
     group_offers: Levels<Offers>,
     slots_per_group: usize,
+    pub(super) submitter_capacity: usize,
     pub(super) leases: Leases,
 }
 
@@ -131,7 +132,8 @@ impl RunQueues {
         };
         let (shared, locals): (Vec<_>, _) = (0..slots).map(new_slot).unzip();
         let submitters = if cfg!(loom) { 1 } else { slots.next_power_of_two().clamp(8, 64) };
-        let backlogs = |_| Levels::new(|| Backlog::new(backlogs::submitter_capacity(slots)));
+        let submitter_capacity = backlogs::submitter_capacity(slots);
+        let backlogs = |_| Levels::new(|| Backlog::new(submitter_capacity));
         let queues = Self {
             slots: shared.into(),
             injectors: Levels::new(CachePadded::default),
@@ -140,6 +142,7 @@ impl RunQueues {
             submitter_offers: Levels::new(Offers::default),
             group_offers: Levels::new(Offers::default),
             slots_per_group: slots.div_ceil(64).max(GROUP),
+            submitter_capacity,
             leases: Leases::default(),
         };
         (queues, locals)
@@ -293,12 +296,12 @@ impl RunQueues {
         looks_around: bool,
     ) -> (Option<Runnable>, bool) {
         let inbox = self.inbox(level, local.slot);
-        let mut injected = inbox.take_all();
+        let (mut injected, mut took_chunk) = (inbox.take_all(), false);
         if looks_around && level != Level::Pinned {
             if level == Level::Normal {
                 self.interrupted.take_all().for_each(|task| injected.push(task));
             }
-            self.relieve_stalled_slot(level, local, &mut injected);
+            took_chunk = self.relieve_stalled_slot(level, local, &mut injected);
         }
         let (any_injected, deque) = (!injected.is_empty(), &mut local.deques[level]);
         if any_injected {
@@ -311,7 +314,7 @@ impl RunQueues {
         }
         let next = deque.rotate(task).map_err(|task| inbox.push(task)).ok();
         any_injected.then(|| self.offer_slot(level, local.slot));
-        let any_moved = any_injected || next.is_none();
+        let any_moved = any_injected || took_chunk || next.is_none();
         (next, any_moved)
     }
 

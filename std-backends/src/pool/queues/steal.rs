@@ -125,28 +125,27 @@ impl RunQueues {
         stolen.inspect(|_| self.slots[slot].stats.steals.bump())
     }
 
-    /// The slot that this one watches, if that has been in one activation since the last look.
-    pub(super) fn stalled_slot(&self, level: Level, local: &LocalQueues) -> Option<usize> {
-        let (slot, activations) = local.watched[level];
-        (slot != local.slot && self.slots[slot].stats.activations.get() == activations)
-            .then_some(slot)
-    }
-
-    /// Steals from a stalled slot, since there may be no idle worker to do so. Then it watches the next.
-    pub(super) fn relieve_stalled_slot(
+    /// Looks at one other slot in turn, and steals if that has been in one activation since the last look. There may be no
+    /// idle worker to do so. Returns whether it has added to its own chunk.
+    pub(in crate::pool) fn relieve_stalled_slot(
         &self,
         level: Level,
         local: &mut LocalQueues,
         tasks: &mut TaskList,
-    ) {
-        if let Some(stolen) =
-            self.stalled_slot(level, local).and_then(|it| self.slots[it].deques[level].steal())
-        {
+    ) -> bool {
+        let (slot, activations) = local.watched[level];
+        let next = (slot + 1) % self.slots.len();
+        local.watched[level] = (next, self.slots[next].stats.activations.get());
+        if slot == local.slot || self.slots[slot].stats.activations.get() != activations {
+            return false;
+        }
+        if let Some(stolen) = self.slots[slot].deques[level].steal() {
             self.slots[local.slot].stats.steals.bump();
             stolen.for_each(|task| tasks.push(task));
         }
-        let next = (local.watched[level].0 + 1) % self.slots.len();
-        local.watched[level] = (next, self.slots[next].stats.activations.get());
+        let chunk = self.chunk(level, slot);
+        !chunk.is_empty()
+            && self.move_chunk(level, chunk, local.slot, self.shared_chunk(chunk)).is_some()
     }
 }
 
