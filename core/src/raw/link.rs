@@ -21,7 +21,7 @@ impl<'a> Link<'a> {
     }
 
     #[inline]
-    pub(crate) fn route(self) -> Route {
+    pub(crate) fn route(&self) -> Route {
         self.route
     }
 
@@ -38,7 +38,7 @@ impl<'a> Link<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn with_backend<R>(self, f: impl FnOnce(Option<&dyn Backend>) -> R) -> R {
+    pub(crate) fn with_backend<R>(&self, f: impl FnOnce(Option<&dyn Backend>) -> R) -> R {
         match self.backend {
             Some(backend) => f(Some(backend)),
             None => self.route.with_backend(f),

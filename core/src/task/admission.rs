@@ -69,7 +69,7 @@ impl<T> Unadmitted<T> {
             match (home.node(), steps) {
                 // A copy for each type of task is faster, but slow to compile.
                 (None, Some(steps)) if !cfg!(debug_assertions) => {
-                    admit(&handle.task, link, scope, None, steps)
+                    admit(&handle.task, &link, scope, None, steps)
                 }
                 (home, _) => admit_erased(&handle.task, link, scope, home),
             }
@@ -91,7 +91,7 @@ unsafe fn admit_erased(
     home: Option<usize>,
 ) -> Result<(), Error> {
     // SAFETY: passed on from the caller.
-    unsafe { admit(task, link, scope, home, task.raw().heap_vtable().input_steps) }
+    unsafe { admit(task, &link, scope, home, task.raw().heap_vtable().input_steps) }
 }
 
 /// # Safety
@@ -100,7 +100,7 @@ unsafe fn admit_erased(
 #[inline(always)]
 unsafe fn admit(
     task: &TaskRef,
-    link: Link<'_>,
+    link: &Link<'_>,
     scope: Option<&Arc<ScopeState>>,
     home: Option<usize>,
     steps: InputSteps,
@@ -118,7 +118,9 @@ unsafe fn admit(
             scope.inspect(|_| header.attributes.set_scoped());
 
             let home = home.and_then(|node| link.with_backend(|it| it?.route_to_node(node)));
-            let link = home.map_or(link, |route| link.towards(route));
+            // By reference, since a copy of its small fields would stall the processor.
+            let at_home = home.map(|route| link.towards(route));
+            let link = at_home.as_ref().unwrap_or(link);
             link.with_backend(
                 #[inline(always)]
                 |backend| {
@@ -158,7 +160,7 @@ unsafe fn admit(
 #[inline(always)]
 unsafe fn hand_over(
     task: &TaskRef,
-    link: Link<'_>,
+    link: &Link<'_>,
     backend: Option<&dyn Backend>,
     membership: Option<Membership>,
     steps: InputSteps,
@@ -200,7 +202,7 @@ unsafe fn hand_over(
 #[inline(never)]
 unsafe fn link_extended(
     task: &TaskRef,
-    link: Link<'_>,
+    link: &Link<'_>,
     membership: Option<Membership>,
 ) -> Option<Runnable> {
     let (raw, header, route) = (task.raw(), task.header(), link.route());

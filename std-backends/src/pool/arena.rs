@@ -236,7 +236,7 @@ impl Arena<'_> {
     pub(super) fn spread_work(self) {
         self.sleep.end_search();
         fence_after_update();
-        for _ in 0..2 {
+        for _ in 0..if self.plan.participants > 2 { 2 } else { 0 } {
             if self.sleep.any_free() && self.has_work() {
                 self.wake(self.sleep.claim_for_one_more_search());
             }

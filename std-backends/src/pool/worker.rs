@@ -163,7 +163,8 @@ impl Worker<'_> {
             }
             arena.group.activity.leave();
             // A backlog's newest place may be unfilled. Outside a model, the spin yields.
-            cfg!(loom).then(thread::yield_now);
+            (cfg!(loom) && arena.queues.backlogs(Normal).any(|it| !it.is_empty()))
+                .then(thread::yield_now);
         }
         batch.map(|_| Continue(()))
     }
@@ -278,14 +279,17 @@ impl Worker<'_> {
     fn steal(self, level: Level, from: Arena<'_>, slot: usize) -> Taken {
         let Self { arena, context } = self;
         let (own, queues) = (arena.queues.chunk(level, slot), &arena.queues);
-        let mut backlog = own;
+        let (mut backlog, mut has_stolen) = (own, false);
         loop {
             if let Some(task) = backlog
                 .pop(arena.group.route)
                 .and_then(|it| it.or_else(|| self.next_of(own, level)))
             {
                 return Some((task, false));
-            } else if arena.flags.has(PAUSED) || self.must_give_up_slot(arena.flags.get()) {
+            } else if std::mem::replace(&mut has_stolen, true)
+                && let flags = arena.flags.get()
+                && (flags.has(PAUSED) || self.must_give_up_slot(flags))
+            {
                 return None;
             }
             backlog = match context.with_permit(|it| {

@@ -29,7 +29,10 @@ impl RunQueues {
         from: &Self,
         local: &mut LocalQueues,
     ) -> Option<Stolen<'a>> {
-        if level == Level::Pinned || !from.offers_tasks(level, self.lease_of(local.slot)) {
+        // The first look only saves time, and would multiply a model's states.
+        if level == Level::Pinned
+            || !cfg!(loom) && !from.offers_tasks(level, self.lease_of(local.slot))
+        {
             return None;
         }
         // One that has tasks of a lower level looks only nearby for more urgent ones.
@@ -98,10 +101,7 @@ impl RunQueues {
         local: &mut LocalQueues,
     ) -> Option<Stolen<'_>> {
         let deque = &from.slots[victim].deques[level];
-        if deque.is_empty() {
-            return None;
-        }
-        local.small_steal.take().into_iter().for_each(back_off);
+        local.small_steal.take_if(|_| !deque.is_empty()).into_iter().for_each(back_off);
         let mut stolen = deque.steal()?;
         self.slots[local.slot].stats.steals.bump();
         let (oldest, mut others) = (stolen.next()?, 0);
