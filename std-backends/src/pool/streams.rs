@@ -94,10 +94,13 @@ impl Worker<'_> {
         })
     }
 
-    /// Queues some ready tasks of each backlog that may be starving. `is_streaming` if the slot is working its chunk off.
+    /// Queues some ready tasks of each backlog that may be starving. `is_empty_handed` if the slot has no next task yet.
     #[inline(never)]
-    pub(super) fn relieve_backlogs(self, is_streaming: bool) {
+    pub(super) fn relieve_backlogs(self, is_empty_handed: bool) {
         let Self { arena, context } = self;
+        // Only then does it come to its chunks by itself.
+        let is_streaming =
+            is_empty_handed && context.with_permit(|it| it.queues.len(arena.levels())) == Some(0);
         for &level in arena.levels().iter().filter(|&&level| level != Level::Pinned) {
             let chunk = context
                 .with_permit(|it| arena.queues.take_neglected(level, &mut it.queues, is_streaming));
@@ -107,7 +110,8 @@ impl Worker<'_> {
             let relieve = |it: &mut Permit| {
                 arena.queues.relieve_stalled_slot(level, &mut it.queues, &mut stolen)
             };
-            if is_streaming && (context.with_permit(relieve) == Some(true) || !stolen.is_empty()) {
+            if is_empty_handed && (context.with_permit(relieve) == Some(true) || !stolen.is_empty())
+            {
                 arena.queues.inbox(level, 0).push_all(stolen);
                 arena.announce_tasks();
             }

@@ -157,6 +157,24 @@ fn a_stream_does_not_starve_the_tasks_behind_a_long_one() {
     }
 }
 
+fn a_task_that_respawns_does_not_starve_its_own_chunk() {
+    fn respawn(priority: Priority, done: StopToken) {
+        if !done.is_stopped() {
+            epochal::current_scheduler().with_priority(priority).submit((), move |()| respawn(priority, done));
+        }
+    }
+    for priority in [Priority::Low, Priority::Normal, Priority::High] {
+        let (pool, done) = (pool(1), StopToken::new());
+        let (s, watched) = (pool.with_priority(priority), done.clone());
+        pool.pause();
+        pool.with_priority(Priority::Low).submit((), |()| ());
+        s.submit((), move |()| respawn(priority, watched));
+        s.submit((), move |()| done.stop());
+        tiny_tasks(&s, 10);
+        pool.run_all();
+    }
+}
+
 fn the_oldest_tasks_start_first_when_a_backlog_overflows() {
     let (pool, order) = (without_window(1), Log::new());
     pool.pause();
