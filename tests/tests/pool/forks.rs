@@ -117,7 +117,9 @@ fn recursion_needs_a_few_threads_for_each_slot() {
     for (recurse, has_levels) in [by_joins, fib_by_scopes].into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let (pool, threads) = (pool(8), Arc::new(Threads::default()));
         let (s, seen) = (pool.with_priority(if has_levels { Priority::High } else { Priority::Normal }), threads.clone());
-        assert_eq!(join(&pool, s.submit((), move |()| recurse(25, &seen))), 75_025);
+        // ThreadSanitizer tracks each scope's locks and atomics, which takes long.
+        let (n, sum) = if cfg!(epochal_sanitizer) { (20, 6765) } else { (25, 75_025) };
+        assert_eq!(join(&pool, s.submit((), move |()| recurse(n, &seen))), sum);
         assert!(threads.0.most() <= 8 * 16, "{} threads", threads.0.most());
     }
 }
