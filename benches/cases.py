@@ -36,6 +36,8 @@ class Run:
             return Run("Cholesky", "loop", 1, self.size, 256)
         if self.program == "grids":
             return replace(self, workload=self.workload.removesuffix("-rayon"), threads=1, grain=8)
+        if self.workload == "temporaries":
+            return replace(self, program="serial", threads=1, grain=0)
         if self.workload.startswith("add-"):
             return replace(self, workload="add-write", threads=1)
         return replace(self, program="serial", threads=1, is_crowded=False)
@@ -247,6 +249,11 @@ def tables(threads: int) -> dict[str, Table]:
         for name, load in loads.items()
         for count in [2, 8, 64]
     }
+    temporaries = {
+        (row, f"{count} worker{'s' * (count > 1)}"): Run("Epochal", "temporaries", count, 4000, mib)
+        for row, mib in [("no budget", 0), ("32 MiB", 32)]
+        for count in [1, 2, 8]
+    }
     regular = {"chain": 1_000_000, "stencil": 256_000, "fanout": 258_000}
     irregular = dict.fromkeys(["wavefront", "tree", "random"], 256_000)
     return {
@@ -315,6 +322,8 @@ def tables(threads: int) -> dict[str, Table]:
                 ]
             ),
         ),
+        "budget": Table("Milliseconds for 4,000 temporaries of 1 MiB", "ms", temporaries),
+        "budget-memory": Table("Their peak resident MiB", "MiB", temporaries),
         "workers": Table("Steals / wakes / sleeps per 1000 tasks (ns per task)", "counts", workers),
         "cholesky": Table(
             f"Cholesky at size 4096 on {threads} threads: GFLOP/s by tile",

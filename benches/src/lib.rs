@@ -49,6 +49,17 @@ pub fn digest(values: impl IntoIterator<Item = u64>) -> u64 {
     values.into_iter().fold(0, |digest, value| step(digest ^ value))
 }
 
+pub const TEMPORARY_BYTES: usize = 1 << 20;
+
+pub fn temporary(number: usize) -> Vec<u64> {
+    vec![number as u64 + 1; TEMPORARY_BYTES / size_of::<u64>()]
+}
+
+/// It takes longer than making one does.
+pub fn add_temporary(sum: u64, temporary: &[u64]) -> u64 {
+    temporary.iter().fold(sum, |sum, term| churn(sum ^ term, 2))
+}
+
 /// The body of an empty task.
 #[inline]
 pub fn tally() {

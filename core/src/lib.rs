@@ -101,7 +101,8 @@ pub mod backend {
     pub use crate::{
         raw::wait::{help_on_this_thread, wait_until},
         raw::{
-            Backlog, checkpoint, current_domain, set_domain, set_global_route, with_fresh_budget,
+            Backlog, Budget, PendingWork, checkpoint, current_domain, running_task_id, set_domain,
+            set_global_route, with_fresh_budget,
         },
         sys::block::TaskMemory,
     };

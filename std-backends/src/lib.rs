@@ -25,6 +25,7 @@
 //! | borrow from the stack | [`Scheduler::scope`] |
 //! | wait for several tasks, or give up | [`when_all`], [`when_any`], [`StopToken`], [`timeout`] |
 //! | stream with back-pressure | [`channel`], [`Semaphore`], [`Pipeline`] |
+//! | bound memory | [`Async::sized`], [`PoolBuilder::memory_budget`], [`PoolBuilder::window`] |
 //! | run repeatably on one thread | [`DebugScheduler`] |
 //! | run in parallel | [`PoolScheduler`] |
 //! | run beside the memory of each NUMA node | `numa`, with the feature of that name |
@@ -90,10 +91,11 @@ pub mod backend {
     pub use crate::diagnostics::interest::keep_registry;
     pub use crate::watcher::Watcher;
     pub use epochal_core::backend::{
-        AccessKind, Accesses, Activation, Backend, Backlog, Batch, Blocking, Destination, Domain,
-        Help, InFlight, Link, Port, Prepare, RawBackend, RawVTable, Runnable, StaticPort,
-        TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack, TaskState, Wait, checkpoint,
-        current_domain, help_on_this_thread, set_domain, wait_until, with_fresh_budget,
+        AccessKind, Accesses, Activation, Backend, Backlog, Batch, Blocking, Budget, Destination,
+        Domain, Help, InFlight, Link, PendingWork, Port, Prepare, RawBackend, RawVTable, Runnable,
+        StaticPort, TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack, TaskState, Wait,
+        checkpoint, current_domain, help_on_this_thread, running_task_id, set_domain, wait_until,
+        with_fresh_budget,
     };
 }
 

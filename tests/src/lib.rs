@@ -73,6 +73,7 @@ macro_rules! suite {
 #[doc = include_str!("../../docs/repeat.md")]
 #[doc = include_str!("../../docs/loops.md")]
 #[doc = include_str!("../../docs/schedulers.md")]
+#[doc = include_str!("../../docs/memory.md")]
 #[doc = include_str!("../../docs/debugging.md")]
 #[doc = include_str!("../../docs/neighbours.md")]
 #[doc = include_str!("../../docs/embedding.md")]

@@ -154,12 +154,18 @@ impl Program {
 
     /// Runs it on `s`, and compares the results, and versions along the way, with the serial run.
     pub fn check(&self, s: &impl Scheduler) {
+        self.check_with(s, |_, _| ());
+    }
+
+    /// After each step, `after` gets its number and its target, whose content or failure it must keep.
+    pub fn check_with(&self, s: &impl Scheduler, mut after: impl FnMut(u64, &mut Async<u64>)) {
         let mut serial = Vec::from_iter((0..self.values as u64).map(Ok));
         let mut values = Vec::from_iter((0..self.values as u64).map(Async::new));
         let mut versions = Vec::new();
         for step in &self.steps {
             step.run_serially(&mut serial);
             step.clone().submit(s, &mut values);
+            after(step.number, &mut values[step.target]);
             if step.number.is_multiple_of(4) {
                 let seen = s.submit(values[step.target].read(), |value| *value);
                 versions.push((step.number, seen, serial[step.target].clone()));

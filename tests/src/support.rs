@@ -110,8 +110,9 @@ macro_rules! tests {
 
 /// For states of a scheduler that announce themselves to nobody.
 pub fn until(condition: impl Fn() -> bool) {
-    while !condition() {
-        thread::yield_now();
+    for tries in (0..).take_while(|_| !condition()) {
+        // A long wait leaves its core to the other tests.
+        if tries < 1000 { thread::yield_now() } else { thread::sleep(Duration::from_micros(200)) }
     }
 }
 

@@ -99,10 +99,11 @@ fn run_all_waits_for_an_activation_on_another_thread() {
 
 #[test]
 fn there_is_no_window() {
+    const TASKS: usize = if cfg!(epochal_sanitizer) { 10_000 } else { 100_000 };
     let (debug, mut value) = (DebugScheduler::new(), Async::new(0));
-    (0..100_000).for_each(|_| drop(debug.submit(value.write(), |value| *value += 1)));
+    (0..TASKS).for_each(|_| drop(debug.submit(value.write(), |value| *value += 1)));
     assert_eq!(debug.run(), 1);
-    assert_eq!(*value.get_wait().unwrap(), 100_000);
+    assert_eq!(*value.get_wait().unwrap(), TASKS);
 }
 
 #[test]

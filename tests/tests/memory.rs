@@ -235,3 +235,82 @@ fn joins_and_loops_do_not_allocate() {
         assert!(usage.calls < 1000, "{usage:?}");
     });
 }
+
+#[test]
+fn an_idle_debug_scheduler_keeps_nothing_of_a_burst() {
+    alone(|| {
+        let debug = DebugScheduler::new();
+        let usage = HEAP.measure(|| {
+            (0..300_000 / FEWER).for_each(|_| drop(debug.submit((), |()| ())));
+            debug.run_all();
+        });
+        assert!(usage.kept < 2 * MIB, "{usage:?}");
+    });
+}
+
+#[test]
+fn an_open_scope_keeps_nothing_of_a_burst_or_of_repeated_failures() {
+    alone(|| {
+        let (pool, tasks) = (PoolScheduler::new(2).unwrap(), 300_000 / FEWER);
+        let mut failed = [Async::new(()), Async::new(())];
+        failed.iter_mut().for_each(|it| it.write().fail("on purpose"));
+        let all = pool.scope(|scope| {
+            let burst = || {
+                (
+                    Vec::from_iter((0..tasks).map(|_| scope.submit((), |()| String::new()))),
+                    pool.run_all(),
+                )
+                    .0
+            };
+            let dropped = HEAP.measure(|| drop(burst()));
+            let joined = HEAP.measure(|| drop(pool.block_on(epochal::when_all(burst()))));
+            let failing = HEAP.measure(|| {
+                failed
+                    .iter()
+                    .cycle()
+                    .take(tasks)
+                    .for_each(|it| drop(scope.submit(it.read(), |_| ())));
+                pool.run_all();
+            });
+            // The caches of blocks, and a deque that its worker has yet to trim.
+            assert!(
+                [&dropped, &joined, &failing].iter().all(|it| it.kept < 4 * MIB),
+                "{dropped:?}, {joined:?}, {failing:?}"
+            );
+        });
+        assert_eq!(all.unwrap_err().failures().len(), 2);
+    });
+}
+
+#[test]
+fn a_drained_channel_keeps_nothing_of_a_burst() {
+    alone(|| {
+        let (sender, mut receiver) = channel::bounded(1_000_000);
+        let usage = HEAP.measure(|| {
+            (0..1_000_000 / FEWER).for_each(|it| sender.try_send([it; 8]).unwrap());
+            assert_eq!(std::iter::from_fn(|| receiver.try_recv().ok()).count(), 1_000_000 / FEWER);
+        });
+        assert!(usage.kept < MIB, "{usage:?}");
+    });
+}
+
+#[test]
+fn large_temporaries_stay_within_the_budget() {
+    alone(|| {
+        for participants in [1, 2, 8] {
+            let pool = PoolScheduler::builder().participants(participants).memory_budget(32 * MIB);
+            let (pool, mut sum) = (pool.build().unwrap(), Async::new(0));
+            let usage = HEAP.measure(|| {
+                for _ in 0..4000 / FEWER.pow(2) {
+                    let mut temporary = Async::<Vec<u8>>::sized(MIB);
+                    pool.submit(temporary.overwrite(), |it| *it = Some(Vec::with_capacity(MIB)));
+                    pool.submit((temporary.read(), sum.write()), |(it, sum)| {
+                        *sum += it.capacity() / MIB
+                    });
+                }
+                assert_eq!(*sum.get_wait().unwrap(), 4000 / FEWER.pow(2));
+            });
+            assert!(usage.peak < 40 * MIB, "{usage:?}");
+        }
+    });
+}

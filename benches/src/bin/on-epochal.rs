@@ -110,6 +110,17 @@ fn submit_additions(s: &impl Scheduler, run: Run) -> Async<u64> {
     sum
 }
 
+/// Each temporary states its size. The grain is the budget in MiB, or zero for none.
+fn submit_temporaries(s: &impl Scheduler, run: Run) -> Async<u64> {
+    let mut sum = Async::new(0);
+    for number in 0..run.size {
+        let mut term = Async::sized(TEMPORARY_BYTES);
+        s.submit(term.overwrite(), move |term| *term = Some(temporary(number)));
+        s.submit((term.read(), sum.write()), |(term, sum)| *sum = add_temporary(*sum, term));
+    }
+    sum
+}
+
 /// Returns the cells to check.
 fn submit(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
     match run.workload {
@@ -121,6 +132,7 @@ fn submit(s: &impl Scheduler, run: Run) -> Vec<Async<u64>> {
         "add-write" | "add-commute" | "add-reduce" | "add-in-order" | "add-part" => {
             return vec![submit_additions(s, run)];
         }
+        "temporaries" => return vec![submit_temporaries(s, run)],
         "inputs" => return submit_wide_tasks(s, run),
         "round-trip" => {
             let mut cells = new_cells(1);
@@ -173,14 +185,18 @@ fn work(pool: &PoolScheduler, run: Run, submitter: &str) -> u64 {
     match run.workload {
         "spawn" | "idle" => take_tallies(),
         "batch" => take_batch_digest(),
-        name if name == "round-trip" || name.starts_with("add-") => values.next().unwrap(),
+        "round-trip" | "temporaries" => values.next().unwrap(),
+        name if name.starts_with("add-") => values.next().unwrap(),
         _ => graphs::checksum(values),
     }
 }
 
 fn main() {
     let (run, submitter) = (Run::from_arguments(), std::env::var("SUBMIT").unwrap_or_default());
-    let builder = PoolScheduler::builder().participants(run.threads);
+    let mut builder = PoolScheduler::builder().participants(run.threads);
+    if run.workload == "temporaries" && run.grain > 0 {
+        builder = builder.memory_budget(run.grain << 20);
+    }
     let pool = builder.registry(submitter == "registry on").build().unwrap();
     let counters = || {
         let all = pool.counters();

@@ -60,6 +60,7 @@ fn main() {
         name if name.starts_with("channel") || name.starts_with("when-all") => {
             (0..run.size as u64).map(step).fold(0, u64::wrapping_add)
         }
+        "temporaries" => (0..run.size).map(temporary).fold(0, |sum, it| add_temporary(sum, &it)),
         "inputs" => wide_tasks(run),
         name => with_graph!(name, |rule| graph(run, rule))
             .or_else(|| forks::work::<Serial>(run))

@@ -6,11 +6,17 @@ use crate::raw::{Checkpoint, context};
 use crate::sys::{Error, Site};
 use core::panic::Location;
 use core::pin::Pin;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, Waker};
 
 /// A read or write buffer. Users cannot name this trait.
 pub trait Buffer: Claimant + Sized {
     type Guard;
+
+    /// Whether it may go on now that its turn has come. If not, `waker` is woken when it may.
+    #[inline(always)]
+    fn poll_room(&self, _waker: &Waker) -> bool {
+        true
+    }
 
     /// Gives the buffer back if its turn has not come.
     fn enter(self, location: Site) -> Result<Result<Self::Guard, Error>, Self>;
@@ -18,6 +24,7 @@ pub trait Buffer: Claimant + Sized {
 
 #[track_caller]
 pub(super) fn try_acquire<B: Buffer>(buffer: B) -> Result<Result<B::Guard, Error>, B> {
+    context::note_guard();
     Ok(buffer.enter(Location::caller())?.map_err(context::deliver))
 }
 
@@ -45,9 +52,13 @@ impl<B: Buffer> Future for Acquire<B> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { wait, checkpoint, location } = &mut *self;
-        if !wait.poll(cx.waker(), location) || checkpoint.poll(cx).is_pending() {
+        if !wait.poll(cx.waker(), location)
+            || wait.claimant().is_some_and(|buffer| !buffer.poll_room(cx.waker()))
+            || checkpoint.poll(cx).is_pending()
+        {
             return Poll::Pending;
         }
+        context::note_guard();
         let guard = wait.end().and_then(|buffer| buffer.enter(location).ok());
         Poll::Ready(guard.expect("its turn has come").map_err(context::deliver))
     }

@@ -125,6 +125,8 @@ pub(crate) unsafe fn check<T, M: Mode>(epoch: EpochPtr, location: Site) -> Resul
 pub struct Plain<T, M, K: Kind>(Dependency, PhantomData<fn(T, M, K)>);
 
 impl<T, M: Mode, K: Kind> Plain<T, M, K> {
+    const CAN_FILL: bool = K::WRITES && !M::NEEDS_CONTENT;
+
     #[inline(always)]
     pub(super) fn new(hold: Hold<T, K>) -> Self {
         Self(Dependency::new(hold.into_raw()), PhantomData)
@@ -163,6 +165,19 @@ impl<T, M: Mode, K: Kind> Input for Plain<T, M, K> {
     unsafe fn check(&self, location: Site) -> Result<(), Error> {
         // SAFETY: passed on from the caller.
         unsafe { check::<T, M>(self.0.epoch, location) }
+    }
+
+    #[inline(always)]
+    unsafe fn poll_ready(&self, _: Site, cx: &mut Context<'_>) -> Readiness {
+        // SAFETY: passed on from the caller.
+        let waits = Self::CAN_FILL && !unsafe { self.0.epoch.poll_room::<T>(Some(cx.waker())) };
+        if waits { Poll::Pending } else { Poll::Ready(Ok(())) }
+    }
+
+    #[inline(always)]
+    unsafe fn finish(&self) {
+        // SAFETY: passed on from the caller.
+        Self::CAN_FILL.then(|| unsafe { self.0.epoch.end_fill::<T>() });
     }
 
     #[inline(always)]

@@ -12,6 +12,7 @@ use core::fmt;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 use core::panic::Location;
+use core::task::Waker;
 
 /// A place in a value's order of access, to change it.
 ///
@@ -105,14 +106,25 @@ impl<T, M: Mode> Claimant for WriteBuffer<T, M> {
 impl<T, M: Mode> Buffer for WriteBuffer<T, M> {
     type Guard = WriteGuard<T, M>;
 
+    #[inline]
+    fn poll_room(&self, waker: &Waker) -> bool {
+        M::NEEDS_CONTENT || self.hold.poll_room(Some(waker))
+    }
+
     fn enter(self, location: Site) -> Result<Result<Self::Guard, Error>, Self> {
         let mut turn = self.hold.into_turn(location).map_err(|hold| Self::new(hold, self.home))?;
         if let Err(error) =
             mode::check::<M>(|| turn.failure(), || turn.content().is_none(), location)
         {
-            turn.into_hold().leave(Some(error.clone()));
+            WriteGuard::<T, M>(turn, PhantomData)
+                .into_turn()
+                .into_hold()
+                .leave(Some(error.clone()));
             return Ok(Err(error));
-        } else if M::DISCARDS_CONTENT {
+        } else if !M::NEEDS_CONTENT {
+            turn.take_room();
+        }
+        if M::DISCARDS_CONTENT {
             turn.clear();
         }
         Ok(Ok(WriteGuard(turn, PhantomData)))
@@ -141,14 +153,20 @@ impl<T, M: Mode> WriteGuard<T, M> {
     /// Ends the write, and passes the value on as it is now.
     #[inline]
     pub fn commit(self) {
-        self.0.commit();
+        self.into_turn().commit();
     }
 
     /// Ends the write, and fails the value with `cause`.
     #[track_caller]
     pub fn fail(self, cause: impl Into<Cause>) {
         let cause = cause.into();
-        fail(self.0.into_hold(), cause);
+        fail(self.into_turn().into_hold(), cause);
+    }
+
+    #[inline]
+    fn into_turn(mut self) -> Turn<T, Writes> {
+        (!M::NEEDS_CONTENT).then(|| self.0.end_fill());
+        self.0
     }
 }
 

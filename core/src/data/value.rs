@@ -42,6 +42,24 @@ impl<T: 'static> Async<T> {
     pub fn empty() -> Self {
         Self::of(Chain::new(None))
     }
+
+    /// A value with no content yet, which will take about this many bytes.
+    ///
+    /// A task that can fill it, through [`overwrite`](Self::overwrite) or `write().optional()`, first waits for room in its
+    /// scheduler's memory budget, if that has one. The bytes count there until the value is dropped or emptied.
+    ///
+    /// ```
+    /// # use epochal_core::{Async, Scheduler};
+    /// fn zeros(s: &impl Scheduler, length: usize) -> Async<Vec<f64>> {
+    ///     let mut zeros = Async::sized(length * size_of::<f64>());
+    ///     s.submit(zeros.overwrite(), move |zeros| *zeros = Some(vec![0.0; length]));
+    ///     zeros
+    /// }
+    /// ```
+    #[cfg(feature = "std")]
+    pub fn sized(bytes: usize) -> Self {
+        Self::of(Chain::sized(bytes))
+    }
 }
 
 impl<T> Async<T> {

@@ -55,7 +55,8 @@ impl<T> Async<T> {
     /// As for [`get_wait`](Self::get_wait), which also says when it panics.
     #[track_caller]
     pub fn take_wait(&mut self) -> Result<T, Error> {
-        Ok(self.wait_until_unused()?.take().expect("it is not empty"))
+        self.wait_until_unused()?;
+        Ok(self.chain.take().expect("it is not empty"))
     }
 
     #[track_caller]

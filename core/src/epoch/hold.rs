@@ -142,6 +142,14 @@ impl<T, S> Chain<T, S> {
         unsafe { self.last.failure().map_or_else(|| Ok(&*self.last.content()), Err) }
     }
 
+    /// Takes the content out, unless another access is left.
+    pub(crate) fn take(&mut self) -> Option<T> {
+        let content = self.get_mut()?.take();
+        // SAFETY: we hold it, and every access has ended.
+        unsafe { self.last.end_fill::<T>() };
+        content
+    }
+
     /// `None` while another access is left.
     pub(crate) fn get_mut(&mut self) -> Option<&mut Option<T>> {
         // SAFETY: we hold it. If it is idle, every access has ended and earlier epochs are gone.
@@ -239,6 +247,13 @@ impl<T> Hold<T, Writes> {
         unsafe { self.epoch.get() }.read_gate.is_left()
     }
 
+    /// Whether a write that can fill the value may go on. If not, `waker` is woken when it may.
+    #[inline]
+    pub(crate) fn poll_room(&self, waker: Option<&Waker>) -> bool {
+        // SAFETY: this is our hold.
+        !self.borrow().has_turn() || unsafe { self.epoch.poll_room::<T>(waker) }
+    }
+
     /// Ends the write, whether or not its turn has come.
     pub(crate) fn leave(self, failure: Option<Error>) {
         let epoch = self.into_raw().0;
@@ -330,6 +345,19 @@ impl<T> Turn<T, Writes> {
         unsafe { &mut *self.hold.epoch.content() }
     }
 
+    /// Charges a sized value to the current scheduler's budget, even if that is full.
+    #[inline]
+    pub(crate) fn take_room(&mut self) {
+        self.hold.poll_room(None);
+    }
+
+    /// Comes before the end of a write that can fill or empty the value.
+    #[inline]
+    pub(crate) fn end_fill(&mut self) {
+        // SAFETY: this is our hold, and our turn has come.
+        unsafe { self.hold.epoch.end_fill::<T>() }
+    }
+
     /// Drops the value's content and its failure.
     pub(crate) fn clear(&mut self) {
         // SAFETY: we are the writer, and our turn has come.
@@ -418,6 +446,11 @@ impl<C: Claimant> TurnWait<C> {
             }
             has_turn
         }
+    }
+
+    #[inline]
+    pub(crate) fn claimant(&self) -> Option<&C> {
+        self.claimant.as_ref()
     }
 
     /// `None` if it has ended before.

@@ -16,6 +16,8 @@
 mod credit;
 mod gate;
 mod hold;
+#[cfg_attr(not(feature = "std"), path = "sized_no_std.rs")]
+mod sized;
 mod storage;
 
 pub(crate) use gate::Waiter;

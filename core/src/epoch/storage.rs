@@ -18,6 +18,9 @@ pub(crate) struct Storage {
     pub(super) has_destructor: bool,
     /// Whether `destroy` is sound even after the last buffer's borrows have ended.
     pub(super) may_outlive_buffers: bool,
+    /// From the header. It is zero unless the value is sized.
+    #[cfg(feature = "std")]
+    pub(super) footprint_offset: usize,
 }
 
 /// The untyped start of a value.
@@ -52,7 +55,7 @@ pub(super) struct ValueCell<T> {
 
 impl<T> ValueCell<T> {
     #[inline]
-    fn new(content: Option<T>, storage: &'static Storage) -> Self {
+    pub(super) fn new(content: Option<T>, storage: &'static Storage) -> Self {
         let (failure, debug_info) = Default::default();
         let header = ValueHeader { storage, failure: Guarded::new(failure), debug_info };
         Self { header, content: UnsafeCell::new(content) }
@@ -149,7 +152,7 @@ mod heap {
             unsafe { Self::start(cell, block::allocate(), Heap) }
         }
 
-        const fn storage(
+        pub(in crate::epoch) const fn storage(
             may_outlive_buffers: bool,
             destroy: unsafe fn(NonNull<ValueHeader>),
         ) -> Storage {
@@ -159,6 +162,8 @@ mod heap {
                 destroy,
                 has_destructor: mem::needs_drop::<T>(),
                 may_outlive_buffers,
+                #[cfg(feature = "std")]
+                footprint_offset: 0,
             }
         }
 
@@ -255,6 +260,8 @@ impl<T: 'static, const EPOCHS: usize, const WAITS: usize> StaticValue<T, EPOCHS,
         },
         has_destructor: mem::needs_drop::<T>(),
         may_outlive_buffers: true,
+        #[cfg(feature = "std")]
+        footprint_offset: 0,
     };
 
     const_fn! {

@@ -62,7 +62,7 @@ impl Default for Home {
     }
 }
 
-/// The attributes that stay in a task's header: a priority in the low bits, three flags, and a domain.
+/// The attributes that stay in a task's header: a priority in the low bits, four flags, and a domain.
 ///
 /// Only the task's owner sets them, and its state orders that before it is next queued, so Relaxed.
 pub(crate) struct Stored(IfAlloc<AtomicU16>);
@@ -72,7 +72,9 @@ const HIDDEN: u16 = 0b100;
 const SCOPED: u16 = 0b1000;
 /// Its body is gone, so what is admitted now is not its child.
 const ENDING: u16 = 0b1_0000;
-const DOMAIN_SHIFT: u32 = 5;
+/// It has had a guard.
+const ACQUIRED: u16 = 0b10_0000;
+const DOMAIN_SHIFT: u32 = 6;
 
 impl Stored {
     #[inline]
@@ -124,6 +126,17 @@ impl Stored {
         self.set(ENDING, ENDING);
     }
 
+    #[cfg(feature = "std")]
+    pub(super) fn has_acquired(&self) -> bool {
+        self.bits() & ACQUIRED != 0
+    }
+
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(super) fn set_acquired(&self) {
+        self.set(ACQUIRED, ACQUIRED);
+    }
+
     /// None of them is set yet.
     #[inline]
     pub(crate) fn keep(&self, &Attributes { priority, is_hidden, .. }: &Attributes<'_>) {
@@ -148,6 +161,6 @@ impl Stored {
             Domain::Local => 1,
             Domain::Cuda(device) => 2 + device.map_or(256, u16::from),
         };
-        self.set(!(PRIORITY | HIDDEN | SCOPED | ENDING), code << DOMAIN_SHIFT);
+        self.set(!0 << DOMAIN_SHIFT, code << DOMAIN_SHIFT);
     }
 }

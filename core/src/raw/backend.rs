@@ -112,6 +112,26 @@ pub trait Backend: Send + Sync + 'static {
     /// here during its last activation.
     fn cancelled(&self) {}
 
+    /// Called with 1 when a task in its queues is cancelled, and with -1 as that task ends, maybe in the other order. Such a
+    /// task is no reason to hold a submitter back.
+    #[cfg(feature = "std")]
+    fn withdrawn(&self, change: isize) {
+        let _ = change;
+    }
+
+    /// Whether it would let a submitter go on, for [`Scheduler::await_room`](crate::Scheduler::await_room). If not, it wakes
+    /// `waker` when it would.
+    fn has_room(&self, waker: &core::task::Waker) -> bool {
+        let _ = waker;
+        true
+    }
+
+    /// Where the [sized](crate::Async::sized) values that its tasks make are counted. By default sizes are ignored.
+    #[cfg(feature = "std")]
+    fn budget(&self) -> Option<&super::Budget> {
+        None
+    }
+
     /// Runs each index of the batch once. By default the caller runs them all.
     fn run_batch(&self, batch: &Batch<'_>) {
         batch.run(0..batch.count());

@@ -304,6 +304,33 @@ pub(crate) fn with_running_task<R>(f: impl FnOnce(&TaskRef, Option<Route>) -> R)
     innermost(|frame| Some(f(&*frame?.task()?, frame?.route)))
 }
 
+/// A number for the innermost task on this thread's stack, which no other has until that one has ended.
+pub fn running_task_id() -> Option<usize> {
+    find(|frame| Some(frame.task()?.raw().address()))
+}
+
+/// The scheduler of the innermost task or batch item.
+pub(super) fn slot_route() -> Option<Route> {
+    find(|frame| frame.route.filter(|_| matches!(frame.role, Role::Task(..) | Role::Item(..))))
+}
+
+/// Whether the caller is a task that has declared or awaited a buffer, or is work that such a task may have started.
+pub(super) fn has_values() -> bool {
+    let answer = find(|frame| match frame.task() {
+        Some(task) => {
+            Some(task.header().vtable().declares_buffers || task.header().attributes.has_acquired())
+        }
+        None => matches!(frame.role, Role::Item(..) | Role::Repeated(_) | Role::Forks(_))
+            .then_some(true),
+    });
+    answer == Some(true)
+}
+
+#[inline]
+pub(crate) fn note_guard() {
+    with_running_task(|task, _| task.header().attributes.set_acquired());
+}
+
 /// `None` outside tasks, and `Some(None)` in one that is not observed.
 #[inline]
 pub(crate) fn observed_task() -> Option<Option<Observed>> {

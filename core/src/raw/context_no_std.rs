@@ -70,3 +70,5 @@ impl Route {
 pub(crate) fn recording_number() -> usize {
     0
 }
+
+pub(crate) fn note_guard() {}

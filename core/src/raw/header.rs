@@ -3,7 +3,7 @@
 
 use super::attributes::Stored;
 use super::route::AtomicRoute;
-use super::state::{Dropped, Reason, State};
+use super::state::{Cancellation, Dropped, Reason, State};
 use super::{Extension, ReadyTasks, Runnable, reaper, waker};
 use crate::sys::list::{Linked, Next};
 use crate::sys::sync::{AcqRel, Acquire, AtomicU32, Guarded};
@@ -51,6 +51,8 @@ pub(crate) struct TaskVTable {
     /// For a task that is `WATCHING`, when that gate has opened. The caller gives up the inputs' reference.
     #[cfg(feature = "std")]
     pub(crate) watch_next: unsafe fn(RawTask) -> Option<Runnable>,
+    #[cfg(feature = "std")]
+    pub(crate) declares_buffers: bool,
 }
 
 impl Header {
@@ -88,6 +90,14 @@ impl Header {
     /// Marks a failure of this task as one that the program has yet to receive.
     pub(crate) fn unseen(&self, error: Error) -> Error {
         error.unseen(self.route.load())
+    }
+
+    #[cold]
+    pub(super) fn tell_withdrawn(&self, _change: isize) {
+        #[cfg(feature = "std")]
+        if let Some(route) = self.route.load() {
+            super::contain(|| _ = route.with_backend(|it| it.map(|it| it.withdrawn(_change))));
+        }
     }
 
     #[inline]
@@ -224,9 +234,13 @@ impl TaskRef {
             header.state.cancel_later(reason);
             // SAFETY: we hold a reference.
             unsafe { waker::borrowed(self.0) }.wake_by_ref();
-        } else if header.state.cancel(reason) {
+            return;
+        }
+        match header.state.cancel(reason) {
             // SAFETY: a successful claim comes with a reference for the reaper.
-            unsafe { reaper::destroy(self.0) };
+            Cancellation::Claimed => unsafe { reaper::destroy(self.0) },
+            Cancellation::Withdrawn => header.tell_withdrawn(1),
+            Cancellation::Noted => {}
         }
     }
 }

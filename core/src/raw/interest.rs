@@ -46,7 +46,7 @@ impl Route {
     }
 
     #[inline(always)]
-    fn last_whole(self) -> Self {
+    pub(super) fn last_whole(self) -> Self {
         self.target().extras.interest.whole.load().unwrap_or(self)
     }
 

@@ -8,6 +8,7 @@
 //! | `backend`, `raw_backend`, `route`, `port`, `link`, `in_flight` | schedulers, and the ways to them |
 //! | `context`, `overrides`, `report`, `observe`, `interest` | what a thread is in the middle of, and who is told |
 //! | `wait`, `signal`, `stall`, `batch` | blocking calls |
+//! | `budget`, `footprint`, `pending` | the bytes of sized values, and the outside work for which their limit holds |
 //! | `stop`, `scope`, `roster`, `cohort` | stop tokens and scopes, and the lists of their tasks |
 //! | `checkpoint`, `suspend` | ways to yield |
 
@@ -59,9 +60,15 @@ pub(crate) mod wait;
 #[cfg(feature = "std")]
 mod backlog;
 #[cfg(feature = "std")]
+mod budget;
+#[cfg(feature = "std")]
+mod footprint;
+#[cfg(feature = "std")]
 mod interest;
 #[cfg(feature = "std")]
 pub(crate) mod overrides;
+#[cfg(feature = "std")]
+mod pending;
 #[cfg(feature = "std")]
 mod stall;
 
@@ -84,9 +91,11 @@ pub use {
 #[cfg(feature = "std")]
 pub use {
     backlog::Backlog,
+    budget::Budget,
     checkpoint::checkpoint,
-    context::with_fresh_budget,
+    context::{running_task_id, with_fresh_budget},
     overrides::set_global_route,
+    pending::PendingWork,
     stall::OutsideWake,
     suspend::{migrate, set_domain},
 };
@@ -98,7 +107,7 @@ pub(crate) use {attributes::Attributes, checkpoint::Checkpoint, report::contain}
 #[cfg(not(feature = "alloc"))]
 pub use no_alloc::*;
 #[cfg(feature = "std")]
-pub(crate) use {backlog::Entry, batch::ItemContext, state::Look};
+pub(crate) use {backlog::Entry, batch::ItemContext, footprint::Footprint, state::Look};
 #[cfg(feature = "alloc")]
 pub(crate) use {cohort::Membership, scope::ScopeState};
 #[cfg(feature = "alloc")]

@@ -71,6 +71,8 @@ pub(super) struct TargetExtras {
     pub(super) flights: Flights,
     #[cfg(feature = "std")]
     pub(super) interest: super::interest::TraceFlags,
+    #[cfg(feature = "std")]
+    pub(super) pending: super::pending::PendingCounts,
 }
 
 impl TargetExtras {
@@ -81,6 +83,8 @@ impl TargetExtras {
                 flights: Flights::new(),
                 #[cfg(feature = "std")]
                 interest: super::interest::TraceFlags::new(),
+                #[cfg(feature = "std")]
+                pending: super::pending::PendingCounts::new(),
             }
         }
     }

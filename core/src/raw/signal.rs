@@ -1,7 +1,7 @@
 //! What a blocked thread sleeps on.
 #![forbid(unsafe_code)]
 
-use crate::sys::sync::{AcqRel, Acquire, AtomicUsize, Release};
+use crate::sys::sync::{AcqRel, Acquire, AtomicUsize};
 use alloc::{sync::Arc, task::Wake};
 use core::task::Waker;
 #[cfg(loom)]
@@ -21,6 +21,9 @@ pub(crate) struct Signal {
     bits: AtomicUsize,
     #[cfg(feature = "std")]
     thread: thread::Thread,
+    /// The scheduler whose task or batch item is blocked.
+    #[cfg(feature = "std")]
+    blocked_in: std::sync::OnceLock<crate::sys::Route>,
 }
 
 impl Signal {
@@ -29,6 +32,8 @@ impl Signal {
             bits: AtomicUsize::new(0),
             #[cfg(feature = "std")]
             thread: thread::current(),
+            #[cfg(feature = "std")]
+            blocked_in: Default::default(),
         })
     }
 
@@ -39,7 +44,8 @@ impl Signal {
         std::thread_local!(static SPARE: Cell<Option<Arc<Signal>>> = const { Cell::new(None) });
 
         let reset = |mut spare: Arc<Self>| {
-            *Arc::get_mut(&mut spare)?.bits.get_mut() = 0;
+            let Self { bits, blocked_in, .. } = Arc::get_mut(&mut spare)?;
+            (*bits.get_mut(), _) = (0, blocked_in.take());
             Some(spare)
         };
         let spare = SPARE.try_with(Cell::take).ok().flatten();
@@ -55,30 +61,48 @@ impl Signal {
     }
 
     fn raise(&self, bit: usize) {
-        let _before = self.bits.fetch_or(bit, Release);
+        let _before = self.bits.fetch_or(bit, AcqRel);
         #[cfg(feature = "std")]
         {
             if _before == BLOCKED {
-                super::stall::begin_announcement();
+                self.count_as_moving(true);
             }
             self.thread.unpark();
         }
     }
 
-    /// Runs `block`. From a raise until that returns, the thread counts as moving, so that a slow start after
-    /// its wake is not taken for a deadlock.
     #[cfg(feature = "std")]
-    pub(super) fn while_blocked<R>(&self, block: impl FnOnce() -> R) -> R {
+    fn count_as_moving(&self, moves: bool) {
+        use super::{pending::Stake, stall};
+        if moves {
+            stall::begin_announcement()
+        } else {
+            stall::end_announcement()
+        }
+        self.blocked_in
+            .get()
+            .inspect(|it| it.count_pending(Stake::Values, if moves { 1 } else { -1 }));
+    }
+
+    /// Runs `block`. From a raise until that returns, the thread counts as moving, so that a slow start after
+    /// its wake is not taken for a deadlock, or for a reason to give way in `route`.
+    #[cfg(feature = "std")]
+    pub(super) fn while_blocked<R>(
+        &self,
+        route: Option<crate::sys::Route>,
+        block: impl FnOnce() -> R,
+    ) -> R {
         struct Unblock<'a>(&'a Signal);
         impl Drop for Unblock<'_> {
             fn drop(&mut self) {
                 if self.0.bits.fetch_and(!BLOCKED, AcqRel) != BLOCKED {
-                    super::stall::end_announcement();
+                    self.0.count_as_moving(false);
                 }
             }
         }
+        route.inspect(|route| _ = self.blocked_in.set(route.last_whole()));
         if self.bits.fetch_or(BLOCKED, AcqRel) != 0 {
-            super::stall::begin_announcement();
+            self.count_as_moving(true);
         }
         let _unblock = Unblock(self);
         block()

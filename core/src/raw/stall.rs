@@ -1,7 +1,7 @@
 //! Telling a deadlock from a long wait: is anything in the process still moving?
 #![forbid(unsafe_code)]
 
-use super::{Backend, port};
+use super::{Backend, PendingWork, port};
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 static ANNOUNCED: AtomicUsize = AtomicUsize::new(0);
@@ -9,15 +9,25 @@ static ENDED: AtomicUsize = AtomicUsize::new(0);
 
 /// Announces that something outside every scheduler, such as a thread of your own, will wake a
 /// task or release a buffer. While one exists, no wait in the process is reported as a deadlock.
+///
+/// The window and the memory budget of the scheduler that is current hold meanwhile, or with none current, those of all.
 #[derive(Debug)]
 #[must_use = "the announcement ends when this is dropped"]
-pub struct OutsideWake(());
+pub struct OutsideWake {
+    _work: Option<PendingWork>,
+}
 
 impl OutsideWake {
     /// Makes the announcement.
     pub fn announce() -> Self {
         begin_announcement();
-        Self(())
+        Self { _work: Some(PendingWork::begin()) }
+    }
+
+    /// For a wake that only ends a wait which has taken too long. No window or budget holds for it.
+    pub fn announce_deadline() -> Self {
+        begin_announcement();
+        Self { _work: None }
     }
 }
 

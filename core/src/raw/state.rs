@@ -45,7 +45,9 @@ const HANDLE_YIELDED: usize = 1 << 10;
 const LISTED: usize = 1 << 11;
 /// It is in a backlog, so whoever takes it from there carries a cancellation out.
 const BACKLOGGED: usize = 1 << 12;
-const REFERENCE: usize = 1 << 13;
+/// It was cancelled in its backend's queues, and that has been told.
+const WITHDRAWN: usize = if cfg!(feature = "std") { 1 << 13 } else { 0 };
+const REFERENCE: usize = 1 << 14;
 
 /// Why a task is cancelled.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,6 +79,16 @@ pub(crate) enum Look {
     Queued,
     /// Another thread has it, or it has been cancelled. The caller releases its reference.
     Busy,
+}
+
+#[must_use]
+pub(crate) enum Cancellation {
+    /// The task was waiting. The caller holds it `RUNNING`, with a new reference, and destroys its body.
+    Claimed,
+    /// It is queued, and whoever takes it destroys it. The caller tells its backend.
+    Withdrawn,
+    /// Whoever is running it does so.
+    Noted,
 }
 
 #[must_use]
@@ -118,6 +130,10 @@ impl Snapshot {
 
     pub(crate) fn ends_in_activation(self) -> bool {
         self.0 & ENDS_IN_ACTIVATION != 0
+    }
+
+    fn is_withdrawn(self) -> bool {
+        cfg!(feature = "std") && self.0 & WITHDRAWN != 0
     }
 
     fn has_one_reference(self) -> bool {
@@ -363,13 +379,20 @@ impl State {
         Snapshot(self.0.fetch_add(DONE | RESULT, AcqRel))
     }
 
-    /// Returns whether the task was waiting. The caller then holds it `RUNNING`, with a new
-    /// reference, and destroys its body; otherwise whoever runs it does.
-    #[must_use]
-    pub(crate) fn cancel(&self, reason: Reason) -> bool {
-        let is_waiting = |state: Snapshot| state.is_idle() && !state.is_backlogged();
-        let claim = |state| if is_waiting(state) { RUNNING + REFERENCE } else { 0 };
-        is_waiting(self.update(|state| state.with_reason(reason) + claim(state)))
+    pub(crate) fn cancel(&self, reason: Reason) -> Cancellation {
+        let outcome = |state: Snapshot| match state.0 & (RUNNING | REASON) {
+            _ if state.is_idle() && !state.is_backlogged() => {
+                (RUNNING + REFERENCE, Cancellation::Claimed)
+            }
+            0 if cfg!(feature = "std") => (WITHDRAWN, Cancellation::Withdrawn),
+            _ => (0, Cancellation::Noted),
+        };
+        outcome(self.update(|state| state.with_reason(reason) + outcome(state).0)).1
+    }
+
+    /// Returns whether the task was withdrawn, the first time. The caller holds it `RUNNING`.
+    pub(crate) fn end_withdrawal(&self) -> bool {
+        self.load().is_withdrawn() && Snapshot(self.0.fetch_and(!WITHDRAWN, AcqRel)).is_withdrawn()
     }
 
     pub(crate) fn end_in_activation(&self) {

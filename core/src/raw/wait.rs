@@ -160,8 +160,9 @@ pub(crate) fn block_on<F: Future>(
 #[track_caller]
 pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
     let (options, f, output) = (WaitOptions::user(None), Cell::new(Some(f)), Cell::new(None));
+    // For as long as the slot is lent.
+    let _announced = stall::OutsideWake::announce();
     let call_once = || {
-        let _announced = stall::OutsideWake::announce();
         let was_blocking = IS_BLOCKING.with(|it| it.replace(true));
         // A backend need not expect its wait to unwind.
         f.take().into_iter().for_each(|f| output.set(Some(unwind::catch(f))));
@@ -279,7 +280,8 @@ impl Wait<'_> {
             self.stalled.set(false);
             if help != Help::Ran && !self.signal.is_raised() && !self.skip_idle_time() {
                 let watch = if let Help::Watch(period) = help { Some(period) } else { None };
-                self.signal.while_blocked(|| self.block_in(&|| self.sleep(watch)))?;
+                let sleep = || self.block_in(&|| self.sleep(watch));
+                self.signal.while_blocked(context::slot_route(), sleep)?;
             }
             if self.signal.take_wake() {
                 return Ok(());
@@ -325,7 +327,7 @@ impl Wait<'_> {
     fn sleep(&self, watch: Option<Duration>) {
         let Some(period) = watch.filter(|_| self.options.deadline.is_none()) else {
             // The thread will go on at its deadline, so others are not stuck for good.
-            let _announced = self.options.deadline.map(|_| stall::OutsideWake::announce());
+            let _announced = self.options.deadline.map(|_| stall::OutsideWake::announce_deadline());
             return self.signal.sleep(self.options.deadline);
         };
         let mut before = stall::idle_mark();

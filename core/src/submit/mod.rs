@@ -18,3 +18,5 @@ pub use {
     repeat::{Graph, Recorder},
     scoped_scheduler::ScopedScheduler,
 };
+
+pub(crate) use scope::Sweeper;

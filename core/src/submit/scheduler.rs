@@ -3,7 +3,7 @@
 use super::Task;
 use crate::access::{Buffers, View};
 use crate::raw::wait::{self, WaitOptions};
-use crate::raw::{Backend, InFlight, Link, Port, Priority, StopToken, batch, context};
+use crate::raw::{Backend, Checkpoint, InFlight, Link, Port, Priority, StopToken, batch, context};
 use crate::sys::{Error, ErrorKind, Route, error::BoxError};
 use crate::task::body::{self, AsyncBody, DeclaredAsync, FreeForm};
 use crate::task::{JoinHandle, Scope, heap::start, scope};
@@ -11,6 +11,7 @@ use crate::{boxed_if_large, fork};
 use alloc::{boxed::Box, sync::Arc};
 use core::future::poll_fn;
 use core::pin::pin;
+use core::task::Poll;
 
 /// Runs tasks. Epochs decide when a task may run; a scheduler decides when and where it does.
 ///
@@ -129,6 +130,28 @@ pub trait Scheduler {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         boxed_if_large!(future: F, Box::pin, start(self.link(), (), FreeForm(future)))
+    }
+
+    /// Waits until the scheduler's window has room, so that the next submission is not held back. An async producer awaits
+    /// it before each, and is then suspended where it would have blocked its thread. Without a window it only yields now and then.
+    ///
+    /// ```
+    /// # use epochal_core::{Async, Route, Scheduler};
+    /// async fn produce(s: Route, total: &mut Async<u64>) {
+    ///     for term in 0..1_000_000 {
+    ///         s.await_room().await;
+    ///         s.submit(total.write(), move |total| *total += term);
+    ///     }
+    /// }
+    /// ```
+    fn await_room(&self) -> impl Future<Output = ()> + Send + Unpin {
+        let (link, mut checkpoint) = (self.link(), Checkpoint::default());
+        poll_fn(move |cx| {
+            match link.with_backend(|it| it.is_none_or(|it| it.has_room(cx.waker()))) {
+                true => checkpoint.poll(cx),
+                false => Poll::Pending,
+            }
+        })
     }
 
     /// Admits a task that has not started: here, or on the route that it is bound to.

@@ -2,12 +2,11 @@
 
 use crate::access::{Buffers, View};
 use crate::boxed_if_large;
-use crate::raw::{Priority, StopToken};
+use crate::raw::{Priority, ScopeState, StopToken};
 use crate::sys::{Error, error::BoxError};
 use crate::task::body::{self, AsyncBody, Body, DeclaredAsync, FreeForm};
 use crate::task::{JoinHandle, Scope};
 use alloc::boxed::Box;
-use core::marker::PhantomData;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
@@ -79,14 +78,26 @@ impl<'scope> Scope<'scope, '_> {
         buffers: B::Buffers,
         body: B,
     ) -> ScopedJoinHandle<'scope, B::Output> {
-        ScopedJoinHandle { handle: self.admit(buffers, body), scope: PhantomData }
+        ScopedJoinHandle { handle: self.admit(buffers, body), sweeper: Sweeper(self.state) }
     }
 }
 
 /// A [`JoinHandle`] that cannot leave its scope.
 pub struct ScopedJoinHandle<'scope, T> {
     pub(crate) handle: JoinHandle<T>,
-    scope: PhantomData<&'scope ()>,
+    pub(crate) sweeper: Sweeper<'scope>,
+}
+
+/// Goes after a handle, whose task its scope may then let go of. Users cannot name this type.
+pub struct Sweeper<'scope>(&'scope ScopeState);
+
+impl Drop for Sweeper<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.0.results.is_empty() {
+            self.0.count_towards_sweep();
+        }
+    }
 }
 
 impl<T> ScopedJoinHandle<'_, T> {

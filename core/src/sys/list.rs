@@ -148,6 +148,11 @@ mod bag {
             }
         }
 
+        #[inline]
+        pub(crate) fn is_empty(&self) -> bool {
+            self.0.is_empty()
+        }
+
         pub(crate) fn add(&self, value: T) {
             // SAFETY: the item is new, and is freed only after it has been popped.
             unsafe { self.0.push(block::boxed(Item { next: Guarded::new(None), value })) }

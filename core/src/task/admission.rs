@@ -131,6 +131,11 @@ unsafe fn admit(
                     // A scheduler that is gone has not counted the task, so must not hear of its end.
                     header.route.store(backend.map(|_| link.route()));
                     header.attributes.keep(&link.attributes);
+                    #[cfg(feature = "std")]
+                    if crate::raw::Budget::any_has_limit() {
+                        // SAFETY: passed on from the caller.
+                        unsafe { expect_values(task.raw(), backend) };
+                    }
                     // SAFETY: passed on from the caller.
                     let runnable = unsafe { hand_over(task, link, backend, membership, steps) };
                     if token.is_some_and(|it| it.is_stopped())
@@ -150,6 +155,26 @@ unsafe fn admit(
             )
         },
     )
+}
+
+/// Gives the sized values that the task writes their places in its backend's budget.
+///
+/// # Safety
+/// As for `admit`.
+#[cfg(feature = "std")]
+#[inline(never)]
+unsafe fn expect_values(task: RawTask, backend: Option<&dyn Backend>) {
+    use crate::access::AccessKind::{Overwrite, Write};
+    if let Some(budget) = backend.and_then(Backend::budget).filter(|it| it.has_limit()) {
+        // SAFETY: the task is unshared, and holds its inputs.
+        unsafe {
+            (task.heap_vtable().each_dependency)(task, &mut |it, kind| {
+                if matches!(kind, Write | Overwrite) {
+                    it.epoch.footprint().inspect(|footprint| footprint.expect_in(budget));
+                }
+            });
+        }
+    }
 }
 
 /// Puts the task in its backend's backlog, or else makes it wait for its inputs and returns it if they are ready. A fence

@@ -126,6 +126,8 @@ impl<B: Body> Stored<B> {
         free: Self::free,
         #[cfg(feature = "std")]
         watch_next: |_| unreachable!("a static task waits in all of its gates"),
+        #[cfg(feature = "std")]
+        declares_buffers: size_of::<Inputs<B::Buffers>>() > 0,
     };
 
     unsafe fn parts<'a>(task: RawTask) -> (NonNull<B>, &'a Inputs<B::Buffers>) {

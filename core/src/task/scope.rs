@@ -15,7 +15,7 @@ use core::marker::PhantomData;
 /// Each method is like the [`Scheduler`](crate::Scheduler) method of the same name.
 pub struct Scope<'scope, 'env: 'scope> {
     pub(crate) link: Link<'scope>,
-    state: &'scope Arc<ScopeState>,
+    pub(crate) state: &'scope Arc<ScopeState>,
     invariant: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
@@ -46,7 +46,7 @@ where
     let (output, options) = (unwind::catch(|| f(&scope)), WaitOptions::user(None));
     let waited = unwind::catch(|| end(&state, link.route(), options))
         .unwrap_or_else(|_panic| unwind::abort(format_args!("the end of a scope panicked")));
-    let failures = Vec::from_iter(state.failures.take());
+    let failures = state.take_failures();
     match (output, waited) {
         (Err(panic), _) => panic.resume(),
         (_, Err(error)) if error.kind() == ErrorKind::Deadlock => panic!("{error}"),

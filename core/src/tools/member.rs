@@ -1,6 +1,6 @@
 //! One of the tasks that `when_all` or `when_any` waits for.
 
-use crate::submit::{Nested, ScopedJoinHandle, Task};
+use crate::submit::{Nested, ScopedJoinHandle, Sweeper, Task};
 use crate::sys::Error;
 use crate::task::JoinHandle;
 use core::marker::PhantomData;
@@ -19,7 +19,10 @@ pub trait Member: Sealed<Self::Output> {
 
 /// Users cannot name this trait.
 pub trait Sealed<T> {
-    fn into_kind(self) -> Kind<T>;
+    /// What must be dropped after the handle.
+    type Rest: Send + Sync + Unpin;
+
+    fn into_kind(self) -> (Kind<T>, Self::Rest);
 }
 
 pub enum Kind<T> {
@@ -29,32 +32,35 @@ pub enum Kind<T> {
 }
 
 macro_rules! member {
-    ($type:ty, |$it:ident| $kind:expr) => {
-        impl<T> Member for $type {
+    ([$($scope:lifetime)?] $type:ty, $rest:ty, |$it:ident| $kind:expr) => {
+        impl<$($scope,)? T> Member for $type {
             type Output = T;
         }
 
-        impl<T> Sealed<T> for $type {
+        impl<$($scope,)? T> Sealed<T> for $type {
+            type Rest = $rest;
+
             #[inline]
-            fn into_kind(self) -> Kind<T> {
+            fn into_kind(self) -> (Kind<T>, $rest) {
                 let $it = self;
                 $kind
             }
         }
     };
 }
-member!(JoinHandle<T>, |handle| Kind::Handle(handle));
-member!(ScopedJoinHandle<'_, T>, |scoped| Kind::Handle(scoped.handle));
-member!(Task<T>, |task| Kind::Nested(task.into_future()));
+member!([] JoinHandle<T>, (), |handle| (Kind::Handle(handle), ()));
+member!(['scope] ScopedJoinHandle<'scope, T>, Sweeper<'scope>, |it| (Kind::Handle(it.handle), it.sweeper));
+member!([] Task<T>, (), |task| (Kind::Nested(task.into_future()), ()));
 
 /// It names `M` to stay inside that one's scope. Nothing here hands a failure to the program, so
 /// one that is dropped goes to the failure hook.
-pub struct Joining<M: Member>(Kind<M::Output>, PhantomData<fn() -> M>);
+pub struct Joining<M: Member>(Kind<M::Output>, PhantomData<fn() -> M>, M::Rest);
 
 impl<M: Member> Joining<M> {
     #[inline]
     pub(super) fn new(member: M) -> Self {
-        Self(member.into_kind(), PhantomData)
+        let (kind, rest) = member.into_kind();
+        Self(kind, PhantomData, rest)
     }
 
     #[inline]

@@ -145,6 +145,8 @@ pub enum Event<'a> {
     /// It goes on with the result of the task that has this [address](Admission::address), or after the
     /// [scope](Admission::scope) that has this number.
     Joined(usize),
+    /// A scheduler with this interest now has that many bytes of sized values. The last number rises with each change.
+    BytesAlive(Interest, usize, u64),
 }
 
 /// Something other than a buffer that can be waited for.
@@ -163,4 +165,6 @@ pub enum Awaited {
     Permit(Site),
     /// The end of another of the commutative writes that began there.
     Commute(Site),
+    /// Room for that many bytes in its scheduler's memory budget.
+    Memory(usize),
 }

@@ -4,13 +4,16 @@ use crate::Route;
 use crate::backend::{TaskRef, TaskState};
 use std::collections::HashSet;
 
-/// The list is swept after this many more tasks than survived the last sweep.
+/// The list is swept once this many tasks have come or ended, and half as many as survived the last sweep.
 const SWEEP_AFTER: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Admitted {
     tasks: Vec<TaskRef>,
     survivors: usize,
+    changes: usize,
+    /// If so, one may have come back, and be listed twice.
+    pub(super) any_departed: bool,
 }
 
 impl Admitted {
@@ -18,14 +21,23 @@ impl Admitted {
     #[must_use]
     pub(super) fn add(&mut self, task: TaskRef, here: Route) -> Vec<TaskRef> {
         self.tasks.push(task);
-        if self.tasks.len() < 2 * self.survivors + SWEEP_AFTER {
+        self.count_change(here)
+    }
+
+    /// For each task that comes or goes. Returns references as `add` does.
+    #[must_use]
+    pub(super) fn count_change(&mut self, here: Route) -> Vec<TaskRef> {
+        self.changes += 1;
+        if self.changes < self.survivors / 2 + SWEEP_AFTER {
             return Vec::new();
         }
-        // A task that moved away and back is listed twice.
         let mut listed = HashSet::new();
-        let gone = |task: &mut TaskRef| !is_live(task, here) || !listed.insert(task.clone());
+        let gone = |task: &mut TaskRef| {
+            !is_live(task, here) || self.any_departed && !listed.insert(task.clone())
+        };
         let gone = self.tasks.extract_if(.., gone).collect();
-        self.survivors = self.tasks.len();
+        (self.survivors, self.changes) = (self.tasks.len(), 0);
+        self.tasks.shrink_to(2 * (self.survivors + SWEEP_AFTER));
         gone
     }
 

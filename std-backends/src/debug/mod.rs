@@ -12,7 +12,7 @@ pub use order::Order;
 use crate::backend::Device;
 use crate::backend::{Link, Port, Watcher};
 use crate::sync::thread::{self, ThreadId};
-use crate::{Error, FailureHook, Scheduler};
+use crate::{Counters, Error, FailureHook, Scheduler};
 use rounds::Rounds;
 use std::fmt;
 use std::sync::Arc;
@@ -58,6 +58,7 @@ impl DebugScheduler {
             abort_on_deadlock: false,
             failure_hook: None,
             devices: Vec::new(),
+            memory_budget: None,
             real_time: false,
             only_for: None,
             default_of: None,
@@ -82,6 +83,11 @@ impl DebugScheduler {
     /// unless a task blocks, since its wait runs them. Returns how many this call ran itself.
     pub fn run(&self) -> usize {
         self.0.run_round()
+    }
+
+    /// What the scheduler has done so far. The counts that concern workers are zero.
+    pub fn counters(&self) -> Counters {
+        self.0.counters()
     }
 }
 
@@ -121,6 +127,7 @@ pub struct DebugBuilder {
     abort_on_deadlock: bool,
     failure_hook: Option<FailureHook>,
     devices: Vec<Arc<dyn Device>>,
+    memory_budget: Option<usize>,
     real_time: bool,
     /// Only this thread's waits run the tasks, and none of them is judged.
     only_for: Option<ThreadId>,
@@ -144,6 +151,12 @@ impl DebugBuilder {
     /// [`WaitLimit`](crate::ErrorKind::WaitLimit). The default is 128.
     pub fn max_blocked_waits(self, max_blocked_waits: usize) -> Self {
         Self { max_blocked_waits, ..self }
+    }
+
+    /// Makes tasks wait that would take its [sized](crate::Async::sized) values past this many bytes. The oldest goes on
+    /// regardless whenever nothing else can run or is pending outside. By default there is no limit.
+    pub fn memory_budget(self, bytes: usize) -> Self {
+        Self { memory_budget: Some(bytes), ..self }
     }
 
     /// Makes timers use the real clock, for a program that times out on work elsewhere.

@@ -6,6 +6,9 @@ use crate::backend::Runnable;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
+/// After a burst, each list shrinks to room for about this many.
+const KEPT: usize = 1024;
+
 pub(super) struct Queue {
     /// Tasks that wait for a later round, oldest first.
     ready: Vec<Entry>,
@@ -76,7 +79,16 @@ impl Queue {
     }
 
     pub(super) fn pop_up_to(&mut self, round: u64) -> Option<Runnable> {
-        self.arranged.pop_front_if(|entry| entry.round <= round).map(|entry| entry.task)
+        self.pop_if(|entry| entry.round <= round)
+    }
+
+    fn pop_if(&mut self, is_wanted: impl FnOnce(&mut Entry) -> bool) -> Option<Runnable> {
+        let entry = self.arranged.pop_front_if(is_wanted)?;
+        if !self.has_tasks() {
+            self.arranged.shrink_to(KEPT);
+            self.ready.shrink_to(KEPT);
+        }
+        Some(entry.task)
     }
 
     /// The next of the tasks from `number` on, which go ahead as a round of their own.
@@ -88,6 +100,6 @@ impl Queue {
                 self.arranged.push_front(Entry { round: 0, ..entry });
             }
         }
-        self.arranged.pop_front_if(|entry| entry.number >= number).map(|entry| entry.task)
+        self.pop_if(|entry| entry.number >= number)
     }
 }

@@ -5,18 +5,19 @@ use super::queue::Queue;
 use super::undriven::{self, Backlog};
 use super::{DebugBuilder, Order};
 use crate::backend::{
-    self, Backend, Batch, Blocking, Domain, Help, InFlight, Runnable, TaskRef, Wait,
+    self, Activation, Backend, Batch, Blocking, Budget, Domain, Help, InFlight, Runnable, TaskRef,
+    Wait,
 };
 use crate::diagnostics::Snapshot;
 use crate::sync::thread::{self, ThreadId};
 use crate::sync::{Mutex, MutexGuard, fatal, lock};
-use crate::time::VirtualClock;
-use crate::{Error, ErrorKind, FailureHook, Route};
+use crate::time::{self, RECHECK_PERIOD, VirtualClock};
+use crate::{Counters, Error, ErrorKind, FailureHook, Route};
 use std::io::{self, Write};
 use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Virtual time passes while tasks run, or one that polls for a timer's effect would never see it.
 const STEPS_PER_MILLISECOND: u64 = 1000;
@@ -26,6 +27,7 @@ pub(super) struct Rounds {
     options: DebugBuilder,
     state: Mutex<State>,
     clock: Option<VirtualClock>,
+    budget: Budget,
 }
 
 struct State {
@@ -34,6 +36,7 @@ struct State {
     /// One entry for each activation and batch in progress.
     runs: Vec<Run>,
     started: u64,
+    counters: Counters,
     /// Those, and the turns of waits that found no task.
     steps: u64,
     /// Threads to wake when there is a task to run, or an activation has ended.
@@ -94,6 +97,7 @@ impl Rounds {
             admitted: Admitted::default(),
             runs: Vec::new(),
             started: 0,
+            counters: Counters::default(),
             steps: 0,
             sleepers: Vec::new(),
             closed: false,
@@ -101,14 +105,44 @@ impl Rounds {
             is_watched: false,
         };
         let clock = (!options.real_time).then(|| VirtualClock::new(route));
-        Self { route, options, state: Mutex::new(state), clock }
+        let budget = Budget::new(route, options.memory_budget);
+        Self { route, options, state: Mutex::new(state), clock, budget }
     }
 
     pub(super) fn order(&self) -> Order {
         self.options.order
     }
 
+    pub(super) fn counters(&self) -> Counters {
+        let (bytes_alive, peak_bytes) = self.budget.bytes_alive_and_peak();
+        Counters { bytes_alive, peak_bytes, ..lock(&self.state).counters }
+    }
+
+    /// Whether nothing can run, and no other thread is in a task.
+    fn is_idle(&self) -> bool {
+        let (state, thread) = (lock(&self.state), thread::current().id());
+        !state.queue.has_tasks() && state.runs.iter().all(|run| run.asleep || run.thread == thread)
+    }
+
+    /// Returns whether it gave way.
+    fn relieve_budget(&self) -> bool {
+        let now = || self.clock.as_ref().map_or_else(Instant::now, VirtualClock::now);
+        self.budget.holds_tasks() && self.budget.give_way(now(), || self.is_idle())
+    }
+
+    /// Outside work can end with no wake, and the budget must then give way.
+    fn recheck_budget(&self, sleeper: &Waker) {
+        self.budget.holds_tasks().then(|| time::wake_at(Instant::now() + RECHECK_PERIOD, sleeper));
+    }
+
+    /// Counts the end of a task, or its departure.
+    fn count_gone(&self, mut state: MutexGuard<'_, State>) {
+        let gone = state.admitted.count_change(self.route);
+        drop((state, gone));
+    }
+
     pub(super) fn run_round(&self) -> usize {
+        self.relieve_budget();
         let round = lock(&self.state).queue.begin_round();
         (0..).take_while(|_| self.run_one(|queue| queue.pop_up_to(round))).count()
     }
@@ -146,9 +180,22 @@ impl Rounds {
     }
 
     fn activate(&self, task: Runnable) {
-        match self.options.devices.iter().find(|device| device.accepts(task.domain())) {
-            Some(device) => device.enter(Box::new(|| task.run())),
-            None => task.run(),
+        let device = self.options.devices.iter().find(|device| device.accepts(task.domain()));
+        let run = || {
+            let (next, has_ended) = match task.activate() {
+                Activation::Finished(next) => (next, true),
+                Activation::Yielded(task) => (Some(task), false),
+                Activation::Suspended => (None, false),
+            };
+            next.into_iter().for_each(|task| self.queue(task));
+            let mut state = lock(&self.state);
+            state.counters.activations += 1;
+            state.counters.tasks += u64::from(has_ended);
+            has_ended.then(|| self.count_gone(state));
+        };
+        match device {
+            Some(device) => device.enter(Box::new(run)),
+            None => run(),
         }
     }
 
@@ -246,6 +293,20 @@ impl Backend for Rounds {
         backend::help_on_this_thread(self.route);
     }
 
+    fn departed(&self) {
+        let mut state = lock(&self.state);
+        state.admitted.any_departed = true;
+        self.count_gone(state);
+    }
+
+    fn cancelled(&self) {
+        self.count_gone(lock(&self.state));
+    }
+
+    fn budget(&self) -> Option<&Budget> {
+        Some(&self.budget)
+    }
+
     fn keeps_own_count(&self) -> bool {
         true
     }
@@ -253,14 +314,19 @@ impl Backend for Rounds {
     fn run_all(&self, _: InFlight) {
         let mut done = false;
         while !done {
-            while self.run_one(Queue::pop) {}
+            while self.run_one(Queue::pop) || self.budget.holds_tasks() && self.skip_idle_time() {}
+            let mut has_slept = false;
             // Another thread may be in an activation, which can make more tasks ready.
             let _ = backend::wait_until(None, |waker| {
-                let mut state = lock(&self.state);
-                done = !state.queue.has_tasks() && !state.runs.iter().any(|run| run.is_task);
-                let must_sleep = !done && !state.queue.has_tasks();
+                let (is_held, mut state) = (self.budget.holds_tasks(), lock(&self.state));
+                done = !is_held
+                    && !state.queue.has_tasks()
+                    && !state.runs.iter().any(|run| run.is_task);
+                let must_sleep =
+                    !done && !state.queue.has_tasks() && !mem::replace(&mut has_slept, true);
                 if must_sleep {
                     state.add_sleeper(waker.clone());
+                    self.recheck_budget(waker);
                 }
                 !must_sleep
             });
@@ -299,11 +365,15 @@ impl Backend for Rounds {
             );
             return Err(Error::new(ErrorKind::WaitLimit, wait.location(), why));
         }
-        state.add_sleeper(wait.nudge());
+        let nudge = wait.nudge();
+        let is_held = self.budget.holds_tasks();
+        (is_held && self.route.has_pending_work()).then(|| self.recheck_budget(&nudge));
+        state.add_sleeper(nudge);
         // A wait under another scheduler is not ours to judge.
         let is_ours = wait.scheduler().is_none_or(|current| current == self.route);
         self.unlock_and_count_step(state);
         match (is_ours && self.options.only_for.is_none(), wait.has_stalled()) {
+            _ if is_held => Ok(Help::Watch(RECHECK_PERIOD)),
             (true, true) => Err(self.deadlock(wait)),
             (true, false) => Ok(Help::Watch(self.options.grace)),
             (false, _) => Ok(Help::Idle),
@@ -311,11 +381,8 @@ impl Backend for Rounds {
     }
 
     fn skip_idle_time(&self) -> bool {
-        let (state, thread) = (lock(&self.state), thread::current().id());
-        let is_idle = !state.queue.has_tasks()
-            && state.runs.iter().all(|run| run.asleep || run.thread == thread);
-        drop(state);
-        is_idle && self.clock.as_ref().is_some_and(VirtualClock::skip_to_next_timer)
+        let skipped = || self.clock.as_ref().is_some_and(VirtualClock::skip_to_next_timer);
+        self.is_idle() && (self.relieve_budget() || skipped())
     }
 
     fn idle_mark(&self) -> Option<u64> {

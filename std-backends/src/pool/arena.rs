@@ -186,10 +186,11 @@ impl Arena<'_> {
     #[inline(always)]
     fn push_at(self, level: Level, context: Option<&WorkerContext>, task: Runnable) {
         let context = context.filter(|context| context.arena == self.index);
-        match context.map(|context| context.permit.borrow_mut()).as_deref_mut() {
-            Some(Some(permit)) => {
+        match context.zip(context.map(|context| context.permit.borrow_mut()).as_deref_mut()) {
+            Some((context, Some(permit))) => {
                 permit.stats.dispatches.bump();
-                self.queues.push(level, Some(&mut permit.queues), task);
+                let stays = !self.keeps_order(context, permit, level, &task);
+                self.queues.push(level, stays.then_some(&mut permit.queues), task);
             }
             _ => {
                 self.dispatches_outside.bump();
@@ -307,7 +308,7 @@ impl Arena<'_> {
         }
         self.wake_if_work(index);
         if self.group.arenas().all(|arena| arena.sleep.all_free()) {
-            self.group.window.pool_rested();
+            self.group.rested();
         }
     }
 

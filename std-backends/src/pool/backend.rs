@@ -5,11 +5,13 @@ use super::context::WorkerContext;
 use super::flags::PINNING;
 use super::group::Group;
 use crate::backend::{
-    Backend, Backlog, Batch, Blocking, Domain, Help, InFlight, Port, Runnable, TaskRef, Wait,
+    Backend, Backlog, Batch, Blocking, Budget, Domain, Help, InFlight, Port, Runnable, TaskRef,
+    Wait,
 };
 use crate::sync::lock;
 use crate::{Error, FailureHook, Priority, Route, Scheduler};
 use std::sync::Arc;
+use std::task::Waker;
 
 pub(crate) struct Entrance {
     pub(super) group: Arc<Group>,
@@ -147,17 +149,28 @@ impl Backend for Entrance {
             self.group.remnant.count(1);
             task.cancel_for_shutdown();
         } else {
-            self.group.pace_submitter();
+            self.group.pace_submitter(task);
         }
     }
 
     fn departed(&self) {
-        self.group.window.report(-1);
         self.group.count_end_outside_slots();
     }
 
     fn cancelled(&self) {
         self.departed();
+    }
+
+    fn withdrawn(&self, change: isize) {
+        self.group.window.report(-change);
+    }
+
+    fn has_room(&self, waker: &Waker) -> bool {
+        self.group.has_room(waker)
+    }
+
+    fn budget(&self) -> Option<&Budget> {
+        Some(&self.group.budget)
     }
 
     fn run_batch(&self, batch: &Batch<'_>) {

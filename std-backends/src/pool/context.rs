@@ -25,7 +25,12 @@ pub(super) struct WorkerContext {
     pub(super) has_ticket: Cell<bool>,
     /// Tasks that the current activation has admitted.
     pub(super) admitted: Cell<usize>,
-    /// Whether its long run of them goes into the thread's backlog.
+    /// Tasks that it has made ready, by admitting or releasing them.
+    pub(super) readied: Cell<usize>,
+    /// Admissions while the window was full, and the submitter that the last sample of them found.
+    pub(super) admitted_while_full: Cell<usize>,
+    pub(super) followed: Cell<usize>,
+    /// Whether its long run of admissions goes into the thread's backlog.
     pub(super) uses_backlog: Cell<bool>,
     /// Turns of waits since the slot was last lent.
     pub(super) busy_turns: Cell<usize>,
@@ -72,9 +77,9 @@ impl WorkerContext {
     }
 
     /// Calls `f` with the group that this thread is a worker of, if there is one.
-    pub(super) fn with_own_group(f: impl FnOnce(&Group)) {
+    pub(super) fn with_own_group<R>(f: impl FnOnce(&Group) -> R) -> Option<R> {
         // SAFETY: `enter` borrows the group for as long as the context lasts.
-        Self::find_by(|it| it.is_worker, |it| it.map(|context| f(unsafe { &*context.group })));
+        Self::find_by(|it| it.is_worker, |it| it.map(|context| f(unsafe { &*context.group })))
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! A group of arenas, which share pause, `run_all`, the window, threads and shutdown. The pool is a group of one.
+//! A group of arenas, which share pause, `run_all`, the window, the budget, threads and shutdown. The pool is a group of one.
 #![forbid(unsafe_code)]
 
 use super::activity::Activity;
@@ -10,13 +10,15 @@ use super::flags::{AtomicFlags, CLOSED, PAUSED};
 use super::options::Options;
 use super::outside::OutsideCount;
 use super::remnant::Remnant;
+use super::rest::Recheck;
 use super::slot::Stats;
 use super::threads::Threads;
 use super::window::Window;
 use crate::Route;
-use crate::backend::{Domain, Port, Runnable};
+use crate::backend::{Budget, Domain, Port, Runnable};
 use crate::process::Origin;
 use crate::sync::{Mutex, lock};
+use crate::time::RECHECK_PERIOD;
 use crossbeam_utils::CachePadded;
 use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
@@ -40,6 +42,8 @@ pub(crate) struct Group {
     pub(super) participants: usize,
     pub(super) activity: CachePadded<Activity>,
     pub(super) window: Window,
+    pub(super) budget: Budget,
+    pub(super) recheck: Recheck,
     pub(super) tickets: Option<CachePadded<Tickets>>,
     pub(super) threads: Arc<Threads>,
     turns_outside: CachePadded<OutsideCount>,
@@ -52,25 +56,30 @@ pub(crate) struct Group {
 impl Group {
     pub(super) fn new(route: Route, options: Options, arenas: Box<[Parts]>) -> Arc<Self> {
         let participants = arenas.iter().map(|arena| arena.plan.participants).sum();
-        Arc::new_cyclic(|this| Self {
-            this: this.clone(),
-            route,
-            flags: AtomicFlags::default(),
-            arena_routes: OnceLock::new(),
-            slot_ports: Mutex::new(Some(HashMap::new())),
-            origin: Origin::here(),
-            activity: CachePadded::default(),
-            window: Window::new(options.window, participants),
-            tickets: options.max_batch_items.map(|cap| Tickets::new(cap).into()),
-            threads: Arc::default(),
-            turns_outside: OutsideCount::new().into(),
-            pausing: Mutex::new(()),
-            remnant: Remnant::default(),
-            cancelled: AtomicUsize::new(0),
-            participants,
-            host_arenas: arenas.iter().filter(|arena| arena.plan.device.is_none()).count(),
-            options,
-            arenas,
+        Arc::new_cyclic(|this| {
+            let recheck = Recheck::new(this);
+            Self {
+                this: this.clone(),
+                route,
+                flags: AtomicFlags::default(),
+                arena_routes: OnceLock::new(),
+                slot_ports: Mutex::new(Some(HashMap::new())),
+                origin: Origin::here(),
+                activity: CachePadded::default(),
+                window: Window::new(options.window, participants, recheck.waker.clone()),
+                budget: Budget::new(route, options.memory_budget),
+                recheck,
+                tickets: options.max_batch_items.map(|cap| Tickets::new(cap).into()),
+                threads: Arc::default(),
+                turns_outside: OutsideCount::new().into(),
+                pausing: Mutex::new(()),
+                remnant: Remnant::default(),
+                cancelled: AtomicUsize::new(0),
+                participants,
+                host_arenas: arenas.iter().filter(|arena| arena.plan.device.is_none()).count(),
+                options,
+                arenas,
+            }
         })
     }
 
@@ -141,10 +150,15 @@ impl Group {
         self.arenas.iter().position(accepts)
     }
 
-    /// Resumes, and waits until no task is queued or running.
+    /// Resumes, and waits until no task is queued, running or held by the budget.
     pub(super) fn drain(&self, deadline: Option<Instant>) {
         self.resume();
-        self.activity.wait(deadline, || self.arenas.iter().any(Parts::has_tasks));
+        let any_left = || self.budget.holds_tasks() || self.arenas.iter().any(Parts::has_tasks);
+        // A task can leave the budget's queue with no activation after it.
+        let next_look = || self.options.memory_budget.map(|_| Instant::now() + RECHECK_PERIOD);
+        while !self.activity.wait([deadline, next_look()].into_iter().flatten().min(), any_left)
+            && deadline.is_none_or(|deadline| Instant::now() < deadline)
+        {}
     }
 
     /// Whether nothing runs, and nothing will unless something outside happens. A task that hops
@@ -156,6 +170,10 @@ impl Group {
     #[inline]
     pub(super) fn is_closed(&self) -> bool {
         self.flags.has(CLOSED)
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.arenas[0].flags.has(PAUSED)
     }
 
     pub(super) fn progress(&self) -> u64 {
@@ -179,10 +197,11 @@ impl Group {
     pub(crate) fn resume(&self) {
         self.origin.check();
         let all_or_none = lock(&self.pausing);
-        if self.arenas[0].flags.has(PAUSED) {
+        if self.is_paused() {
             self.arenas().for_each(|arena| arena.flags.set(PAUSED, false));
             drop(all_or_none);
             self.arenas().for_each(|arena| arena.wake_if_work(0));
+            self.relieve_budget();
         }
     }
 }

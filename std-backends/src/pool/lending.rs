@@ -7,6 +7,7 @@ use super::flags::CLOSED;
 use super::group::Group;
 use super::sleep::{Spin, Unparker};
 use super::slot::Permit;
+use super::threads::Stop;
 use super::worker::{self, Worker};
 use crate::backend::Blocking;
 use crate::sync::{AtomicUsize, SeqCst, fatal, fence_after_update, park_timeout, thread};
@@ -32,13 +33,13 @@ impl LendingCounts {
 }
 
 /// Takes a slot back when it is dropped.
-pub(super) struct Loan<'a>(Worker<'a>);
+pub(super) struct Loan<'a>(Worker<'a>, Stop);
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
         let Worker { arena, context } = self.0;
         if context.is_worker {
-            arena.group.threads.count_unblocked();
+            arena.group.threads.count_unblocked(self.1);
         }
         // The ticket first, since a thread that waits for one must not keep a slot meanwhile.
         if context.in_item.get() {
@@ -94,16 +95,42 @@ impl<'a> Worker<'a> {
 
     /// Lends its slot, unless `limit` workers are blocked already. It is not lending yet.
     pub(super) fn lend(self, limit: usize) -> Option<Loan<'a>> {
-        let Self { arena, context } = self;
-        if context.is_worker && !arena.group.threads.count_blocked(limit) {
+        let may_block =
+            !self.context.is_worker || self.arena.group.threads.count_blocked(Stop::Wait, limit);
+        may_block.then(|| self.begin_loan(Stop::Wait))
+    }
+
+    /// For a worker that a window holds back. It lends its slot unless `limit` are held already, or no thread can stand in.
+    pub(super) fn lend_while_held(self, limit: usize) -> Option<Loan<'a>> {
+        let threads = &self.arena.group.threads;
+        threads.count_blocked(Stop::Held, limit).then_some(())?;
+        let has_stand_in = self.context.with_permit(|permit| {
+            permit.parked_worker =
+                permit.parked_worker.take().or_else(|| self.try_find_stand_in().ok());
+            permit.parked_worker.is_some()
+        });
+        if has_stand_in == Some(false) {
+            threads.count_unblocked(Stop::Held);
             return None;
         }
+        Some(self.begin_loan(Stop::Held))
+    }
+
+    /// Keeps the waits of `wait`, which runs no task and does not unwind, from lending the slot.
+    pub(super) fn keeping_slot(self, wait: impl FnOnce()) {
+        self.context.is_lending.set(true);
+        wait();
+        self.context.is_lending.set(false);
+    }
+
+    fn begin_loan(self, why: Stop) -> Loan<'a> {
+        let Self { arena, context } = self;
         context.is_lending.set(true);
         context.busy_turns.set(0);
         arena.lending.loans.fetch_add(1, Relaxed);
         self.return_ticket();
         self.vacate();
-        Some(Loan(self))
+        Loan(self, why)
     }
 
     /// Frees its slot for other threads.
@@ -116,10 +143,14 @@ impl<'a> Worker<'a> {
         }
     }
 
+    fn try_find_stand_in(self) -> std::io::Result<Unparker> {
+        let spare = self.arena.group.threads.take_spare(self.arena.index);
+        spare.map_or_else(|| worker::start(self.arena), Ok)
+    }
+
     fn find_stand_in(self) -> Unparker {
         let (arena, options) = (self.arena, &self.arena.group.options);
-        let spare = arena.group.threads.take_spare(arena.index);
-        spare.map_or_else(|| worker::start(arena), Ok).unwrap_or_else(|error| {
+        self.try_find_stand_in().unwrap_or_else(|error| {
             let device =
                 arena.plan.device_number().map(|it| crate::backend::Domain::Cuda(Some(it)));
             let on = device.map(|domain| format!(" on {domain}")).unwrap_or_default();
@@ -149,7 +180,7 @@ impl<'a> Worker<'a> {
         if self.context.is_over_budget.take() {
             self.arena.lending.over_budget_now.fetch_sub(1, SeqCst);
             fence_after_update();
-            self.arena.group.window.pool_rested();
+            self.arena.group.rested();
         }
         self.context.permit.take()
     }

@@ -27,6 +27,7 @@ mod owner;
 mod priorities;
 mod queues;
 mod remnant;
+mod rest;
 mod scopes;
 mod shutdown;
 mod sleep;
@@ -92,7 +93,7 @@ impl PoolScheduler {
     control_methods!();
 }
 
-/// What a [`PoolScheduler`], or another scheduler with workers, has done so far.
+/// What a [`PoolScheduler`], or another scheduler, has done so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
@@ -111,6 +112,10 @@ pub struct Counters {
     /// Times that a thread went on without a slot, once its
     /// [`patience`](PoolBuilder::patience) had run out.
     pub over_budget: u64,
+    /// The bytes of the [sized](crate::Async::sized) values that its tasks have made, and that are still there.
+    pub bytes_alive: usize,
+    /// The most that there have been.
+    pub peak_bytes: usize,
 }
 
 /// Which of its pool's slots the calling task or batch item runs in: a number below
@@ -124,12 +129,11 @@ pub fn participant_index() -> Option<usize> {
 /// If this thread is a worker, makes it run its local tasks after the current activation.
 /// Returns false if too many threads are blocked for that.
 pub(crate) fn look_after_local_tasks() -> bool {
-    let mut has_room = true;
-    context::WorkerContext::with_own_group(|group| {
-        has_room = group.threads.blocked() < group.options.max_blocked_waits.div_ceil(2);
+    let has_room = context::WorkerContext::with_own_group(|group| {
         group.use_all_levels();
+        group.threads.blocked() < group.options.max_blocked_waits.div_ceil(2)
     });
-    has_room
+    has_room != Some(false)
 }
 
 impl Scheduler for PoolScheduler {

@@ -21,6 +21,7 @@ pub(crate) struct Options {
     pub(crate) on_thread_exit: Option<ThreadHook>,
     pub(crate) failure_hook: Option<FailureHook>,
     pub(crate) window: WindowSize,
+    pub(crate) memory_budget: Option<usize>,
     pub(crate) max_batch_items: Option<usize>,
     pub(crate) max_blocked_waits: usize,
     pub(crate) patience: Duration,
@@ -51,6 +52,7 @@ impl Options {
             on_thread_exit: None,
             failure_hook: None,
             window: WindowSize::Adaptive,
+            memory_budget: None,
             max_batch_items: None,
             max_blocked_waits: 4096,
             patience: Duration::from_millis(100),
@@ -65,7 +67,7 @@ impl Options {
         match chosen.unwrap_or_else(|| default().min(MOST_PARTICIPANTS)) {
             _ if self.name.contains('\0') => Err("a thread name cannot hold a NUL byte".into()),
             _ if self.max_batch_items == Some(0) => Err("max_batch_items cannot be 0".into()),
-            _ if matches!(self.window, WindowSize::Fixed(0)) => {
+            _ if matches!(self.window, WindowSize::Fixed(0) | WindowSize::Strict(0)) => {
                 Err("the window cannot be 0 tasks; None switches it off".into())
             }
             count @ 1..=MOST_PARTICIPANTS => Ok(count),
@@ -128,11 +130,25 @@ macro_rules! option_methods {
         /// never holds it back.
         ///
         /// By default the window is 2048 tasks plus 256 for each participant, and grows up to 16 times
-        /// that while coarse tasks leave workers idle. Any window gives way when nothing can run, or
-        /// when the [`patience`](Self::patience) runs out.
+        /// that while coarse tasks leave workers idle. It gives way when nothing can run or is pending outside,
+        /// and by one default window each time that the [`patience`](Self::patience) runs out.
         pub fn window(mut self, tasks: Option<usize>) -> Self {
             use $crate::pool::WindowSize;
             self.options.window = tasks.map_or(WindowSize::Off, WindowSize::Fixed);
+            self
+        }
+
+        /// A [`window`](Self::window) that never grows or gives way. A submitter that fills it with tasks which need its
+        /// later ones, or a lock or buffer that it holds, waits for ever.
+        pub fn strict_window(mut self, tasks: usize) -> Self {
+            self.options.window = $crate::pool::WindowSize::Strict(tasks);
+            self
+        }
+
+        /// Makes tasks wait that would take its [sized](crate::Async::sized) values past this many bytes. The oldest
+        /// goes on regardless whenever nothing else can run or is pending outside. By default there is no limit.
+        pub fn memory_budget(mut self, bytes: usize) -> Self {
+            self.options.memory_budget = Some(bytes);
             self
         }
 

@@ -13,7 +13,7 @@ pub(super) struct OutsideCount {
 
 /// A number that no other living thread has.
 #[inline]
-fn this_thread() -> usize {
+pub(super) fn this_thread() -> usize {
     thread_local!(static MARK: u8 = const { 0 });
     MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }

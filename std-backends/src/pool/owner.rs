@@ -72,7 +72,10 @@ impl Owner {
 
     pub(crate) fn counters(&self) -> Counters {
         let group = &self.group;
+        let (bytes_alive, peak_bytes) = group.budget.bytes_alive_and_peak();
         Counters {
+            bytes_alive,
+            peak_bytes,
             tasks: group
                 .total(|stats| stats.activations.get().saturating_sub(stats.suspensions.get())),
             activations: group.total(|stats| stats.activations.get()),

@@ -30,6 +30,7 @@ impl Group {
 
     #[cold]
     pub(super) fn count_end_outside_slots(&self) {
+        self.window.report(-1);
         self.remnant.count(-1);
         self.let_go_if_no_task_is_left();
     }

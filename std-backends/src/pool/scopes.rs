@@ -33,13 +33,15 @@ impl Worker<'_> {
             .take_needed(level, wait)
             .and_then(|task| self.unless_others_are_due(level, task, wait));
         let ran = task.map(|task| {
-            let (admitted, own_slot) = (context.admitted.take(), context.task_slot.get());
+            let (admitted, readied) = (context.admitted.take(), context.readied.take());
+            let own_slot = context.task_slot.get();
             let pinned_to = context.with_permit(|it| it.index).filter(|_| level == Pinned);
             context.task_slot.set(pinned_to.or(own_slot));
             let activation = task.activate();
             context.task_slot.set(pinned_to);
             self.conclude(activation);
             context.admitted.set(admitted);
+            context.readied.set(readied);
             context.task_slot.set(own_slot);
         });
         group.activity.leave();

@@ -41,7 +41,8 @@ impl Group {
         }
         self.flags.set(CLOSED, true);
         self.arenas().for_each(|arena| arena.flags.set(CLOSED, true));
-        self.window.pool_rested();
+        self.window.rouse();
+        self.budget.lift();
         self.threads.unpark_all();
         self.arenas().for_each(Arena::cancel_queued);
         if !on_own_thread {

@@ -1,4 +1,4 @@
-//! Long runs of submissions: which tasks go through a backlog, and how a worker runs them from there.
+//! Long runs of tasks, which start in their order: which go through a backlog or an inbox, and how a worker runs them from there.
 #![forbid(unsafe_code)]
 
 use super::arena::Arena;
@@ -11,7 +11,7 @@ use crate::Priority;
 use crate::backend::{Backlog, Runnable, TaskList};
 
 /// An activation that admits fewer tasks than this is a step of a recursion, whose newest task goes first.
-const LONG_RUN: usize = if cfg!(loom) { 2 } else { 64 };
+pub(super) const LONG_RUN: usize = if cfg!(loom) { 2 } else { 64 };
 const MOST_PASSED: usize = if cfg!(loom) { 0 } else { 4 };
 
 impl Group {
@@ -66,6 +66,39 @@ impl Group {
 }
 
 impl Arena<'_> {
+    /// Counts a task that a slot's activation has made ready. Returns whether it is part of a long run, and so should queue
+    /// behind the others in the inbox.
+    #[inline(always)]
+    pub(super) fn keeps_order(
+        self,
+        context: &WorkerContext,
+        permit: &Permit,
+        level: Level,
+        task: &Runnable,
+    ) -> bool {
+        context.readied.update(|count| count + 1);
+        !cfg!(loom)
+            && context.readied.get() > LONG_RUN
+            && self.is_long_run(context, permit, level)
+            && !task.is_helper()
+    }
+
+    #[cold]
+    fn is_long_run(self, context: &WorkerContext, permit: &Permit, level: Level) -> bool {
+        let is_inner_run = || {
+            context.admitted.get() >= LONG_RUN / 2
+                && (self.queues.has_injected(level)
+                    || !self.queues.chunk(level, permit.index).is_empty()
+                    || !self.queues.backlog_of_thread(level).is_empty())
+        };
+        // A deque that keeps being emptied has its order already.
+        let is_short = || (permit.queues.len(&[level]) as usize) < LONG_RUN / 4;
+        if context.readied.get() == LONG_RUN + 1 && (is_short() || is_inner_run()) {
+            context.readied.set(0);
+        }
+        context.readied.get() != 0
+    }
+
     /// Takes about that many tasks, and queues the ready ones as if they had come from outside.
     fn queue_ready_of(self, backlog: &Backlog, level: Level, most: usize) {
         let taken = std::iter::from_fn(|| backlog.pop_many(self.group.route));

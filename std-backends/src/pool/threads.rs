@@ -20,9 +20,17 @@ const SPARE_LIFETIME: Duration = Duration::from_secs(1);
 /// Those of thread-locals may be waiting for something that comes after the shutdown.
 const LONGEST_DESTRUCTORS: Duration = Duration::from_secs(1);
 
+/// Why a thread is blocked. Each has a limit of its own.
+#[derive(Clone, Copy)]
+pub(super) enum Stop {
+    Wait,
+    /// By a window.
+    Held,
+}
+
 #[derive(Default)]
 pub(super) struct Threads {
-    blocked: AtomicUsize,
+    blocked: [AtomicUsize; 2],
     handles: Mutex<Handles>,
     /// With their arenas.
     spares: Mutex<Vec<(usize, Unparker)>>,
@@ -103,21 +111,22 @@ impl Threads {
         }
     }
 
+    /// In waits.
     pub(super) fn blocked(&self) -> usize {
-        self.blocked.load(SeqCst)
+        self.blocked[Stop::Wait as usize].load(SeqCst)
     }
 
     /// Returns false if `limit` threads are blocked already.
-    pub(super) fn count_blocked(&self, limit: usize) -> bool {
+    pub(super) fn count_blocked(&self, why: Stop, limit: usize) -> bool {
         let count = |blocked| (blocked < limit).then_some(blocked + 1);
-        let counted = self.blocked.fetch_update(SeqCst, SeqCst, count).is_ok();
+        let counted = self.blocked[why as usize].fetch_update(SeqCst, SeqCst, count).is_ok();
         fence_after_update();
         self.watchers.wake();
         counted
     }
 
-    pub(super) fn count_unblocked(&self) {
-        self.blocked.fetch_sub(1, SeqCst);
+    pub(super) fn count_unblocked(&self, why: Stop) {
+        self.blocked[why as usize].fetch_sub(1, SeqCst);
     }
 
     pub(super) fn includes_this_thread(&self) -> bool {
@@ -156,7 +165,7 @@ impl Threads {
     pub(super) fn await_exits(self: &Arc<Self>, deadline: Option<Instant>) {
         self.watchers.wait(deadline, || {
             let alive = lock(&self.handles).alive.len();
-            alive <= self.blocked()
+            alive <= self.blocked.iter().map(|count| count.load(SeqCst)).sum()
         });
         // loom's threads have no such destructors, and joining them would only add states.
         if !cfg!(loom) {

@@ -100,6 +100,7 @@ impl Worker<'_> {
                 arena.queues.run_dry(&mut permit.queues);
                 is_watcher.set(leases.begin_watch());
                 arena.free_slot(permit, was_searching);
+                arena.group.forget_idle_leads();
             }
         }
     }
@@ -187,6 +188,7 @@ impl Worker<'_> {
                 return self.put_back(task, handed_over);
             }
             context.admitted.set(0);
+            context.readied.set(0);
             let (mut next, finished, yielded) = match task.activate() {
                 Activation::Finished(next) => (next, true, false),
                 Activation::Suspended => (None, false, false),

@@ -1,11 +1,11 @@
 //! Clocks and their timers: the real one, and a virtual one for each debug scheduler.
 
-use crate::backend::Watcher;
+use crate::backend::{PendingWork, Watcher};
 use crate::process::Origin;
 use crate::sync::{ignore_panic, lock_std};
 use crate::{OutsideWake, Route};
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -25,7 +25,7 @@ struct State {
     /// Where the timers' thread was last roused. The child of a `fork` has the timers, but no thread.
     watched_in: Option<Origin>,
     /// A real timer is a wake from outside. A virtual one fires before any wait could be stuck.
-    timers: BTreeMap<Key, (Waker, Option<OutsideWake>)>,
+    timers: BTreeMap<Key, (Waker, Option<OutsideWake>, Option<PendingWork>)>,
 }
 
 impl State {
@@ -53,22 +53,39 @@ impl Clock {
     }
 
     /// Sees to it that `waker` is woken at the deadline. Returns false if that has come.
-    pub(super) fn set(&self, deadline: Instant, key: &mut Option<Key>, waker: &Waker) -> bool {
-        let mut state = lock_std(&self.state);
-        if state.now() >= deadline {
-            return false;
+    pub(super) fn set(
+        &self,
+        deadline: Instant,
+        key: &mut Option<Key>,
+        waker: &Waker,
+        work: Option<PendingWork>,
+    ) -> bool {
+        let state = lock_std(&self.state);
+        let is_ahead = state.now() < deadline;
+        if is_ahead && Self::insert(state, deadline, key, waker, work) {
+            TIMER_THREAD.rouse();
         }
+        is_ahead
+    }
+
+    /// Returns whether the timers' thread must be roused.
+    fn insert(
+        mut state: MutexGuard<'_, State>,
+        deadline: Instant,
+        key: &mut Option<Key>,
+        waker: &Waker,
+        work: Option<PendingWork>,
+    ) -> bool {
         let is_real = state.virtual_now.is_none();
         let is_earliest = state.next_deadline().is_none_or(|next| deadline < next);
         state.numbers += 1;
         let key = *key.get_or_insert((deadline, state.numbers));
-        let _old = state.timers.insert(key, (waker.clone(), is_real.then(OutsideWake::announce)));
+        let _old = state
+            .timers
+            .insert(key, (waker.clone(), is_real.then(OutsideWake::announce_deadline), work));
         let is_watched = state.watched_in.replace(Origin::here()).is_some_and(|it| it.is_here());
         drop(state);
-        if is_real && (is_earliest || !is_watched) {
-            TIMER_THREAD.rouse();
-        }
-        true
+        is_real && (is_earliest || !is_watched)
     }
 
     pub(super) fn unset(&self, key: Key) {
@@ -82,9 +99,16 @@ impl Clock {
             let now = state.now();
             state.timers.first_entry().filter(|timer| timer.key().0 <= now).map(|it| it.remove())
         };
-        while let Some((waker, _announced)) = due() {
+        while let Some((waker, _announced, _work)) = due() {
             ignore_panic(|| waker.wake());
         }
+    }
+}
+
+/// Has the timers' thread wake `waker` then, or at once if that has come. It runs no code of the user's.
+pub(crate) fn wake_at(time: Instant, waker: &Waker) {
+    if Clock::insert(lock_std(&REAL.state), time, &mut None, waker, None) {
+        TIMER_THREAD.rouse();
     }
 }
 
@@ -106,6 +130,10 @@ impl VirtualClock {
         lock_std(&clock.state).virtual_now = Some(Instant::now());
         lock_std(&VIRTUAL).insert(route, clock.clone());
         Self { route, clock }
+    }
+
+    pub(crate) fn now(&self) -> Instant {
+        self.clock.now()
     }
 
     pub(crate) fn advance(&self, step: Duration) {

@@ -3,8 +3,9 @@
 
 mod clock;
 
-pub(crate) use clock::VirtualClock;
+pub(crate) use clock::{VirtualClock, wake_at};
 
+use crate::backend::PendingWork;
 use crate::{Error, ErrorKind};
 use clock::{Clock, Key};
 use std::fmt;
@@ -14,6 +15,9 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
+
+/// How often a scheduler looks whether a limit must give way, while it waits for something that sends no word.
+pub(crate) const RECHECK_PERIOD: Duration = Duration::from_millis(4);
 
 /// The time on the current scheduler's clock, which is virtual for a
 /// [`DebugScheduler`](crate::DebugScheduler). Call it inside a task or `block_on`.
@@ -36,12 +40,12 @@ pub fn now() -> Instant {
 /// assert_eq!(slept, Duration::from_secs(3600));
 /// ```
 pub fn sleep(duration: Duration) -> Sleep {
-    Sleep { end: End::After(duration), clock: None, key: None, was_polled: false }
+    Sleep::new(End::After(duration))
 }
 
 /// Like [`sleep`], until [`now`] reaches `deadline`.
 pub fn sleep_until(deadline: Instant) -> Sleep {
-    Sleep { end: End::At(deadline), clock: None, key: None, was_polled: false }
+    Sleep::new(End::At(deadline))
 }
 
 /// Awaits `future`, or drops it once `duration` has passed since the first poll. That cancels a
@@ -58,6 +62,7 @@ pub fn timeout<F: IntoFuture>(
     async move {
         // Before the future's first poll, which may take long.
         let (mut future, mut timer) = (pin!(future), sleep(duration));
+        timer.is_work = false;
         timer.start();
         crate::backend::checkpoint().await;
         poll_fn(|cx| {
@@ -84,6 +89,8 @@ pub struct Sleep {
     clock: Option<Arc<Clock>>,
     key: Option<Key>,
     was_polled: bool,
+    /// Whether windows and budgets hold for it. They must not for a timeout, which would then run out.
+    is_work: bool,
 }
 
 #[derive(Debug)]
@@ -94,6 +101,10 @@ enum End {
 }
 
 impl Sleep {
+    fn new(end: End) -> Self {
+        Self { end, clock: None, key: None, was_polled: false, is_work: true }
+    }
+
     fn start(&mut self) {
         let clock = self.clock.get_or_insert_with(Clock::current);
         if let End::After(duration) = self.end {
@@ -107,12 +118,13 @@ impl Future for Sleep {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         self.start();
-        let Self { end: End::At(deadline), clock: Some(clock), key, was_polled } = &mut *self
+        let Self { end: End::At(deadline), clock: Some(clock), key, was_polled, is_work } =
+            &mut *self
         else {
             return Poll::Pending;
         };
         let is_first_poll = !std::mem::replace(was_polled, true);
-        if !clock.set(*deadline, key, cx.waker()) {
+        if !clock.set(*deadline, key, cx.waker(), is_work.then(PendingWork::begin)) {
             if !is_first_poll {
                 return Poll::Ready(());
             }

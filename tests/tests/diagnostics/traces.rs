@@ -333,3 +333,21 @@ fn accesses_that_share_a_write_depend_on_their_neighbours_and_not_on_each_other(
         );
     });
 }
+
+#[test]
+fn it_shows_the_bytes_alive_and_their_peak() {
+    within_deadline(|| {
+        let trace = record(&PoolScheduler::new(2).unwrap(), |s| {
+            let mut values = [100, 20].map(Async::sized);
+            for value in &mut values {
+                join(s, s.submit(value.overwrite(), |value| *value = Some(())));
+            }
+            s.run_all();
+        });
+        let graph =
+            Vec::from_iter(events(&trace, "C").iter().map(|it| it["args"]["bytes"].clone()));
+        assert_eq!(graph, [100, 120, 20, 0]);
+        assert_eq!(trace.summary().peak_bytes, 120);
+        assert_says(&trace.summary().to_string(), &["120 bytes at their peak"]);
+    });
+}

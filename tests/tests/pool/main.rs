@@ -10,11 +10,13 @@ mod budget;
 mod forks;
 mod iterators;
 mod options;
+mod order;
 mod placement;
 mod priorities;
 mod remnant;
 mod repeats;
 mod shutdown;
+mod sizes;
 #[cfg(target_os = "linux")]
 mod sleeping;
 mod stealing;

@@ -13,6 +13,7 @@ fn a_bad_option_is_an_error_that_names_it() {
         (patient(0), "participants"),
         (patient(5000), "4096"),
         (patient(1).window(Some(0)), "window"),
+        (patient(1).strict_window(0), "window"),
         (patient(1).max_batch_items(0), "max_batch_items"),
         (patient(1).thread_name("a\0b"), "NUL"),
     ] {

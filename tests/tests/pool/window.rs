@@ -2,8 +2,8 @@
 
 use crate::patient;
 use epochal::prelude::*;
-use epochal::{ScopedScheduler, sleep};
-use epochal_contract::support::{Count, gate, join};
+use epochal::{OutsideWake, ScopedScheduler, blocking, sleep, yield_now};
+use epochal_contract::support::{Count, gate, join, until};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -21,7 +21,180 @@ fn furthest_ahead(s: &impl Scheduler, tasks: usize) -> usize {
     ahead.max().unwrap()
 }
 
+/// Keeps one slot busy until the result is bumped.
+fn occupy(pool: &PoolScheduler) -> Count {
+    let release = Count::default();
+    let busy = release.clone();
+    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
+    release.await_reaching(1);
+    release
+}
+
+/// Has another thread submit 3,000 steps on `state`. It must be held within the window until `release` is called.
+fn assert_held(pool: &PoolScheduler, mut state: Async<u32>, release: impl FnOnce()) {
+    let submitted = Count::default();
+    std::thread::scope(|threads| {
+        threads.spawn(|| {
+            (0..3000).for_each(|_| (pool.submit(state.write(), |it| *it += 1), submitted.bump()).1)
+        });
+        submitted.await_reaching(90);
+        // A slow machine can only make the count smaller.
+        std::thread::sleep(Duration::from_millis(50));
+        let ahead = submitted.get();
+        release();
+        assert!(ahead < 150, "{ahead} were submitted");
+    });
+    assert_eq!(*state.get_wait().unwrap(), 3000);
+}
+
 tests! {
+
+fn it_holds_during_a_blocking_call_a_timer_and_an_announced_wait() {
+    let pool = patient(2).window(Some(100)).build().unwrap();
+    let (mut state, release) = (Async::new(0), Count::default());
+    let busy = release.clone();
+    pool.submit(state.read(), move |_| blocking(|| busy.await_reaching(1)));
+    assert_held(&pool, state, || release.bump());
+
+    state = Async::new(0);
+    let sleeper = pool.submit_async(state.read(), async |_| Ok(sleep(Duration::from_secs(3600)).await));
+    assert_held(&pool, state, || sleeper.cancel());
+
+    state = Async::new(0);
+    let (read, announced) = (state.read(), pool.block_on(async { OutsideWake::announce() }));
+    assert_held(&pool, state, || drop((read, announced)));
+}
+
+fn it_gives_way_when_a_blocking_call_wants_the_submitters_lock() {
+    let pool = patient(2).window(Some(16)).patience(Duration::from_millis(2)).build().unwrap();
+    let (lock, mut state) = (Arc::new(Mutex::new(())), Async::new(0));
+    let (held, wanted) = (lock.lock().unwrap(), lock.clone());
+    pool.submit(state.read(), move |_| blocking(|| drop(wanted.lock())));
+    (0..10_000).for_each(|_| drop(pool.submit(state.write(), |it| *it += 1)));
+    drop(held);
+    assert_eq!(*state.get_wait().unwrap(), 10_000);
+}
+
+fn after_giving_way_it_returns_to_its_size() {
+    let pool = patient(1).window(Some(100)).build().unwrap();
+    let (done, (mut chain, key)) = (Arc::new(AtomicUsize::new(0)), gate());
+    let mut submit = |submitted: usize| {
+        let count = done.clone();
+        pool.submit(chain.write(), move |_| (std::thread::yield_now(), count.fetch_add(1, SeqCst)));
+        submitted - done.load(SeqCst)
+    };
+    assert_eq!((1..=2000).map(&mut submit).max(), Some(2000));
+    key.skip();
+    let ahead = (2001..10_000).map(submit).skip(300).max().unwrap();
+    assert!(ahead < 250, "{ahead} ahead");
+    pool.run_all();
+}
+
+fn a_strict_one_holds_though_nothing_can_run_and_the_patience_is_over() {
+    let pool = patient(2).strict_window(100).patience(Duration::from_millis(1)).build().unwrap();
+    let state = Async::new(0);
+    let read = state.read();
+    assert_held(&pool, state, || drop(read));
+}
+
+fn it_holds_a_task_that_yields_between_small_bursts() {
+    for participants in [1, 3] {
+        let pool = patient(participants).window(Some(100)).build().unwrap();
+        let producer = pool.spawn(async {
+            let (done, mut chain, mut ahead) = (Arc::new(AtomicUsize::new(0)), Async::new(()), 0);
+            for submitted in 1..=if cfg!(epochal_sanitizer) { 5000 } else { 30_000 } {
+                let count = done.clone();
+                // Each needs more turns than the producer takes for it.
+                epochal::submit_async(chain.write(), async move |_| Ok((yield_now().await, count.fetch_add(1, SeqCst))));
+                ahead = ahead.max(submitted - done.load(SeqCst));
+                if submitted % 32 == 0 {
+                    yield_now().await;
+                }
+            }
+            ahead
+        });
+        let ahead = join(&pool, producer);
+        pool.run_all();
+        assert!(ahead < 500, "{ahead} ahead");
+    }
+}
+
+fn it_holds_only_those_who_are_ahead() {
+    let pool = patient(2).window(Some(100)).build().unwrap();
+    let (state, release) = (Async::new(0), Count::default());
+    let busy = release.clone();
+    pool.submit(state.read(), move |_| busy.await_reaching(1));
+    let round_trips = |s: epochal::Route| (0..500).for_each(|_| join(&s, s.submit((), |()| ())));
+    assert_held(&pool, state, || {
+        let s = pool.route();
+        round_trips(s);
+        join(&pool, pool.submit((), move |()| round_trips(s)));
+        release.bump();
+    });
+}
+
+fn cancelled_tasks_do_not_fill_it() {
+    let pool = patient(1).failure_hook(|_| ()).build().unwrap();
+    let release = occupy(&pool);
+    (0..if cfg!(epochal_sanitizer) { 10_000 } else { 100_000 }).for_each(|_| pool.submit((), |()| ()).cancel());
+    release.bump();
+    pool.run_all();
+    // The count is right again.
+    assert!(furthest_ahead(&pool, 50_000) < 40_000);
+    pool.run_all();
+}
+
+fn a_held_submitter_costs_no_real_wait_its_place() {
+    let threads = Count::default();
+    let count = threads.clone();
+    let from = patient(2).max_blocked_waits(2).on_thread_start(move |_| count.bump()).build().unwrap();
+    let to = patient(1).window(Some(16)).build().unwrap();
+    let (release, route, (gate, key)) = (occupy(&to), to.route(), gate());
+    (0..200).for_each(|_| drop(from.submit((), move |()| (0..64).for_each(|_| drop(route.submit((), |()| ()))))));
+    let read = gate.read();
+    let waiter = from.with_priority(epochal::Priority::High).submit((), move |()| epochal::block_on(read).is_ok());
+    until(|| from.counters().blocked_waits >= 8);
+    release.bump();
+    let last = from.submit((), move |()| gate.get_wait().is_ok());
+    key.skip();
+    assert!(join(&from, waiter) && join(&from, last));
+    (from.run_all(), to.run_all());
+    assert!(threads.get() <= 30, "{} threads", threads.get());
+}
+
+fn an_async_producer_awaits_room_and_never_blocks() {
+    for pool in [patient(1).window(Some(100)), patient(3).strict_window(100)] {
+        let pool = pool.build().unwrap();
+        let producer = pool.spawn(async {
+            let (s, done, mut chain, mut ahead) = (epochal::current_scheduler(), Arc::new(AtomicUsize::new(0)), Async::new(()), 0);
+            for submitted in 1..=5000 {
+                s.await_room().await;
+                let count = done.clone();
+                s.submit(chain.write(), move |_| (std::thread::yield_now(), count.fetch_add(1, SeqCst)));
+                ahead = ahead.max(submitted - done.load(SeqCst));
+            }
+            ahead
+        });
+        let ahead = join(&pool, producer);
+        pool.run_all();
+        assert!(ahead < 200 && pool.counters().blocked_waits == 0, "{ahead} ahead, {:?}", pool.counters());
+    }
+}
+
+fn it_gives_way_to_an_async_producer_that_holds_what_its_tasks_need() {
+    let (pool, debug) = (patient(2).window(Some(16)).build().unwrap(), DebugScheduler::new());
+    for s in [pool.route(), debug.route()] {
+        let (mut chain, key) = gate();
+        join(&s, s.spawn(async move {
+            for _ in 0..1000 {
+                s.await_room().await;
+                s.submit(chain.write(), |_| ());
+            }
+            key.skip();
+            chain.read().await.map(drop)
+        })).unwrap();
+    }
+}
 
 fn it_holds_back_the_application_and_a_task() {
     for participants in [1, 3] {
@@ -36,21 +209,20 @@ fn it_holds_back_the_application_and_a_task() {
 }
 
 fn it_can_be_switched_off() {
-    let (pool, release) = (patient(1).window(None).build().unwrap(), Count::default());
-    let busy = release.clone();
-    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
-    release.await_reaching(1);
+    let pool = patient(1).window(None).build().unwrap();
+    let release = occupy(&pool);
     assert_eq!(furthest_ahead(&pool, 100_000), 100_000);
     release.bump();
     pool.run_all();
 }
 
 fn a_debug_scheduler_has_none() {
+    const TASKS: usize = if cfg!(epochal_sanitizer) { 10_000 } else { 100_000 };
     let debug = DebugScheduler::new();
-    assert_eq!(furthest_ahead(&debug, 100_000), 100_000);
+    assert_eq!(furthest_ahead(&debug, TASKS), TASKS);
     debug.run_all();
-    let task = debug.submit((), |()| furthest_ahead(&epochal::current_scheduler(), 100_000));
-    assert_eq!(join(&debug, task), 100_000);
+    let task = debug.submit((), |()| furthest_ahead(&epochal::current_scheduler(), TASKS));
+    assert_eq!(join(&debug, task), TASKS);
     debug.run_all();
 }
 

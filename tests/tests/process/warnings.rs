@@ -141,3 +141,35 @@ fn a_recording_says_that_another_observer_has_the_events() {
     });
     assert_eq!(printed.matches("has another observer").count(), 1, "{printed}");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_window_holds_a_task_where_no_thread_can_stand_in() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    if crate::linux::skipped_under_a_sanitizer() {
+        return;
+    }
+    passes(|| {
+        let pool =
+            || PoolScheduler::builder().participants(1).max_blocked_waits(0).window(Some(16));
+        let (from, to) = (pool().build().unwrap(), pool().build().unwrap());
+        let calls = [libc::SYS_clone, libc::SYS_clone3].map(|call| (call, Vec::new()));
+        let (refuse, machine) =
+            (SeccompAction::Errno(libc::EAGAIN as u32), env::consts::ARCH.try_into());
+        let filter =
+            SeccompFilter::new(calls.into(), SeccompAction::Allow, refuse, machine.unwrap());
+        let (filter, to) = (BpfProgram::try_from(filter.unwrap()).unwrap(), to.route());
+        let sums = from.submit((), move |()| {
+            seccompiler::apply_filter(&filter).unwrap();
+            [to, epochal::current_scheduler()].map(|s| {
+                let mut sum = Async::new(0);
+                (0..2000).for_each(|_| {
+                    drop(s.submit(sum.write(), |sum| (std::thread::yield_now(), *sum += 1)))
+                });
+                sum
+            })
+        });
+        let sums = from.block_on(sums).unwrap();
+        assert!(sums.iter().all(|sum| *sum.get_wait().unwrap() == 2000));
+    });
+}

@@ -22,6 +22,9 @@ use crate::sys::lock::Lock;
 use alloc::{collections::VecDeque, sync::Arc};
 use core::panic::Location;
 
+/// A queue that is larger than this shrinks as it drains.
+const KEPT_BYTES: usize = 256 << 10;
+
 /// Makes a channel that holds up to `capacity` messages. It takes memory only as they come.
 ///
 /// # Panics
@@ -70,6 +73,10 @@ impl<T> State<T> {
     #[inline]
     fn pop(&mut self, deferred: &mut Deferred) -> T {
         let message = self.queue.pop_front().expect("there is a message for each unit");
+        let capacity = self.queue.capacity();
+        if capacity * size_of::<T>() > KEPT_BYTES && self.queue.len() < capacity / 4 {
+            self.queue.shrink_to(capacity / 2);
+        }
         self.room.give(deferred);
         if self.has_ended() {
             self.messages.dismiss(deferred);

@@ -197,6 +197,7 @@ fn likeness<'a>(graph: &Graph, root: &Root<'a>) -> Likeness<'a> {
                 | Awaited::Permit(at)
                 | Awaited::Commute(at),
             ) => (None, vec![Some(at)]),
+            Want::Other(Awaited::Memory(_)) => (None, Vec::new()),
             Want::Other(Awaited::Message(at, _)) => (None, vec![None, Some(at)]),
             Want::Other(_) | Want::OwnTasks(_) => (None, vec![step.wait.at]),
         },

@@ -161,6 +161,7 @@ pub(super) fn want(graph: &Graph, step: &Step<'_>) -> String {
             format!("for a message in the channel from {made_at}")
         }
         Want::Other(Awaited::Commute(_)) => "for its turn among commutative writes".into(),
+        Want::Other(Awaited::Memory(bytes)) => format!("for {bytes} bytes in the memory budget"),
         Want::Other(_) => "for a permit".into(),
         Want::OwnTasks(_) => "for the tasks that it repeats".into(),
     }
@@ -272,6 +273,10 @@ pub(super) fn unclaimed(graph: &Graph, step: &Step<'_>) -> (String, &'static str
         Want::Other(Awaited::Commute(at)) => (
             format!("another of the commutative writes that began at {at} has the value"),
             "look for one that waits for another of them",
+        ),
+        Want::Other(Awaited::Memory(_)) => (
+            "the memory budget is full".into(),
+            "it holds while any task runs, sleeps or blocks; look for one that waits for these, or raise it",
         ),
         Want::Other(Awaited::Task(_, at)) => (
             format!("the task from {at} is not registered"),

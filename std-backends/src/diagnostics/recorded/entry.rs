@@ -43,6 +43,12 @@ pub(super) enum Entry {
         at: u64,
         address: usize,
     },
+    /// Of sized values, after the change that has this number.
+    BytesAlive {
+        change: u64,
+        at: u64,
+        bytes: usize,
+    },
     /// It ended outside any activation.
     Cancelled {
         task: u64,
@@ -105,6 +111,7 @@ impl Entry {
             Self::Acquired { task, at, access } => (5, access, [task, at, 0], 3),
             Self::Released { task, at, access } => (6, access, [task, at, 0], 3),
             Self::Joined { task, at, address } => (7, task, [at, address as u64, 0], 3),
+            Self::BytesAlive { change, at, bytes } => (9, change, [at, bytes as u64, 0], 3),
             Self::Cancelled { task, at } => (8, task, [at, 0, 0], 2),
         };
         ([first << KIND_BITS | kind, b, c, d], count)
@@ -136,6 +143,7 @@ impl Entry {
             5 => Self::Acquired { access: first, task: next()?, at: next()? },
             6 => Self::Released { access: first, task: next()?, at: next()? },
             7 => Self::Joined { task: first, at: next()?, address: next()? as usize },
+            9 => Self::BytesAlive { change: first, at: next()?, bytes: next()? as usize },
             _ => Self::Cancelled { task: first, at: next()? },
         })
     }

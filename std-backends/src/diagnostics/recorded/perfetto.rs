@@ -34,6 +34,11 @@ pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
             "args": {"submitted at": task.place(), "critical": task.is_critical, "reads": names(false), "writes": names(true)},
         }))?;
     }
+    for &(at, bytes) in &trace.bytes_alive {
+        emit(
+            json!({"ph": "C", "pid": 1, "name": "bytes alive", "ts": micros(at), "args": {"bytes": bytes}}),
+        )?;
+    }
     for (id, edge) in trace.edges.iter().enumerate() {
         let name = match edge.reason {
             Reason::Wrote(value) | Reason::Read(value) => {

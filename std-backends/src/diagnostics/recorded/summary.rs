@@ -32,6 +32,8 @@ pub struct Summary {
     pub critical_tasks: Vec<(String, Duration)>,
     /// The name of each worker, and how long it did no work. That includes the runtime's own.
     pub idle: Vec<(String, Duration)>,
+    /// The most bytes that were alive in [sized](crate::Async::sized) values, after any change meanwhile.
+    pub peak_bytes: usize,
     /// Whether the mean task took under 2 µs.
     pub tasks_are_too_small: bool,
     /// What did not fit into the recording. The other figures leave it out.
@@ -81,6 +83,7 @@ impl Summary {
                 .map(|&(task, share)| (trace.tasks[task].name(), time(share)))
                 .collect(),
             idle: trace.tracks.iter().zip(&busy).take(workers).map(idle).collect(),
+            peak_bytes: trace.bytes_alive.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0),
             has_stray_batches: trace.tasks.iter().any(|task| task.location.is_none()),
             tasks_are_too_small: mean_task.is_some_and(|mean| mean < SMALL_TASK),
             dropped: trace.dropped,
@@ -136,6 +139,9 @@ impl fmt::Display for Summary {
                     one_line(worker)
                 )?;
             }
+        }
+        if self.peak_bytes > 0 {
+            write!(f, "\nsized values: {} at their peak", Count(self.peak_bytes, "byte"))?;
         }
         if self.has_stray_batches {
             f.write_str("\nwarning: the critical path does not follow batches outside tasks, so the best speed-up is only a guess")?;

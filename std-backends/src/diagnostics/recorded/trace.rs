@@ -6,7 +6,7 @@ use super::replay::{self, Edge, Happening, Moment};
 use super::{Summary, dot, folded, svg};
 use crate::backend::Domain;
 use crate::diagnostics::Site;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
@@ -23,6 +23,8 @@ pub struct Trace {
     /// Each task with its share of the length, first to last.
     pub(super) critical_path: Vec<(usize, u64)>,
     pub(super) value_names: HashMap<u64, Arc<String>>,
+    /// Each time that the bytes in sized values changed, and to what.
+    pub(super) bytes_alive: Vec<(u64, usize)>,
     pub(super) dropped: Dropped,
 }
 
@@ -151,6 +153,7 @@ impl Trace {
         let mut reader = Reader { tracks: slot_names.into(), ..Reader::default() };
         logs.iter().for_each(|log| reader.read_tasks(log));
         logs.iter().for_each(|log| reader.read_slices(log, slot_names.len(), time));
+        let bytes_alive = bytes_alive(&logs, time);
         let value_names = logs.into_iter().flat_map(|log| log.value_names).collect();
         let Reader { tasks, indices, mut slices, tracks, moments } = reader;
         slices.sort_by_key(|slice| slice.start);
@@ -166,6 +169,7 @@ impl Trace {
             edges,
             critical_path,
             value_names,
+            bytes_alive,
             dropped,
         };
         on_critical_path.into_iter().for_each(|task| trace.tasks[task].is_critical = true);
@@ -184,7 +188,7 @@ impl Trace {
     }
 
     /// Writes the run in the JSON format that Perfetto and `chrome://tracing` open: a track for each
-    /// worker, and an arrow for each dependency. It needs the feature `perfetto`.
+    /// worker, an arrow for each dependency, and a graph of the bytes alive. It needs the feature `perfetto`.
     ///
     /// # Errors
     /// Those of `to`.
@@ -218,6 +222,20 @@ impl Trace {
     pub fn write_dot(&self, to: impl Write) -> io::Result<()> {
         dot::write(self, BufWriter::new(to))
     }
+}
+
+/// Threads note a change some time after it, so the numbers give the order.
+fn bytes_alive(logs: &[Log], time: impl Fn(u64) -> u64) -> Vec<(u64, usize)> {
+    let changes = logs.iter().flat_map(Log::entries).filter_map(|entry| match entry {
+        Entry::BytesAlive { change, at, bytes } => Some((change, (time(at), bytes))),
+        _ => None,
+    });
+    let in_order = BTreeMap::from_iter(changes).into_values();
+    let rising = in_order.scan(0, |latest, (at, bytes)| {
+        *latest = at.max(*latest);
+        Some((*latest, bytes))
+    });
+    rising.collect()
 }
 
 /// For a thread that has no slot.

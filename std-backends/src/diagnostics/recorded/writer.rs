@@ -103,18 +103,22 @@ impl TraceWriter {
                 self.leave(true)
             }
             Event::Took(_) => {}
+            Event::BytesAlive(it, ..) => self.note_moment(task, recording_of(it), event),
             _ if task & UNRECORDED != 0 => {}
-            _ => self.note_dependency(task, recording, event),
+            _ => self.note_moment(task, recording, event),
         }
     }
 
     #[inline(never)]
-    fn note_dependency(&mut self, task: u64, recording: u32, event: Event<'_>) {
+    fn note_moment(&mut self, task: u64, recording: u32, event: Event<'_>) {
         let Some(log) = self.log(recording) else { return };
         let entry = match event {
             Event::Acquired(it) => Entry::Acquired { task, at: log.now(), access: log.access(it) },
             Event::Released(it) => Entry::Released { task, at: log.now(), access: log.access(it) },
             Event::Joined(address) => Entry::Joined { task, at: log.now(), address },
+            Event::BytesAlive(_, bytes, change) => {
+                Entry::BytesAlive { change, at: log.now(), bytes }
+            }
             Event::Ended => Entry::Cancelled { task, at: log.now() },
             _ => return,
         };

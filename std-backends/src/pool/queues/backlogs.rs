@@ -238,7 +238,7 @@ impl RunQueues {
     /// With many workers, they take large chunks and share those, to spare the submitter's backlog.
     pub(super) fn shared_chunk(&self, backlog: &Backlog) -> usize {
         if self.is_large() {
-            backlog.len().min(LARGEST_CHUNK)
+            backlog.len().min(2 * SHARED_CHUNK)
         } else {
             backlog.len().div_ceil(2).min(SHARED_CHUNK)
         }

@@ -5,6 +5,7 @@
 mod backlogs;
 mod deque;
 mod fairness;
+mod inbox;
 mod lease;
 mod level;
 mod offers;
@@ -23,6 +24,7 @@ use crate::random::Random;
 use crate::sync::unmodelled::AtomicU64;
 use crossbeam_utils::CachePadded;
 use deque::{Owner, Stealer};
+use inbox::Inbox;
 use lease::{ChunkTimer, Leases};
 use level::Levels;
 use offers::{Offers, each_place};
@@ -39,8 +41,8 @@ pub(super) type Taken = Option<(Runnable, bool)>;
 
 pub(super) struct RunQueues {
     slots: Box<[SlotQueues]>,
-    /// Tasks from threads that hold no slot here. Pinned ones go to their slot instead.
-    injectors: Levels<CachePadded<TaskStack>>,
+    /// Tasks from threads that hold no slot here, and long runs from those that do. Pinned ones go to their slot instead.
+    injectors: Levels<CachePadded<Inbox>>,
     /// Tasks that a worker had in hand when it had to stop. They go on first: buried under new ones,
     /// each would keep its chain's values alive.
     interrupted: TaskStack,
@@ -60,7 +62,7 @@ struct SlotQueues {
     chunks: Levels<Backlog>,
     /// The last that it took. It only steers, so Relaxed.
     lease: AtomicU64,
-    pinned: Box<CachePadded<TaskStack>>,
+    pinned: Box<CachePadded<Inbox>>,
     stats: Arc<CachePadded<Stats>>,
 }
 
@@ -171,7 +173,7 @@ impl RunQueues {
             || !self.chunk(level, slot).is_empty() && self.lease_of(slot) == 0
     }
 
-    fn has_injected(&self, level: Level) -> bool {
+    pub(super) fn has_injected(&self, level: Level) -> bool {
         !self.injectors[level].is_empty() || level == Level::Normal && !self.interrupted.is_empty()
     }
 
@@ -230,7 +232,7 @@ impl RunQueues {
 
     /// Where tasks of that level reach that slot from outside.
     #[inline(always)]
-    pub(super) fn inbox(&self, level: Level, slot: usize) -> &TaskStack {
+    pub(super) fn inbox(&self, level: Level, slot: usize) -> &Inbox {
         if level == Level::Pinned { &self.slots[slot].pinned } else { &self.injectors[level] }
     }
 
@@ -264,16 +266,21 @@ impl RunQueues {
         local: &mut LocalQueues,
     ) -> Taken {
         self.take_interrupted(level, from, local)
-            .or_else(|| self.take_oldest(level, from.inbox(level, local.slot), local))
+            .or_else(|| self.take_oldest(level, from.inbox(level, local.slot).take_oldest(), local))
     }
 
     #[inline]
     fn take_interrupted(&self, level: Level, from: &Self, local: &mut LocalQueues) -> Taken {
-        (level == Level::Normal).then(|| self.take_oldest(level, &from.interrupted, local))?
+        (level == Level::Normal)
+            .then(|| self.take_oldest(level, from.interrupted.take_all(), local))?
     }
 
-    fn take_oldest(&self, level: Level, stack: &TaskStack, local: &mut LocalQueues) -> Taken {
-        let mut newest_first = stack.take_all();
+    fn take_oldest(
+        &self,
+        level: Level,
+        mut newest_first: TaskList,
+        local: &mut LocalQueues,
+    ) -> Taken {
         let (mut oldest, mut any_others) = (newest_first.next()?, false);
         let mut others = newest_first.by_ref().map(|older| {
             any_others = true;
@@ -285,7 +292,7 @@ impl RunQueues {
         Some((oldest, any_others))
     }
 
-    /// Puts `task` behind all of its level that wait in this slot or outside. Returns the one to run, and
+    /// Puts `task` behind all of its level that wait in this slot, and the oldest outside. Returns the one to run, and
     /// whether any have moved to another queue.
     #[inline(always)]
     pub(super) fn go_behind(
@@ -296,7 +303,7 @@ impl RunQueues {
         looks_around: bool,
     ) -> (Option<Runnable>, bool) {
         let inbox = self.inbox(level, local.slot);
-        let (mut injected, mut took_chunk) = (inbox.take_all(), false);
+        let (mut injected, mut took_chunk) = (inbox.take_oldest(), false);
         if looks_around && level != Level::Pinned {
             if level == Level::Normal {
                 self.interrupted.take_all().for_each(|task| injected.push(task));
@@ -323,7 +330,11 @@ impl RunQueues {
         let mut tasks = self.interrupted.take_all();
         for &level in levels {
             for (index, slot) in self.slots.iter().enumerate() {
-                self.inbox(level, index).take_all().for_each(|task| tasks.push(task));
+                let injected = std::iter::repeat_with(|| self.inbox(level, index).take_oldest());
+                injected
+                    .take_while(|it| !it.is_empty())
+                    .flatten()
+                    .for_each(|task| tasks.push(task));
                 while let Some(stolen) = slot.deques[level].steal() {
                     stolen.for_each(|task| tasks.push(task));
                 }

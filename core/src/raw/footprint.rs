@@ -1,0 +1,56 @@
+//! What a sized value keeps: its size, and its charge in the budget of the scheduler that made it.
+#![forbid(unsafe_code)]
+
+use super::budget::{Budget, Charge};
+use super::{context, observe};
+use crate::sys::lock::Lock;
+use crate::trace::{Awaited, Event};
+use core::task::Waker;
+
+pub(crate) struct Footprint {
+    bytes: usize,
+    /// Using a charge can wake tasks, so it is taken out for that.
+    charge: Lock<Option<Charge>>,
+}
+
+impl Footprint {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self { bytes, charge: Lock::new(None) }
+    }
+
+    /// For the admission of a task that writes the value.
+    pub(crate) fn expect_in(&self, budget: &Budget) {
+        self.charge.with(|charge| _ = charge.get_or_insert_with(|| budget.expect(self.bytes)));
+    }
+
+    /// For a write that can fill the value, and whose turn has come. Returns whether it may go on. If not, `waker` is woken
+    /// when it may. Only a task waits, since only its scheduler knows when to give way.
+    #[cold]
+    pub(crate) fn poll_room(&self, waker: Option<&Waker>) -> bool {
+        let mut charge = self.charge.with(Option::take);
+        if !charge.as_ref().is_some_and(|it| it.has_room) {
+            let task_route = context::with_running_task(|_, route| route).flatten();
+            charge = task_route.or_else(context::current).and_then(|route| {
+                route.with_backend(|backend| {
+                    let budget = backend?.budget()?;
+                    charge
+                        .take_if(|it| it.is_in(budget))
+                        .or_else(|| Some(budget.expect(self.bytes)))
+                })
+            });
+            charge.iter_mut().for_each(|it| it.poll(task_route.and(waker)));
+        }
+        let has_room = charge.as_ref().is_none_or(|it| it.has_room);
+        drop(self.charge.with(|place| core::mem::replace(place, charge)));
+        if !has_room {
+            observe::note(|| Event::Awaits(Awaited::Memory(self.bytes), None));
+        }
+        has_room
+    }
+
+    /// For the end of such a write.
+    #[cold]
+    pub(crate) fn end_write(&self, is_empty: bool) {
+        drop(self.charge.with(|charge| charge.take_if(|it| is_empty || !it.has_room)));
+    }
+}
