@@ -198,6 +198,14 @@ impl Backlog {
         self.len() == 0
     }
 
+    /// Whether it had no room a moment ago. Unlike [`len`](Self::len), this mostly reads nothing that takers write.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        let tail = self.tail.next.load(Relaxed);
+        let is_full = |head| tail.wrapping_sub(head).cast_signed() >= self.capacity.cast_signed();
+        is_full(self.tail.seen_head.load(Relaxed)) && is_full(self.see_head())
+    }
+
     /// Adds all of the entries, or returns false if there is no room.
     ///
     /// # Safety

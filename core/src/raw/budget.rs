@@ -17,6 +17,9 @@ use std::time::Instant;
 /// How long work with no known stake, such as a heartbeat, can keep one more value from being made.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// Less than this is not worth a trim.
+const SMALLEST_TRIM: usize = 8 << 20;
+
 /// The budgets that have a limit. It only spares admissions a look, so Relaxed.
 static LIMITED: AtomicUsize = AtomicUsize::new(0);
 
@@ -29,6 +32,7 @@ pub struct Budget(Arc<Shared>);
 struct Shared {
     route: Route,
     has_limit: bool,
+    trim: Option<fn()>,
     state: Lock<State>,
     /// The tasks that wait, and those whose wake has not returned.
     held: AtomicUsize,
@@ -41,6 +45,8 @@ struct State {
     alive: u128,
     peak: u128,
     numbers: u64,
+    /// Bytes that have gone since the last trim.
+    freed: usize,
     /// How often `alive` has changed.
     changes: u64,
     /// The size of each value that has no room yet.
@@ -106,12 +112,16 @@ impl Shared {
 
 impl Budget {
     /// For the scheduler that `route` leads to. With no `limit` it only counts.
-    pub fn new(route: Route, limit: Option<usize>) -> Self {
+    ///
+    /// It calls `trim` each time that a quarter of the limit has been freed, and at least 8 MiB. An allocator that keeps free memory
+    /// for each thread would otherwise keep up to the limit for each.
+    pub fn new(route: Route, limit: Option<usize>, trim: Option<fn()>) -> Self {
         let state = Lock::new(State { limit: limit.unwrap_or(usize::MAX), ..State::default() });
         limit.inspect(|_| _ = LIMITED.fetch_add(1, Relaxed));
         Self(Arc::new(Shared {
             route,
             has_limit: limit.is_some(),
+            trim,
             state,
             held: AtomicUsize::new(0),
         }))
@@ -219,9 +229,21 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.budget.update(|state, woken| match state.unmade.remove(&self.number) {
-            Some(_) => woken.extend(state.waiting.remove(&self.number)),
-            None => state.set_alive(state.alive - self.bytes as u128),
+        let needs_trim = self.budget.update(|state, woken| {
+            match state.unmade.remove(&self.number) {
+                Some(_) => woken.extend(state.waiting.remove(&self.number)),
+                None => {
+                    state.set_alive(state.alive - self.bytes as u128);
+                    state.freed = state.freed.saturating_add(self.bytes);
+                }
+            }
+            let needs_trim = state.freed >= SMALLEST_TRIM.max(state.limit / 4);
+            needs_trim.then(|| state.freed = 0).is_some()
         });
+        self.budget
+            .trim
+            .filter(|_| needs_trim && self.budget.has_limit)
+            .into_iter()
+            .for_each(contain);
     }
 }

@@ -105,7 +105,7 @@ impl Rounds {
             is_watched: false,
         };
         let clock = (!options.real_time).then(|| VirtualClock::new(route));
-        let budget = Budget::new(route, options.memory_budget);
+        let budget = Budget::new(route, options.memory_budget, None);
         Self { route, options, state: Mutex::new(state), clock, budget }
     }
 

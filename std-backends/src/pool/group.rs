@@ -16,7 +16,7 @@ use super::threads::Threads;
 use super::window::Window;
 use crate::Route;
 use crate::backend::{Budget, Domain, Port, Runnable};
-use crate::process::Origin;
+use crate::process::{Origin, trim_heap};
 use crate::sync::{Mutex, lock};
 use crate::time::RECHECK_PERIOD;
 use crossbeam_utils::CachePadded;
@@ -67,7 +67,11 @@ impl Group {
                 origin: Origin::here(),
                 activity: CachePadded::default(),
                 window: Window::new(options.window, participants, recheck.waker.clone()),
-                budget: Budget::new(route, options.memory_budget),
+                budget: Budget::new(
+                    route,
+                    options.memory_budget,
+                    (participants > 1).then_some(trim_heap),
+                ),
                 recheck,
                 tickets: options.max_batch_items.map(|cap| Tickets::new(cap).into()),
                 threads: Arc::default(),

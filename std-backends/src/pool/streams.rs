@@ -40,7 +40,7 @@ impl Group {
         let is_modelled = !cfg!(loom) || self.window.admitted_outside() >= LONG_RUN as u64;
         WorkerContext::find(self, |context| context.map_or(is_modelled, is_long_run))
             .then_some(())?;
-        if backlog.len() >= arena.queues.submitter_capacity {
+        if backlog.is_full() {
             self.make_room(backlog, level);
         }
         Some(backlog)

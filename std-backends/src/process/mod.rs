@@ -5,9 +5,9 @@ mod fork;
 mod unix;
 
 pub(crate) use fork::Origin;
-pub(crate) use unix::at_exit;
 #[cfg(unix)]
 pub(crate) use unix::unblock_signal;
+pub(crate) use unix::{at_exit, trim_heap};
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};

@@ -7,3 +7,5 @@ pub(super) fn with_signals_blocked<R>(f: impl FnOnce() -> R) -> R {
 pub(super) fn use_all_cpus() {}
 
 pub(crate) fn at_exit(_: extern "C" fn()) {}
+
+pub(crate) fn trim_heap() {}

@@ -49,3 +49,12 @@ pub(crate) fn at_exit(f: extern "C" fn()) {
     // SAFETY: it is a safe function, and a panic cannot leave it.
     unsafe { libc::atexit(f) };
 }
+
+/// Gives the heap's free pages back to the system. glibc keeps them in the arena of the thread that allocated them.
+pub(crate) fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: any thread may call it at any time.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}

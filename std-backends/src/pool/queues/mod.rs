@@ -52,7 +52,6 @@ pub(super) struct RunQueues {
     submitter_offers: Levels<Offers>,
     group_offers: Levels<Offers>,
     slots_per_group: usize,
-    pub(super) submitter_capacity: usize,
     pub(super) leases: Leases,
 }
 
@@ -144,7 +143,6 @@ impl RunQueues {
             submitter_offers: Levels::new(Offers::default),
             group_offers: Levels::new(Offers::default),
             slots_per_group: slots.div_ceil(64).max(GROUP),
-            submitter_capacity,
             leases: Leases::default(),
         };
         (queues, locals)
