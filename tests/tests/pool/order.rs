@@ -53,11 +53,14 @@ fn from_a_task() {
         let (signal, paused) = (has_submitted.clone(), Arc::new(std::sync::Barrier::new(2)));
         let waits = paused.clone();
         pool.submit((), move |()| {
-            (waits.wait(), waits.wait());
+            waits.wait();
+waits.wait();
             submit(s, &Async::new(()));
             signal.set(())
         });
-        (paused.wait(), pool.pause(), paused.wait());
+        paused.wait();
+pool.pause();
+paused.wait();
         until(|| has_submitted.get().is_some());
     });
 }

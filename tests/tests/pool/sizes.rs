@@ -84,7 +84,9 @@ fn it_gives_way_one_task_at_a_time_and_oldest_first() {
         for (number, value) in values.iter_mut().enumerate() {
             let log = starts.clone();
             s.submit((gate.read(), value.overwrite()), move |(_, value)| {
-                (log.push(number), std::thread::yield_now(), log.push(number));
+                log.push(number);
+                std::thread::yield_now();
+                log.push(number);
                 *value = Some(1);
             });
         }
@@ -114,7 +116,7 @@ fn it_holds_while_a_consumer_sleeps_or_blocks() {
         assert_peak(2, on_each(2, |s| {
             let mut sum = Async::new(0);
             match form {
-                0 => drop(s.submit_async(sum.write(), async |_| Ok(sleep(NAP).await))),
+                0 => drop(s.submit_async(sum.write(), async |_| Ok((sleep(NAP).await, 0)))),
                 1 => drop(s.submit(sum.write(), |_| blocking(|| std::thread::sleep(NAP)))),
                 2 => drop(s.submit(sum.write(), |_| epochal::block_on(sleep(NAP)))),
                 _ => {
@@ -221,7 +223,7 @@ fn sizes_change_no_debug_order_without_a_budget() {
             let (debug, starts) = (DebugScheduler::with_order(order), Log::new());
             for number in 0..50 {
                 let (mut value, maker, reader) = (new(), starts.clone(), starts.clone());
-                debug.submit(value.overwrite(), move |value| *value = Some(maker.push(number)));
+                debug.submit(value.overwrite(), move |value| *value = (maker.push(number), Some(())).1);
                 debug.submit(value.read(), move |_| reader.push(100 + number));
             }
             (debug.run_all(), starts.take()).1
@@ -242,7 +244,8 @@ fn random_programs_under_tiny_budgets_and_windows_equal_their_serial_run() {
                 s.spawn(async move {
                     let mut new = new.await?;
                     *new = Some(*old.await?);
-                    Ok::<_, Error>(new.commit())
+                    new.commit();
+                    Ok::<_, Error>(())
                 });
             }
         }

@@ -57,7 +57,7 @@ fn it_holds_during_a_blocking_call_a_timer_and_an_announced_wait() {
     assert_held(&pool, state, || release.bump());
 
     state = Async::new(0);
-    let sleeper = pool.submit_async(state.read(), async |_| Ok(sleep(Duration::from_secs(3600)).await));
+    let sleeper = pool.submit_async(state.read(), async |_| Ok((sleep(Duration::from_secs(3600)).await, 0)));
     assert_held(&pool, state, || sleeper.cancel());
 
     state = Async::new(0);
@@ -150,16 +150,18 @@ fn a_held_submitter_costs_no_real_wait_its_place() {
     let from = patient(2).max_blocked_waits(2).on_thread_start(move |_| count.bump()).build().unwrap();
     let to = patient(1).window(Some(16)).build().unwrap();
     let (release, route, (gate, key)) = (occupy(&to), to.route(), gate());
-    (0..200).for_each(|_| drop(from.submit((), move |()| (0..64).for_each(|_| drop(route.submit((), |()| ()))))));
-    let read = gate.read();
-    let waiter = from.with_priority(epochal::Priority::High).submit((), move |()| epochal::block_on(read).is_ok());
-    until(|| from.counters().blocked_waits >= 8);
+    let burst = move |()| (0..64).for_each(|_| drop(route.submit((), |()| ())));
+    (0..6).for_each(|_| drop(from.submit((), burst)));
+    until(|| from.counters().blocked_waits == 6);
+    let waits = [gate.read(), gate.read()].map(|read| from.submit((), |()| epochal::block_on(read).is_ok()));
+    until(|| from.counters().blocked_waits >= 8 || waits.iter().any(epochal::JoinHandle::is_finished));
+    (0..200).for_each(|_| drop(from.submit((), burst)));
     release.bump();
-    let last = from.submit((), move |()| gate.get_wait().is_ok());
     key.skip();
-    assert!(join(&from, waiter) && join(&from, last));
-    (from.run_all(), to.run_all());
-    assert!(threads.get() <= 30, "{} threads", threads.get());
+    assert_eq!(waits.map(|wait| join(&from, wait)), [true; 2]);
+    from.run_all();
+    to.run_all();
+    assert!(threads.get() <= 20, "{} threads", threads.get());
 }
 
 fn an_async_producer_awaits_room_and_never_blocks() {
