@@ -165,7 +165,7 @@ impl Threads {
     pub(super) fn await_exits(self: &Arc<Self>, deadline: Option<Instant>) {
         self.watchers.wait(deadline, || {
             let alive = lock(&self.handles).alive.len();
-            alive <= self.blocked.iter().map(|count| count.load(SeqCst)).sum()
+            alive <= self.blocked.iter().map(|count| count.load(SeqCst)).sum::<usize>()
         });
         // loom's threads have no such destructors, and joining them would only add states.
         if !cfg!(loom) {
