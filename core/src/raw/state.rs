@@ -45,9 +45,9 @@ const HANDLE_YIELDED: usize = 1 << 10;
 const LISTED: usize = 1 << 11;
 /// It is in a backlog, so whoever takes it from there carries a cancellation out.
 const BACKLOGGED: usize = 1 << 12;
-/// It was cancelled in its backend's queues, and that has been told.
-const WITHDRAWN: usize = if cfg!(feature = "std") { 1 << 13 } else { 0 };
-const REFERENCE: usize = 1 << 14;
+/// It was cancelled in its backend's queues, and that has been told. Only with `std`.
+const WITHDRAWN: usize = 1 << 13;
+const REFERENCE: usize = if cfg!(feature = "std") { WITHDRAWN << 1 } else { WITHDRAWN };
 
 /// Why a task is cancelled.
 #[derive(Clone, Copy, PartialEq)]
