@@ -24,7 +24,6 @@ pub trait Buffer: Claimant + Sized {
 
 #[track_caller]
 pub(super) fn try_acquire<B: Buffer>(buffer: B) -> Result<Result<B::Guard, Error>, B> {
-    context::note_guard();
     Ok(buffer.enter(Location::caller())?.map_err(context::deliver))
 }
 
@@ -58,7 +57,6 @@ impl<B: Buffer> Future for Acquire<B> {
         {
             return Poll::Pending;
         }
-        context::note_guard();
         let guard = wait.end().and_then(|buffer| buffer.enter(location).ok());
         Poll::Ready(guard.expect("its turn has come").map_err(context::deliver))
     }

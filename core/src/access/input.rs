@@ -170,14 +170,14 @@ impl<T, M: Mode, K: Kind> Input for Plain<T, M, K> {
     #[inline(always)]
     unsafe fn poll_ready(&self, _: Site, cx: &mut Context<'_>) -> Readiness {
         // SAFETY: passed on from the caller.
-        let waits = Self::CAN_FILL && !unsafe { self.0.epoch.poll_room::<T>(Some(cx.waker())) };
+        let waits = Self::CAN_FILL && !unsafe { self.0.epoch.poll_room(Some(cx.waker())) };
         if waits { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 
     #[inline(always)]
     unsafe fn finish(&self) {
         // SAFETY: passed on from the caller.
-        Self::CAN_FILL.then(|| unsafe { self.0.epoch.end_fill::<T>() });
+        Self::CAN_FILL.then(|| unsafe { self.0.epoch.end_fill() });
     }
 
     #[inline(always)]
@@ -222,7 +222,7 @@ pub(crate) unsafe fn poll_views<'a, B: Buffers + 'a>(
 /// # Safety
 /// As for `Input::poll_ready`.
 #[inline(always)]
-pub(super) unsafe fn poll_all_ready(
+pub(crate) unsafe fn poll_all_ready(
     inputs: &impl EachInput,
     at: Site,
     cx: &mut Context<'_>,

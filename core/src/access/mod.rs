@@ -36,5 +36,6 @@ pub(crate) use declared::{Declare, EachInput, Inputs, Lend};
 #[cfg(feature = "alloc")]
 pub(crate) use destination::plain_buffer;
 pub(crate) use input::{
-    Dependency, Granted, Input, check, count_dependencies, declare, each_dependency, poll_views,
+    Dependency, Granted, Input, check, count_dependencies, declare, each_dependency,
+    poll_all_ready, poll_views,
 };

@@ -32,6 +32,7 @@ impl<T> WriteBuffer<T> {
     }
 
     pub(crate) fn into_mode<M: Mode>(self) -> WriteBuffer<T, M> {
+        (!M::NEEDS_CONTENT).then(|| self.hold.begin_fill());
         WriteBuffer::new(self.hold, self.home)
     }
 }
@@ -116,10 +117,7 @@ impl<T, M: Mode> Buffer for WriteBuffer<T, M> {
         if let Err(error) =
             mode::check::<M>(|| turn.failure(), || turn.content().is_none(), location)
         {
-            WriteGuard::<T, M>(turn, PhantomData)
-                .into_turn()
-                .into_hold()
-                .leave(Some(error.clone()));
+            turn.into_hold().leave(Some(error.clone()));
             return Ok(Err(error));
         } else if !M::NEEDS_CONTENT {
             turn.take_room();
@@ -152,21 +150,16 @@ pub struct WriteGuard<T, M: Mode = Required>(Turn<T, Writes>, PhantomData<fn(M) 
 impl<T, M: Mode> WriteGuard<T, M> {
     /// Ends the write, and passes the value on as it is now.
     #[inline]
-    pub fn commit(self) {
-        self.into_turn().commit();
+    pub fn commit(mut self) {
+        (!M::NEEDS_CONTENT).then(|| self.0.end_fill());
+        self.0.commit();
     }
 
     /// Ends the write, and fails the value with `cause`.
     #[track_caller]
     pub fn fail(self, cause: impl Into<Cause>) {
         let cause = cause.into();
-        fail(self.into_turn().into_hold(), cause);
-    }
-
-    #[inline]
-    fn into_turn(mut self) -> Turn<T, Writes> {
-        (!M::NEEDS_CONTENT).then(|| self.0.end_fill());
-        self.0
+        fail(self.0.into_hold(), cause);
     }
 }
 

@@ -146,7 +146,7 @@ impl<T, S> Chain<T, S> {
     pub(crate) fn take(&mut self) -> Option<T> {
         let content = self.get_mut()?.take();
         // SAFETY: we hold it, and every access has ended.
-        unsafe { self.last.end_fill::<T>() };
+        unsafe { self.last.end_fill() };
         content
     }
 
@@ -234,7 +234,8 @@ impl<T, K: Kind> Hold<T, K> {
             return Err(self);
         }
         // SAFETY: the turn drops its trace before its hold.
-        Ok(Turn { _trace: unsafe { self.borrow().trace(location, true) }, hold: self })
+        let _trace = unsafe { self.borrow().trace(location, true) };
+        Ok(Turn { _trace, _counted: context::GuardCount::new(), hold: self })
     }
 }
 
@@ -247,18 +248,28 @@ impl<T> Hold<T, Writes> {
         unsafe { self.epoch.get() }.read_gate.is_left()
     }
 
+    /// Makes it a write that can fill the value.
+    #[inline(always)]
+    pub(crate) fn begin_fill(&self) {
+        // SAFETY: this is our hold.
+        unsafe { self.epoch.begin_fill() }
+    }
+
     /// Whether a write that can fill the value may go on. If not, `waker` is woken when it may.
     #[inline]
     pub(crate) fn poll_room(&self, waker: Option<&Waker>) -> bool {
         // SAFETY: this is our hold.
-        !self.borrow().has_turn() || unsafe { self.epoch.poll_room::<T>(waker) }
+        !self.borrow().has_turn() || unsafe { self.epoch.poll_room(waker) }
     }
 
     /// Ends the write, whether or not its turn has come.
     pub(crate) fn leave(self, failure: Option<Error>) {
         let epoch = self.into_raw().0;
         // SAFETY: this is our hold.
-        ReadyTasks::dispatch_after(|ready| unsafe { epoch.leave_write(failure, ready) });
+        ReadyTasks::dispatch_after(|ready| unsafe {
+            epoch.end_fill();
+            epoch.leave_write(failure, ready);
+        });
     }
 }
 
@@ -308,6 +319,7 @@ unsafe fn abandon_write(epoch: EpochPtr) {
             let advice = "its buffer or guard was dropped; end a write with commit() or skip()";
             let abandoned = || Error::new(ErrorKind::Abandoned, epoch.taken_at(), advice);
             let failure = cause.unwrap_or_else(|| abandoned().unseen_here());
+            epoch.end_fill();
             ReadyTasks::dispatch_after(|ready| epoch.leave_write(Some(failure), ready));
         });
     }
@@ -316,6 +328,7 @@ unsafe fn abandon_write(epoch: EpochPtr) {
 /// A hold whose turn has come.
 pub(crate) struct Turn<T, K: Kind> {
     _trace: HoldTrace,
+    _counted: context::GuardCount,
     hold: Hold<T, K>,
 }
 
@@ -355,7 +368,7 @@ impl<T> Turn<T, Writes> {
     #[inline]
     pub(crate) fn end_fill(&mut self) {
         // SAFETY: this is our hold, and our turn has come.
-        unsafe { self.hold.epoch.end_fill::<T>() }
+        unsafe { self.hold.epoch.end_fill() }
     }
 
     /// Drops the value's content and its failure.

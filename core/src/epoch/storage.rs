@@ -18,9 +18,8 @@ pub(crate) struct Storage {
     pub(super) has_destructor: bool,
     /// Whether `destroy` is sound even after the last buffer's borrows have ended.
     pub(super) may_outlive_buffers: bool,
-    /// From the header. It is zero unless the value is sized.
     #[cfg(feature = "std")]
-    pub(super) footprint_offset: usize,
+    pub(super) sizing: Option<&'static super::sized::Sizing>,
 }
 
 /// The untyped start of a value.
@@ -163,7 +162,7 @@ mod heap {
                 has_destructor: mem::needs_drop::<T>(),
                 may_outlive_buffers,
                 #[cfg(feature = "std")]
-                footprint_offset: 0,
+                sizing: None,
             }
         }
 
@@ -261,7 +260,7 @@ impl<T: 'static, const EPOCHS: usize, const WAITS: usize> StaticValue<T, EPOCHS,
         has_destructor: mem::needs_drop::<T>(),
         may_outlive_buffers: true,
         #[cfg(feature = "std")]
-        footprint_offset: 0,
+        sizing: None,
     };
 
     const_fn! {

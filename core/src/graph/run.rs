@@ -84,6 +84,11 @@ impl Body for Run {
         cx: &mut Context<'_>,
     ) -> Poll<Result<usize, Failure>> {
         let this = self.get_mut();
+        if this.lanes.is_none() && this.times > 0 {
+            // SAFETY: every input's turn has come, and no task of the graph has run. These only wait for room in a budget.
+            ready!(unsafe { crate::access::poll_all_ready(inputs, location, cx) })
+                .map_err(Failure::Input)?;
+        }
         let running = context::with_running_task(|task, route| Some((task.clone(), route?)));
         let (task, route) = running.flatten().expect("a task runs on a route");
         // SAFETY: every input's turn has come, and they are held until we are dropped.

@@ -62,7 +62,7 @@ impl Default for Home {
     }
 }
 
-/// The attributes that stay in a task's header: a priority in the low bits, four flags, and a domain.
+/// The attributes that stay in a task's header: a priority in the low bits, three flags, a count and a domain.
 ///
 /// Only the task's owner sets them, and its state orders that before it is next queued, so Relaxed.
 pub(crate) struct Stored(IfAlloc<AtomicU16>);
@@ -72,9 +72,9 @@ const HIDDEN: u16 = 0b100;
 const SCOPED: u16 = 0b1000;
 /// Its body is gone, so what is admitted now is not its child.
 const ENDING: u16 = 0b1_0000;
-/// It has had a guard.
-const ACQUIRED: u16 = 0b10_0000;
-const DOMAIN_SHIFT: u32 = 6;
+/// How many guards it has, up to three.
+const GUARDS: u16 = 0b110_0000;
+const DOMAIN_SHIFT: u32 = 7;
 
 impl Stored {
     #[inline]
@@ -127,14 +127,15 @@ impl Stored {
     }
 
     #[cfg(feature = "std")]
-    pub(super) fn has_acquired(&self) -> bool {
-        self.bits() & ACQUIRED != 0
+    pub(super) fn has_guards(&self) -> bool {
+        self.bits() & GUARDS != 0
     }
 
     #[cfg(feature = "std")]
     #[inline]
-    pub(super) fn set_acquired(&self) {
-        self.set(ACQUIRED, ACQUIRED);
+    pub(super) fn count_guard(&self, change: i16) {
+        let count = (self.bits() & GUARDS).saturating_add_signed(change << GUARDS.trailing_zeros());
+        self.set(GUARDS, count.min(GUARDS));
     }
 
     /// None of them is set yet.

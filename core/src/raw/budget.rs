@@ -1,7 +1,7 @@
 //! A scheduler's count of the bytes in sized values, and the queue of tasks that wait to make more.
 //!
-//! Values are numbered as their makers are admitted, and get room in that order. A younger one always leaves room for the
-//! oldest that is not made yet. Otherwise those could fill the budget, while the tasks that would free them wait for that one.
+//! Values are numbered as their writes are taken, and get room in that order. A younger one always leaves room for the
+//! oldest that has a declared maker and is not made yet. Otherwise those could fill the budget, while the tasks that would free them wait for that one.
 #![forbid(unsafe_code)]
 
 use super::pending::Stake;
@@ -44,7 +44,6 @@ struct State {
     /// Sizes are the user's, and may add up to more than a `usize`.
     alive: u128,
     peak: u128,
-    numbers: u64,
     /// Bytes that have gone since the last trim.
     freed: usize,
     /// How often `alive` has changed.
@@ -138,10 +137,10 @@ impl Budget {
         self.0.held.load(SeqCst) != 0
     }
 
-    /// Lets the oldest task that waits go past the limit, if the backend `is_idle` and has no
+    /// Lets the oldest value that waits go past the limit, if the backend `is_idle` and has no
     /// [`PendingWork`](super::PendingWork). Returns whether it did. `is_idle` is called under a lock, and must only look.
     ///
-    /// Work that was not begun by a task with buffers may never free a value, so that delays each task by only a second.
+    /// Work that was not begun by a task with buffers may never free a value, so that delays each value by only a second.
     /// `now` is the time on the scheduler's clock.
     pub fn give_way(&self, now: Instant, is_idle: impl FnOnce() -> bool) -> bool {
         self.0.update(|state, woken| {
@@ -162,7 +161,10 @@ impl Budget {
     /// Lifts the limit and wakes the tasks that wait, for a shutdown. Dropping it does so too.
     pub fn lift(&self) {
         if self.0.has_limit {
-            self.0.update(|state, _| state.limit = usize::MAX);
+            self.0.update(|state, woken| {
+                state.limit = usize::MAX;
+                woken.extend(core::mem::take(&mut state.waiting).into_values());
+            });
         }
     }
 
@@ -175,13 +177,9 @@ impl Budget {
         self.0.has_limit
     }
 
-    /// Gives a value its place in the order.
-    pub(super) fn expect(&self, bytes: usize) -> Charge {
-        let number = self.0.state.with(|state| {
-            state.numbers += 1;
-            state.unmade.insert(state.numbers, bytes);
-            state.numbers
-        });
+    /// Gives a value its place in the order. No other has that number.
+    pub(super) fn expect(&self, number: u64, bytes: usize) -> Charge {
+        self.0.state.with(|state| state.unmade.insert(number, bytes));
         Charge { budget: self.0.clone(), number, bytes, has_room: false }
     }
 }

@@ -314,11 +314,11 @@ pub(super) fn slot_route() -> Option<Route> {
     find(|frame| frame.route.filter(|_| matches!(frame.role, Role::Task(..) | Role::Item(..))))
 }
 
-/// Whether the caller is a task that has declared or awaited a buffer, or is work that such a task may have started.
+/// Whether the caller is a task with declared buffers or a guard, or is work that such a task may have started.
 pub(super) fn has_values() -> bool {
     let answer = find(|frame| match frame.task() {
         Some(task) => {
-            Some(task.header().vtable().declares_buffers || task.header().attributes.has_acquired())
+            Some(task.header().vtable().declares_buffers || task.header().attributes.has_guards())
         }
         None => matches!(frame.role, Role::Item(..) | Role::Repeated(_) | Role::Forks(_))
             .then_some(true),
@@ -326,9 +326,22 @@ pub(super) fn has_values() -> bool {
     answer == Some(true)
 }
 
-#[inline]
-pub(crate) fn note_guard() {
-    with_running_task(|task, _| task.header().attributes.set_acquired());
+/// Counts a guard in the running task. One that moves to another task stays counted in the first.
+pub(crate) struct GuardCount(());
+
+impl GuardCount {
+    #[inline]
+    pub(crate) fn new() -> Self {
+        with_running_task(|task, _| task.header().attributes.count_guard(1));
+        Self(())
+    }
+}
+
+impl Drop for GuardCount {
+    #[inline]
+    fn drop(&mut self) {
+        with_running_task(|task, _| task.header().attributes.count_guard(-1));
+    }
 }
 
 /// `None` outside tasks, and `Some(None)` in one that is not observed.

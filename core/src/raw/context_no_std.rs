@@ -71,4 +71,10 @@ pub(crate) fn recording_number() -> usize {
     0
 }
 
-pub(crate) fn note_guard() {}
+pub(crate) struct GuardCount;
+
+impl GuardCount {
+    pub(crate) fn new() -> Self {
+        Self
+    }
+}

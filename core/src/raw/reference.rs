@@ -20,6 +20,12 @@ impl TaskRef {
         }
     }
 
+    /// Whether it is the only reference, so that dropping it ends the task, unless that has ended.
+    #[cfg(feature = "std")]
+    pub fn is_last(&self) -> bool {
+        self.header().state.load().has_one_reference()
+    }
+
     /// Whether the task's next wake sends it to `route`.
     pub fn resumes_on(&self, route: Route) -> bool {
         self.header().route.load() == Some(route)
@@ -42,7 +48,9 @@ impl TaskRef {
                 return Err(self.wrong_domain(domain));
             }
             self.leave_backlog();
-            let moves = |old: &Route| *old != route && self.state() != TaskState::Finished;
+            // A cancelled task ends where it is counted as withdrawn.
+            let state = self.header().state.load();
+            let moves = |old: &Route| *old != route && !state.is_done() && !state.is_withdrawn();
             if let Some(old) = self.header().route.load().filter(moves) {
                 self.header().route.store(route);
                 old.with_backend_even_if_closed(super::Backend::departed);

@@ -132,11 +132,11 @@ impl Snapshot {
         self.0 & ENDS_IN_ACTIVATION != 0
     }
 
-    fn is_withdrawn(self) -> bool {
+    pub(crate) fn is_withdrawn(self) -> bool {
         cfg!(feature = "std") && self.0 & WITHDRAWN != 0
     }
 
-    fn has_one_reference(self) -> bool {
+    pub(crate) fn has_one_reference(self) -> bool {
         self.0 < 2 * REFERENCE
     }
 

@@ -162,7 +162,7 @@ impl Backend for Entrance {
     }
 
     fn withdrawn(&self, change: isize) {
-        self.group.window.report(-change);
+        self.group.window.withdraw(change);
     }
 
     fn has_room(&self, waker: &Waker) -> bool {

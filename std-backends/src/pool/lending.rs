@@ -116,7 +116,7 @@ impl<'a> Worker<'a> {
         Some(self.begin_loan(Stop::Held))
     }
 
-    /// Keeps the waits of `wait`, which runs no task and does not unwind, from lending the slot.
+    /// Keeps the waits of `wait`, which does not unwind, from lending the slot.
     pub(super) fn keeping_slot(self, wait: impl FnOnce()) {
         self.context.is_lending.set(true);
         wait();

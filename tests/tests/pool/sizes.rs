@@ -66,6 +66,28 @@ fn temporaries_stay_within_it() {
     }
 }
 
+fn awaited_writes_get_room_in_the_order_that_they_were_taken() {
+    assert_peak(9, on_each(8, |s| {
+        let program = s.submit((), move |()| {
+            let (mut sum, (gate, key)) = (Async::new(0), gate());
+            for term in 0..200 {
+                let mut value = Async::sized(SIZE);
+                let (write, late) = (value.overwrite(), (term == 0).then(|| gate.read()));
+                s.spawn(async move {
+                    if let Some(gate) = late {
+                        drop(gate.await);
+                    }
+                    write.await.map(|mut guard| (*guard = Some(term), guard.commit()))
+                });
+                s.submit((value.read(), sum.write()), |(term, sum)| *sum += term);
+            }
+            key.skip();
+            sum
+        });
+        assert_eq!(*join(&s, program).get_wait().unwrap(), 19_900);
+    }));
+}
+
 fn as_many_makers_run_at_once_as_fit() {
     let (pool, inside) = (patient(4).memory_budget(4 * SIZE).build().unwrap(), Count::default());
     for inside in vec![inside; 4] {
@@ -142,7 +164,8 @@ fn a_heartbeat_only_slows_its_giving_way() {
     let pool = pool.build().unwrap();
     for (s, count) in [(debug.route(), 100), (pool.route(), 2)] {
         let stop = StopToken::new();
-        s.under(&stop).spawn(async { loop { sleep(Duration::from_millis(20)).await } });
+        let period = Async::new(20).read();
+        s.under(&stop).spawn(async { let period = *period.await.unwrap(); loop { sleep(Duration::from_millis(period)).await } });
         let values = Vec::from_iter((0..count).map(|_| made(s, 1)));
         assert_eq!(join(&s, sum_of_all(s, &values)), count);
         stop.stop();
@@ -165,6 +188,9 @@ fn bytes_count_until_the_value_is_dropped_or_emptied() {
     debug.submit(value.overwrite(), |_| -> () { quiet_panic("no content") });
     assert_eq!(alive(), 0);
 
+    let write = value.overwrite();
+    debug.spawn(async { drop(write.await) });
+    assert_eq!(alive(), 0);
     let write = value.overwrite();
     debug.spawn(async { write.await.map(|mut guard| (*guard = Some(3), guard.commit())) });
     assert_eq!(alive(), SIZE);
@@ -200,8 +226,29 @@ fn a_held_task_shows_in_a_report_and_can_be_cancelled_or_shut_down() {
     assert_eq!(pool.block_on(cancelled).unwrap_err().kind(), ErrorKind::Cancelled);
     pool.shutdown(Shutdown::Cancel);
     assert_eq!(pool.block_on(shut_down).unwrap_err().kind(), ErrorKind::Cancelled);
-    assert_eq!(pool.counters().bytes_alive, SIZE);
+    assert_eq!(pool.counters().peak_bytes, SIZE);
     release.bump();
+}
+
+fn graphs_wait_for_room_whatever_their_values_hold() {
+    assert_peak(3, on_each(3, |s| {
+        let program = s.submit((), move |()| {
+            let mut sum = Async::new(0);
+            for capacity in 200..300 {
+                let mut scratch = Async::<Vec<u8>>::sized(SIZE);
+                s.repeat(2, |g| g.submit(scratch.overwrite(), move |it| *it = Some(Vec::with_capacity(capacity))));
+                s.submit((scratch.read(), sum.write()), |(_, sum)| *sum += 1);
+            }
+            sum
+        });
+        assert_eq!(*join(&s, program).get_wait().unwrap(), 100);
+    }));
+    let (debug, mut value) = (DebugScheduler::new(), Async::<Vec<u8>>::sized(SIZE));
+    for capacity in 254..258 {
+        debug.submit(value.overwrite(), move |it| *it = Some(Vec::with_capacity(capacity)));
+        join(&debug, debug.repeat(1, |g| g.submit(value.write(), |_| ())));
+        assert_eq!(debug.counters().bytes_alive, SIZE);
+    }
 }
 
 fn a_graph_and_a_scope_make_sized_values() {

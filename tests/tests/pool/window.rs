@@ -97,6 +97,51 @@ fn a_strict_one_holds_though_nothing_can_run_and_the_patience_is_over() {
     assert_held(&pool, state, || drop(read));
 }
 
+fn a_strict_one_that_is_full_of_submitters_or_idle_tasks_lets_others_go_on() {
+    for (others, awaits) in [(70, false), (120, false), (80, true), (120, true)] {
+        let (pool, (gate, key), done) = (patient(2).strict_window(100).build().unwrap(), gate(), Count::default());
+        for read in vec![gate.read(); others] {
+            pool.submit((), |()| drop(epochal::submit(read, |_| ())));
+        }
+        for done in vec![done.clone(); others] {
+            pool.spawn(async move {
+                for done in vec![done; 100] {
+                    if awaits {
+                        epochal::current_scheduler().await_room().await;
+                    }
+                    epochal::submit((), move |()| done.bump());
+                }
+            });
+        }
+        done.await_reaching(100 * others);
+        key.skip();
+        pool.run_all();
+    }
+}
+
+fn it_does_not_keep_tasks_that_nothing_can_wake() {
+    let pool = patient(1).strict_window(2).failure_hook(|_| ()).build().unwrap();
+    (0..200).for_each(|_| drop(pool.spawn(std::future::pending::<()>())));
+    until(|| pool.counters().activations == 200);
+}
+
+fn a_cancelled_task_that_is_rerouted_leaves_both_counts_right() {
+    let [from, to] = [(); 2].map(|()| patient(1).window(Some(100)).failure_hook(|_| ()).build().unwrap());
+    let release = occupy(&from);
+    for task in (0..500).map(|_| from.submit((), |()| ())) {
+        task.cancel();
+        task.reroute(to.route()).unwrap();
+    }
+    release.bump();
+    for pool in [from, to] {
+        pool.run_all();
+        let (state, release) = (Async::new(0), Count::default());
+        let busy = release.clone();
+        pool.submit(state.read(), move |_| busy.await_reaching(1));
+        assert_held(&pool, state, || release.bump());
+    }
+}
+
 fn it_holds_a_task_that_yields_between_small_bursts() {
     for participants in [1, 3] {
         let pool = patient(participants).window(Some(100)).build().unwrap();
@@ -128,6 +173,12 @@ fn it_holds_only_those_who_are_ahead() {
     assert_held(&pool, state, || {
         let s = pool.route();
         round_trips(s);
+        join(&pool, pool.spawn(async move {
+            for _ in 0..100 {
+                s.await_room().await;
+                s.spawn(async {}).await.unwrap();
+            }
+        }));
         join(&pool, pool.submit((), move |()| round_trips(s)));
         release.bump();
     });

@@ -4,9 +4,9 @@
 use super::super::context::WorkerContext;
 use super::super::group::Group;
 use super::default_size;
-use crate::sync::{Relaxed, lock_std, unmodelled::AtomicBool};
-use std::sync::Mutex;
-use std::task::Waker;
+use super::leads::{is_unfinished, keep_unfinished};
+use crate::backend::TaskRef;
+use crate::sync::Relaxed;
 use std::time::{Duration, Instant};
 
 /// Tasks are coarse if they take this long to open the smallest window, and so on in proportion.
@@ -17,7 +17,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(32);
 const HELD_PER_SLOT: usize = 4;
 
 /// One wait for room.
-struct Hold {
+pub(super) struct Hold {
     openings: usize,
     start: Instant,
     first_nap: Duration,
@@ -25,7 +25,7 @@ struct Hold {
 }
 
 impl Hold {
-    fn begin(group: &Group) -> Self {
+    pub(super) fn begin(group: &Group) -> Self {
         let (window, start) = (&group.window, Instant::now());
         Self {
             openings: window.shared.openings.load(Relaxed),
@@ -42,15 +42,19 @@ impl Hold {
             || group.is_closed()
     }
 
-    /// Makes room if it is due, and returns whether the wait is over.
-    fn try_end(&mut self, group: &Group, has_caught_up: &dyn Fn() -> bool) -> bool {
+    /// Makes room if it is due, and returns whether the wait is over. `has_caught_up` if the submitter's lead has ended.
+    pub(super) fn try_end(&mut self, group: &Group, has_caught_up: bool) -> bool {
         let (window, excused) = (&group.window, &group.window.shared.excused);
         if self.has_opened(group) {
             (self.start.elapsed() < self.first_nap / 2).then(|| window.resize(|size| size / 2));
             return true;
         }
-        if group.only_excused_are_left() && (group.is_at_rest() || has_caught_up()) {
+        if group.may_go_on(has_caught_up) {
             excused.fetch_min(window.count(), Relaxed);
+            // Others may still be ahead.
+            if window.check_if_full() {
+                return true;
+            }
         } else if group.window_must_give_way() {
             excused.store(window.count(), Relaxed);
         } else if self.has_stalled(group) && !window.is_strict {
@@ -78,24 +82,6 @@ impl Hold {
     }
 }
 
-/// Async producers that await room. They share one hold, which the group's rechecks look after.
-#[derive(Default)]
-pub(super) struct Producers {
-    /// Whether the next opening or rest must start a recheck.
-    want_attention: AtomicBool,
-    waiting: Mutex<Option<(Hold, Vec<Waker>)>>,
-}
-
-impl Producers {
-    pub(super) fn any(&self) -> bool {
-        self.want_attention.load(Relaxed)
-    }
-
-    pub(super) fn take_attention(&self) -> bool {
-        self.any() && self.want_attention.swap(false, Relaxed)
-    }
-}
-
 impl Group {
     /// Whether no task will end unless the submitter goes on.
     pub(super) fn window_must_give_way(&self) -> bool {
@@ -103,12 +89,18 @@ impl Group {
         !self.window.is_strict && (self.is_paused() || !expects_progress()) && self.is_at_rest()
     }
 
-    fn only_excused_are_left(&self) -> bool {
-        self.window.count() <= self.window.excused() + self.window.size() / 2
+    /// Whether what is left is no reason to hold a submitter, though the window is not half empty.
+    fn may_go_on(&self, has_caught_up: bool) -> bool {
+        let window = &self.window;
+        if window.is_strict {
+            return has_caught_up || window.count() < window.size() && self.is_at_rest();
+        }
+        window.count() <= window.excused() + window.size() / 2
+            && (has_caught_up || self.is_at_rest())
     }
 
-    /// Blocks a submitter. `has_caught_up` says whether its newest tasks have ended.
-    pub(super) fn hold_back(&self, has_caught_up: &dyn Fn() -> bool) {
+    /// Blocks a submitter.
+    pub(super) fn hold_back(&self, lead: &mut Vec<TaskRef>) {
         let is_inside = self.with_worker(|worker| {
             // The queue only drains by half before we refill it. Run newest first, its older half would starve,
             // and keep its values alive.
@@ -117,7 +109,7 @@ impl Group {
             });
             worker.map(|it| it.arena.announce_tasks()).is_some()
         });
-        let wait = || self.await_opening(has_caught_up);
+        let mut wait = || self.await_opening(lead);
         let of_worker = WorkerContext::with_own_group(|own| {
             let most = HELD_PER_SLOT * own.participants;
             let most =
@@ -128,7 +120,7 @@ impl Group {
                     Some(_loan) => wait(),
                     // The tasks that it would wait for may need its slot.
                     None if is_inside => {}
-                    None => worker.keeping_slot(wait),
+                    None => worker.keeping_slot(&mut wait),
                 }
                 Some(())
             })
@@ -136,49 +128,19 @@ impl Group {
         of_worker.flatten().unwrap_or_else(wait);
     }
 
-    fn await_opening(&self, has_caught_up: &dyn Fn() -> bool) {
+    fn await_opening(&self, lead: &mut Vec<TaskRef>) {
         let mut hold = Hold::begin(self);
-        while !hold.try_end(self, has_caught_up) {
+        loop {
+            drop(keep_unfinished(lead));
+            if hold.try_end(self, lead.is_empty()) {
+                return;
+            }
             let nap = hold.first_nap.max(hold.start.elapsed()).min(LONGEST_NAP);
             self.window.shared.held.wait(Instant::now().checked_add(nap), || {
                 hold.has_opened(self)
                     || self.window_must_give_way()
-                    || self.only_excused_are_left() && self.is_at_rest()
+                    || self.may_go_on(!lead.iter().any(is_unfinished))
             });
         }
-    }
-
-    pub(in crate::pool) fn has_room(&self, waker: &Waker) -> bool {
-        if !self.window.is_full.load(Relaxed) || !self.window.check_if_full() || self.is_closed() {
-            return true;
-        }
-        let (producers, waker) = (&self.window.producers, waker.clone());
-        let mut waiting = lock_std(&producers.waiting);
-        let (_, wakers) = waiting.get_or_insert_with(|| (Hold::begin(self), Vec::new()));
-        // The caller still has its own, so dropping this one runs no destructor of a task's.
-        if !wakers.iter().any(|other| other.will_wake(&waker)) {
-            wakers.push(waker);
-        }
-        producers.want_attention.store(true, Relaxed);
-        drop(waiting);
-        self.recheck_soon();
-        false
-    }
-
-    /// Wakes the async producers if their wait is over.
-    pub(in crate::pool) fn recheck_producers(&self) {
-        let producers = &self.window.producers;
-        let mut waiting = lock_std(&producers.waiting);
-        producers.want_attention.store(false, Relaxed);
-        let ended = waiting.take_if(|(hold, _)| hold.try_end(self, &|| false));
-        if waiting.is_some() {
-            producers.want_attention.store(true, Relaxed);
-            self.recheck_soon();
-        }
-        drop(waiting);
-        ended
-            .into_iter()
-            .flat_map(|(_, wakers)| wakers)
-            .for_each(|it| crate::sync::ignore_panic(|| it.wake()));
     }
 }

@@ -26,8 +26,14 @@ pub(super) struct Leads {
     by_submitter: Mutex<HashMap<usize, Vec<TaskRef>>>,
 }
 
-fn is_unfinished(task: &TaskRef) -> bool {
-    task.state() != TaskState::Finished
+/// A task that only a lead refers to has ended, or will when that lets go.
+pub(super) fn is_unfinished(task: &TaskRef) -> bool {
+    task.state() != TaskState::Finished && !task.is_last()
+}
+
+/// Returns the rest.
+pub(super) fn keep_unfinished(lead: &mut Vec<TaskRef>) -> Vec<TaskRef> {
+    lead.extract_if(.., |task| !is_unfinished(task)).collect()
 }
 
 impl Leads {
@@ -38,22 +44,32 @@ impl Leads {
         self.any.store(true, Relaxed);
         let lead = leads.entry(submitter).or_default();
         lead.push(task.clone());
-        if lead.len() >= longest {
-            lead.retain(is_unfinished);
-        }
+        let ended = (lead.len() >= longest).then(|| keep_unfinished(lead));
         let lead = (lead.len() >= longest).then(|| leads.remove(&submitter)).flatten();
-        drop((leads, gone));
+        drop((leads, gone, ended));
         lead
+    }
+
+    pub(super) fn length(&self, submitter: usize) -> usize {
+        let leads = lock_std(&self.by_submitter);
+        leads.get(&submitter).into_iter().flatten().filter(|task| is_unfinished(task)).count()
     }
 }
 
+/// `in_slot` is the caller's context, if it holds a slot.
+pub(super) fn submitter(in_slot: Option<&WorkerContext>) -> usize {
+    in_slot.and_then(|_| running_task_id()).unwrap_or_else(this_thread)
+}
+
 impl Group {
+    pub(super) fn longest_lead(&self) -> usize {
+        (self.window.smallest / 8).clamp(2, LONGEST_LEAD)
+    }
+
     #[cold]
     pub(super) fn follow_submitter(&self, task: &TaskRef, in_slot: Option<&WorkerContext>) {
-        let (mut submitter, mut longest) =
-            (this_thread(), (self.window.smallest / 8).clamp(2, LONGEST_LEAD));
+        let (submitter, mut longest) = (submitter(in_slot), self.longest_lead());
         if let Some(context) = in_slot {
-            submitter = running_task_id().unwrap_or(submitter);
             let is_long_run = context.admitted.get() >= LONG_RUN;
             context.admitted_while_full.update(|count| count.wrapping_add(1));
             if is_long_run || context.admitted_while_full.get().is_multiple_of(LONG_RUN) {
@@ -64,21 +80,29 @@ impl Group {
             // A step of a recursion is not running ahead.
             longest = if is_long_run { longest } else { LONG_RUN };
         }
-        if let Some(lead) = self.window.leads.add(submitter, task, longest)
+        if let Some(mut lead) = self.window.leads.add(submitter, task, longest)
             && self.window.check_if_full()
         {
-            self.hold_back(&|| !lead.iter().any(is_unfinished));
+            self.hold_back(&mut lead);
         }
     }
 
     /// For a worker that is going to sleep.
     pub(in crate::pool) fn forget_idle_leads(&self) {
         let leads = &self.window.leads;
-        if leads.any.load(Relaxed) && (self.window.is_half_empty() || self.window_must_give_way()) {
-            let mut by_submitter = lock_std(&leads.by_submitter);
-            leads.any.store(false, Relaxed);
-            let forgotten = std::mem::take(&mut *by_submitter);
-            drop((by_submitter, forgotten));
+        if !leads.any.load(Relaxed) {
+            return;
+        }
+        let needs_none = self.window.is_half_empty() || self.window_must_give_way();
+        if needs_none || self.is_at_rest() {
+            let mut all = lock_std(&leads.by_submitter);
+            let forget = |lead: &mut Vec<_>| {
+                if needs_none { std::mem::take(lead) } else { keep_unfinished(lead) }
+            };
+            let forgotten = Vec::from_iter(all.values_mut().map(forget));
+            all.retain(|_, lead| !lead.is_empty());
+            leads.any.store(!all.is_empty(), Relaxed);
+            drop((all, forgotten));
         }
     }
 }

@@ -1,13 +1,15 @@
 //! Holds back a submitter that runs far ahead of the workers, which bounds the graph's memory and keeps it in cache.
 //!
 //! This file counts the unfinished tasks. The count is rough, since threads report in steps. While the window is full, `leads`
-//! finds out who is ahead, and `hold` keeps those waiting until half of it is free or it gives way.
+//! finds out who is ahead, and `hold` keeps those waiting until half of it is free or it gives way. `producers` does so for
+//! async ones.
 //!
 //! Nothing here orders other memory, and a missed wake costs only a nap. So it is Relaxed, and models leave it out.
 #![forbid(unsafe_code)]
 
 mod hold;
 mod leads;
+mod producers;
 
 use super::context::WorkerContext;
 use super::group::Group;
@@ -19,8 +21,8 @@ use crate::sync::unmodelled::{AtomicBool, AtomicIsize, AtomicUsize};
 use crate::sync::{Relaxed, fence_after_update};
 use crate::time;
 use crossbeam_utils::CachePadded;
-use hold::Producers;
 use leads::Leads;
+use producers::Producers;
 use std::task::Waker;
 use std::time::Instant;
 
@@ -133,6 +135,11 @@ impl Window {
             }
         }
         self.check_if_full();
+    }
+
+    /// Cancelled tasks keep their memory until a worker takes them, so a strict window counts them.
+    pub(super) fn withdraw(&self, change: isize) {
+        (!self.is_strict).then(|| self.report(-change));
     }
 
     pub(super) fn admitted_outside(&self) -> u64 {
