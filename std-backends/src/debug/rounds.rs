@@ -126,7 +126,8 @@ impl Rounds {
 
     /// Returns whether it gave way.
     fn relieve_budget(&self) -> bool {
-        let now = || self.clock.as_ref().map_or_else(Instant::now, VirtualClock::now);
+        let now =
+            || self.clock.as_ref().map_or_else(Instant::now, VirtualClock::now_with_real_time);
         self.budget.holds_tasks() && self.budget.give_way(now(), || self.is_idle())
     }
 
@@ -381,8 +382,11 @@ impl Backend for Rounds {
     }
 
     fn skip_idle_time(&self) -> bool {
-        let skipped = || self.clock.as_ref().is_some_and(VirtualClock::skip_to_next_timer);
-        self.is_idle() && (self.relieve_budget() || skipped())
+        // A timeout must not run out only because the budget waits for real work.
+        let skip = |clock: &VirtualClock| {
+            (!self.budget.holds_tasks() || clock.has_sleepers()) && clock.skip_to_next_timer()
+        };
+        self.is_idle() && (self.relieve_budget() || self.clock.as_ref().is_some_and(skip))
     }
 
     fn idle_mark(&self) -> Option<u64> {

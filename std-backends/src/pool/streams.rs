@@ -145,7 +145,8 @@ impl Worker<'_> {
             };
             if is_empty_handed && (context.with_permit(relieve) == Some(true) || !stolen.is_empty())
             {
-                arena.queues.inbox(level, 0).push_all(stolen);
+                // In the inbox they would come after later ones.
+                stolen.for_each(|task| self.requeue(level, task));
                 arena.announce_tasks();
             }
         }

@@ -122,6 +122,7 @@ static TIMER_THREAD: Watcher = Watcher::new("epochal-timers", || {
 pub(crate) struct VirtualClock {
     route: Route,
     clock: Arc<Clock>,
+    started: Instant,
 }
 
 impl VirtualClock {
@@ -129,11 +130,18 @@ impl VirtualClock {
         let clock = Arc::<Clock>::default();
         lock_std(&clock.state).virtual_now = Some(Instant::now());
         lock_std(&VIRTUAL).insert(route, clock.clone());
-        Self { route, clock }
+        Self { route, clock, started: Instant::now() }
     }
 
-    pub(crate) fn now(&self) -> Instant {
-        self.clock.now()
+    /// It goes on both when virtual time does, and when real time does.
+    pub(crate) fn now_with_real_time(&self) -> Instant {
+        let now = self.clock.now();
+        now.checked_add(self.started.elapsed()).unwrap_or(now)
+    }
+
+    /// Whether any of its timers is not a timeout's.
+    pub(crate) fn has_sleepers(&self) -> bool {
+        lock_std(&self.clock.state).timers.values().any(|(.., work)| work.is_some())
     }
 
     pub(crate) fn advance(&self, step: Duration) {

@@ -128,8 +128,8 @@ fn run_all_and_rounds_reach_the_tasks_that_it_holds() {
 
     let debug = DebugScheduler::builder().memory_budget(SIZE).build();
     let values = Vec::from_iter((0..20).map(|it| made(debug.route(), it)));
-    while debug.run() > 0 {}
-    assert!(values.iter().all(|it| it.read().is_ready()));
+    until(|| debug.run() == 0 && values.iter().all(|it| it.read().is_ready()));
+    assert_eq!(debug.counters().tasks, 20);
 }
 
 fn it_holds_while_a_consumer_sleeps_or_blocks() {

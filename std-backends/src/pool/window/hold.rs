@@ -63,7 +63,7 @@ impl Hold {
         } else {
             // Coarse tasks and idle slots: the window may be hiding work that could run.
             let may_hide_work = self.start.elapsed() >= self.first_nap
-                && group.arenas().any(|arena| arena.sleep.any_idle())
+                && group.arenas().any(|arena| arena.sleep.any_idle() && !arena.has_shared_tasks())
                 && !group.budget.holds_tasks();
             if !(may_hide_work && window.resize(|size| 2 * size)) {
                 return false;

@@ -11,6 +11,7 @@ use super::super::streams::LONG_RUN;
 use crate::backend::{TaskRef, TaskState, running_task_id};
 use crate::sync::lock_std;
 use crate::sync::{Relaxed, unmodelled::AtomicBool};
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
@@ -18,6 +19,11 @@ use std::sync::Mutex;
 const LONGEST_LEAD: usize = 16;
 /// With more, most have gone, and all are forgotten.
 const MOST_SUBMITTERS: usize = 1024;
+
+thread_local! {
+    /// Whether this thread has been told that its next admission will not be held back.
+    pub(super) static HAS_PROMISE: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The last reference to a suspended task cancels it, so they are dropped outside the lock, and not kept for long.
 #[derive(Default)]
@@ -37,15 +43,17 @@ pub(super) fn keep_unfinished(lead: &mut Vec<TaskRef>) -> Vec<TaskRef> {
 }
 
 impl Leads {
-    /// Takes the submitter's lead out once it is that long.
+    /// Takes the submitter's lead out once it is that long, unless the submitter was promised room.
     fn add(&self, submitter: usize, task: &TaskRef, longest: usize) -> Option<Vec<TaskRef>> {
+        let has_promise = HAS_PROMISE.take();
         let mut leads = lock_std(&self.by_submitter);
         let gone = (leads.len() > MOST_SUBMITTERS).then(|| std::mem::take(&mut *leads));
         self.any.store(true, Relaxed);
         let lead = leads.entry(submitter).or_default();
         lead.push(task.clone());
         let ended = (lead.len() >= longest).then(|| keep_unfinished(lead));
-        let lead = (lead.len() >= longest).then(|| leads.remove(&submitter)).flatten();
+        let lead =
+            (lead.len() >= longest && !has_promise).then(|| leads.remove(&submitter)).flatten();
         drop((leads, gone, ended));
         lead
     }

@@ -4,7 +4,7 @@
 use super::super::context::WorkerContext;
 use super::super::group::Group;
 use super::hold::Hold;
-use super::leads::submitter;
+use super::leads::{HAS_PROMISE, submitter};
 use crate::sync::{Relaxed, ignore_panic, lock_std, unmodelled::AtomicBool};
 use std::sync::Mutex;
 use std::task::Waker;
@@ -35,6 +35,12 @@ impl Producers {
 impl Group {
     /// Whether the caller's next admission would not be held back. If it would, `waker` is woken when that changes.
     pub(in crate::pool) fn has_room(&self, waker: &Waker) -> bool {
+        let has_room = self.poll_room(waker);
+        HAS_PROMISE.set(has_room);
+        has_room
+    }
+
+    fn poll_room(&self, waker: &Waker) -> bool {
         let window = &self.window;
         if !window.is_full.load(Relaxed) || !window.check_if_full() || self.is_closed() {
             return true;
