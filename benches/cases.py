@@ -272,7 +272,7 @@ def tables(threads: int) -> dict[str, Table]:
             merged(
                 [
                     column(str(grain), [*EPOCHAL, "oneTBB", "Taskflow"], "stencil", threads, 256_000, grain)
-                    for grain in [300, 400, 500]
+                    for grain in [300, 450, 630]
                 ]
             ),
         ),

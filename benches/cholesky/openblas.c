@@ -51,7 +51,7 @@ static void in_tasks(int threads) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) return 2;
+    if (argc < 5) return 2;
     int whole = !strcmp(argv[1], "openblas"), threads = atoi(argv[2]);
     size = atoi(argv[3]);
     b = whole ? size : atoi(argv[4]);
