@@ -16,12 +16,14 @@ pub(super) struct Watchers {
 impl Watchers {
     /// Blocks until `holds` returns true, lending the thread's slots. Returns false at the deadline.
     pub(super) fn wait(&self, deadline: Option<Instant>, mut holds: impl FnMut() -> bool) -> bool {
+        let mut own = None;
         let mut register = |waker: &Waker| {
             if holds() {
                 return true;
             }
             let mut wakers = lock(&self.wakers);
             wakers.push(waker.clone());
+            own = Some(waker.data());
             self.any.store(true, Relaxed);
             drop(wakers);
             fence(SeqCst);
@@ -30,6 +32,8 @@ impl Watchers {
         // Any other error is a foreign backend's refusal of a wait that cannot be refused.
         while wait_until(deadline, &mut register).is_err() {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                // Those who nap for hours would fill the list.
+                lock(&self.wakers).retain(|waker| Some(waker.data()) != own);
                 return false;
             }
         }
