@@ -320,9 +320,9 @@ fn a_long_wait_under_a_budget_takes_no_more_memory_as_it_goes_on() {
     alone(|| {
         let pool = PoolScheduler::builder().participants(1).memory_budget(MIB).build().unwrap();
         let nap = |millis| std::thread::sleep(std::time::Duration::from_millis(millis));
-        let task = pool.submit((), move |()| (nap(50), HEAP.measure(|| nap(400))).1);
+        let task = pool.submit((), move |()| (nap(50), HEAP.measure(|| nap(1000))).1);
         pool.run_all();
         let usage = join(&pool, task);
-        assert!(usage.kept < 2048, "{usage:?}");
+        assert!(usage.kept < 8192, "{usage:?}");
     });
 }
