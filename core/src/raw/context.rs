@@ -123,6 +123,11 @@ impl Frame {
         if let Role::Wait(signal, at) = self.role { Some((unsafe { &*signal }, at)) } else { None }
     }
 
+    /// For the frame of a task or batch item, its scheduler.
+    fn slot_route(&self) -> Option<Route> {
+        self.route.filter(|_| matches!(self.role, Role::Task(..) | Role::Item(..)))
+    }
+
     #[inline]
     fn task(&self) -> Option<mem::ManuallyDrop<TaskRef>> {
         let Role::Task(task) = self.role else { return None };
@@ -311,7 +316,7 @@ pub fn running_task_id() -> Option<usize> {
 
 /// The scheduler of the innermost task or batch item.
 pub(super) fn slot_route() -> Option<Route> {
-    find(|frame| frame.route.filter(|_| matches!(frame.role, Role::Task(..) | Role::Item(..))))
+    find(Frame::slot_route)
 }
 
 /// Whether the caller is a task with declared buffers or a guard, or is work that such a task may have started.
@@ -426,10 +431,7 @@ pub(crate) fn is_in_slot_of(route: Route) -> bool {
 
 /// Whether a task or batch item of that scheduler is on this thread's stack.
 pub(crate) fn is_inside(route: Route) -> bool {
-    let runs_its_work = |frame: &Frame| {
-        frame.route == Some(route) && matches!(frame.role, Role::Task(..) | Role::Item(..))
-    };
-    find(|frame| runs_its_work(frame).then_some(())).is_some()
+    find(|frame| frame.slot_route().filter(|&it| it == route)).is_some()
 }
 
 /// Makes `error` the cause of the writes that this frame drops before it is next suspended.

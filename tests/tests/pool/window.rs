@@ -308,10 +308,9 @@ fn it_gives_way_when_the_submitter_holds_a_lock_that_its_tasks_want() {
 }
 
 fn while_nothing_completes_it_gives_way_in_steps_and_holds_again_after_each() {
-    let (patience, release) = (Duration::from_millis(50), Count::default());
-    let (pool, busy) = (patient(1).patience(patience).build().unwrap(), release.clone());
-    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
-    release.await_reaching(1);
+    let patience = Duration::from_millis(50);
+    let pool = patient(1).patience(patience).build().unwrap();
+    let release = occupy(&pool);
     // A slow machine can only add to the count.
     let was_held = |_: &usize| {
         let start = Instant::now();
@@ -360,10 +359,7 @@ fn timers_go_on_while_a_waker_on_their_thread_submits_past_it() {
         }
     }
     let (pool, other) = (patient(1).window(Some(16)).build().unwrap(), crate::pool(1));
-    let (release, flooding, nap) = (Count::default(), Count::default(), Duration::from_millis(5));
-    let busy = release.clone();
-    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
-    release.await_reaching(1);
+    let (release, flooding, nap) = (occupy(&pool), Count::default(), Duration::from_millis(5));
     let waker = Waker::from(Arc::new(Flood(pool.route(), flooding.clone())));
     let _real_time = ScopedScheduler::new(&other);
     // Long enough not to be over at its first poll, which would wake it on this thread.
@@ -388,10 +384,7 @@ fn by_default_it_grows_to_find_work_for_idle_workers() {
 fn tasks_that_move_to_another_scheduler_leave_it() {
     let (pool, other) = (patient(2).window(Some(16)).build().unwrap(), crate::pool(1));
     // While this runs, the window cannot give way.
-    let (release, away) = (Count::default(), other.route());
-    let busy = release.clone();
-    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
-    release.await_reaching(1);
+    let (release, away) = (occupy(&pool), other.route());
     let tasks = Vec::from_iter((0..200).map(|_| pool.spawn(async move { epochal::migrate(away).await.is_ok() })));
     release.bump();
     assert_eq!(pool.block_on(epochal::when_all(tasks)).unwrap(), [true; 200]);
