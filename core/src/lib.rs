@@ -66,14 +66,15 @@ pub use sys::{Error, ErrorKind, Route};
 #[cfg(feature = "std")]
 pub use {
     access::recorded::{Repeatable, Round},
+    data::{Delegate, delegate},
     fork::{Chunks, Divisible, Items, chunks, join_on},
     raw::{OutsideWake, migrate, wait::blocking},
-    submit::{Graph, Recorder, ScopedScheduler},
+    submit::{Graph, Recorder, ScopedScheduler, Submit},
 };
 #[cfg(feature = "alloc")]
 pub use {
     access::{CommuteBuffer, ReduceBuffer, Reduction, Sum},
-    data::{Async, partition},
+    data::{Async, Shared, partition},
     raw::{Priority, StopToken, Stopped},
     submit::{Nested, Scheduler, ScopedJoinHandle, Task},
     sys::error::{BoxError, FailureHook},
@@ -93,7 +94,7 @@ pub mod backend {
     pub use crate::sys::{Domain, TaskState};
     #[cfg(feature = "alloc")]
     pub use crate::{
-        access::{AccessKind, Accesses, Destination, Prepare, TakesPlainBuffers},
+        access::{AccessKind, Accesses, Destination, Host, Prepare, TakesPlainBuffers},
         raw::wait::{Blocking, Wait},
         raw::{Batch, Help, InFlight, Link, Port},
     };

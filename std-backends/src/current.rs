@@ -1,7 +1,7 @@
 //! Free functions, for code that runs on whichever scheduler its caller chose.
 #![forbid(unsafe_code)]
 
-use crate::{AsyncBody, BoxError, Buffers, Items, JoinHandle, Route, Scheduler, Task, View};
+use crate::{Async, AsyncBody, BoxError, Buffers, Items, JoinHandle, Route, Scheduler, Task, View};
 use epochal_core::boxed_if_large;
 
 /// The scheduler of the innermost running task, batch item, `block_on` or
@@ -45,6 +45,45 @@ where
     R: Send + 'static,
 {
     boxed_if_large!(body: F, Box::new, current_scheduler().try_submit(buffers, body))
+}
+
+/// [`Submit::compute`](crate::Submit::compute) on the [current](current_scheduler) scheduler. It runs once, so `body` may
+/// use up its captures.
+///
+/// ```
+/// use epochal::Async;
+///
+/// fn add(a: &Async<u32>, b: &Async<u32>) -> Async<u32> {
+///     epochal::compute((a.read(), b.read()), |(a, b)| a + b)
+/// }
+///
+/// let two = add(&Async::new(1), &Async::new(1));
+/// assert_eq!(*add(&two, &two).get_wait()?, 4);
+/// # Ok::<(), epochal::Error>(())
+/// ```
+#[track_caller]
+pub fn compute<B, F, R>(buffers: B, body: F) -> Async<R>
+where
+    B: Buffers + 'static,
+    F: FnOnce(View<'_, B>) -> R + Send + 'static,
+    R: Send + Sync + 'static,
+{
+    try_compute(buffers, move |views| Ok(body(views)))
+}
+
+/// Like [`compute`], but an error that `body` returns fails the task and its result.
+#[track_caller]
+pub fn try_compute<B, F, R>(buffers: B, body: F) -> Async<R>
+where
+    B: Buffers + 'static,
+    F: FnOnce(View<'_, B>) -> Result<R, BoxError> + Send + 'static,
+    R: Send + Sync + 'static,
+{
+    let mut result = Async::empty();
+    try_submit((buffers, result.overwrite()), move |(views, result)| {
+        body(views).map(|output| *result = Some(output))
+    });
+    result
 }
 
 /// [`Scheduler::submit_async`] on the [current](current_scheduler) scheduler.

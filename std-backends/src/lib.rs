@@ -20,6 +20,7 @@
 //! | hold data that tasks share | [`Async`] |
 //! | start tasks, run batches and wait | [`Scheduler`], or the free functions such as [`submit`] |
 //! | accumulate, or work on parts of an array | [`Async::commute`], [`Async::reduce`], [`Partition`] |
+//! | write a library: lazy results, nested tasks, any destination | [`compute`], [`delegate`], [`Submit`] |
 //! | run the same tasks many times | [`Scheduler::repeat`], [`Graph`] |
 //! | recurse or loop in parallel | [`join`], [`parallel_for`], [`parallel_reduce`] |
 //! | borrow from the stack | [`Scheduler::scope`] |
@@ -60,8 +61,9 @@ mod time;
 mod watcher;
 
 pub use current::{
-    block_on, current_scheduler, execute_batch, join, parallel_for, parallel_reduce,
-    parallel_reduce_in_order, repeat, run_all, schedule, spawn, submit, submit_async, try_submit,
+    block_on, compute, current_scheduler, execute_batch, join, parallel_for, parallel_reduce,
+    parallel_reduce_in_order, repeat, run_all, schedule, spawn, submit, submit_async, try_compute,
+    try_submit,
 };
 pub use debug::{DebugBuilder, DebugScheduler, Order};
 #[cfg(epochal_counts)]
@@ -69,12 +71,13 @@ pub use epochal_core::counted;
 #[doc(no_inline)]
 pub use epochal_core::partition::Partition;
 pub use epochal_core::{
-    Acquire, Async, AsyncBody, BoxError, Buffers, Chunks, CommuteBuffer, Divisible, Error,
-    ErrorKind, FailureHook, Graph, Items, JoinHandle, Member, Members, Nested, OutsideWake, Permit,
-    Pipeline, Priority, ReadBuffer, ReadGuard, Recorder, ReduceBuffer, Reduction, Repeatable,
-    Round, Route, Scheduler, Scope, ScopedJoinHandle, ScopedScheduler, Semaphore, StopToken,
-    Stopped, Sum, Task, View, WhenAll, WhenAny, WriteBuffer, WriteGuard, blocking, channel, chunks,
-    fixed, migrate, mode, partition, when_all, when_any, yield_now,
+    Acquire, Async, AsyncBody, BoxError, Buffers, Chunks, CommuteBuffer, Delegate, Divisible,
+    Error, ErrorKind, FailureHook, Graph, Items, JoinHandle, Member, Members, Nested, OutsideWake,
+    Permit, Pipeline, Priority, ReadBuffer, ReadGuard, Recorder, ReduceBuffer, Reduction,
+    Repeatable, Round, Route, Scheduler, Scope, ScopedJoinHandle, ScopedScheduler, Semaphore,
+    Shared, StopToken, Stopped, Submit, Sum, Task, View, WhenAll, WhenAny, WriteBuffer, WriteGuard,
+    blocking, channel, chunks, delegate, fixed, migrate, mode, partition, when_all, when_any,
+    yield_now,
 };
 pub use global::{global_scheduler, reset_global_scheduler, set_global_scheduler};
 pub use local::spawn_local;
@@ -92,10 +95,10 @@ pub mod backend {
     pub use crate::watcher::Watcher;
     pub use epochal_core::backend::{
         AccessKind, Accesses, Activation, Backend, Backlog, Batch, Blocking, Budget, Destination,
-        Domain, Help, InFlight, Link, PendingWork, Port, Prepare, RawBackend, RawVTable, Runnable,
-        StaticPort, TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack, TaskState, Wait,
-        checkpoint, current_domain, help_on_this_thread, running_task_id, set_domain, wait_until,
-        with_fresh_budget,
+        Domain, Help, Host, InFlight, Link, PendingWork, Port, Prepare, RawBackend, RawVTable,
+        Runnable, StaticPort, TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack,
+        TaskState, Wait, checkpoint, current_domain, help_on_this_thread, running_task_id,
+        set_domain, wait_until, with_fresh_budget,
     };
 }
 
@@ -103,7 +106,7 @@ pub mod backend {
 pub mod prelude {
     #[cfg(feature = "numa")]
     pub use crate::NumaScheduler;
-    pub use crate::{Async, DebugScheduler, Order, PoolScheduler, Scheduler};
+    pub use crate::{Async, DebugScheduler, Order, PoolScheduler, Scheduler, Submit};
 }
 
 static_assertions::assert_impl_all!(DebugScheduler: Send, Sync);

@@ -10,6 +10,8 @@ pub mod child;
 pub mod heap;
 #[cfg(not(loom))]
 mod mixed_program;
+#[cfg(not(loom))]
+mod nested_program;
 #[doc(hidden)]
 pub mod program;
 #[doc(hidden)]
@@ -44,6 +46,9 @@ macro_rules! suite {
             $crate::commutative_cases!(commutative);
             $crate::reductions_cases!(reductions);
             $crate::partitions_cases!(partitions);
+            $crate::parts_of_parts_cases!(parts_of_parts);
+            $crate::delegation_cases!(delegation);
+            $crate::libraries_cases!(libraries);
             $crate::repeats_cases!(repeats);
             $crate::failures_cases!(failures);
             $crate::causes_cases!(causes);

@@ -6,13 +6,13 @@ use epochal::{CommuteBuffer, ReadBuffer, ReduceBuffer, Reduction, Round, View, W
 use fastrand::Rng;
 use std::ops::Range;
 
-const LENGTH: usize = 12;
+pub(crate) const LENGTH: usize = 12;
 const VALUES: usize = 4;
 
-type Numbers = Vec<u64>;
+pub(crate) type Numbers = Vec<u64>;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub(crate) enum Kind {
     Read,
     Write,
     Commute,
@@ -20,13 +20,13 @@ enum Kind {
     ReduceInOrder,
 }
 
-fn mix(hash: u64, input: u64) -> u64 {
+pub(crate) fn mix(hash: u64, input: u64) -> u64 {
     (hash ^ input).wrapping_mul(0x2545_f491_4f6c_dd1d).rotate_left(23)
 }
 
 impl Kind {
     /// What a task whose reads hash to `term` makes of an element.
-    fn apply(self, old: u64, term: u64) -> u64 {
+    pub(crate) fn apply(self, old: u64, term: u64) -> u64 {
         match self {
             Self::Read => old,
             Self::Write | Self::ReduceInOrder => mix(old, term),
@@ -43,6 +43,16 @@ impl Reduction<Numbers> for Kind {
 
     fn merge(&self, into: &mut Numbers, from: Numbers) {
         into.iter_mut().zip(from).for_each(|(old, term)| *old = self.apply(*old, term));
+    }
+}
+
+impl Reduction<u64> for Kind {
+    fn identity(&self) -> u64 {
+        0
+    }
+
+    fn merge(&self, into: &mut u64, from: u64) {
+        *into = self.apply(*into, from);
     }
 }
 

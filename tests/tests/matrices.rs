@@ -1,11 +1,13 @@
 //! Partitions of faer's and ndarray's matrices.
 #![cfg(not(loom))]
 
+use epochal::Sum;
+use epochal::partition::DynShape;
 use epochal::prelude::*;
 use epochal_contract::support::{join, panic_text};
 use epochal_contract::tests;
 use faer::Mat;
-use ndarray::{Array2, s};
+use ndarray::{Array1, Array2, Array3, ArrayD, IxDyn, s};
 
 /// The number of the tile of 2 × 3 that an element lies in.
 fn tile_of(row: usize, column: usize) -> usize {
@@ -60,6 +62,44 @@ tests! {
         let expected = Array2::from_shape_fn((5, 7), |(row, column)| tile_of(row, column));
         assert_eq!(parts.get_wait((1, 1..)).unwrap(), expected.slice(s![2..4, 3..]));
         assert_eq!(parts.into_whole().take_wait().unwrap(), expected);
+    }
+
+    fn uneven_tiles_can_be_split_again_and_reduced() {
+        let pool = PoolScheduler::new(3).unwrap();
+        let mut matrix = Async::new(Mat::from_fn(5, 6, |_, _| 0)).partition_unevenly((5, 6), ([1, 4], 3));
+        let mut array = Async::new(Array2::<i32>::zeros((5, 6))).partition_unevenly((5, 6), ([1, 4], 3));
+        pool.nest((&mut matrix.split((1, ..), (2, [5, 1])), &mut array.split((1, ..), (2, [5, 1]))), |to, (matrix, array)| {
+            for _ in 0..300 {
+                to.task((matrix.reduce((1, 0), Sum), array.reduce_in_order((1, 0), Sum)), |(mut a, mut b)| {
+                    a[(0, 4)] += 1;
+                    b[(0, 4)] += 1;
+                });
+            }
+        });
+        let expected = |row, column| if (row, column) == (3, 4) { 300 } else { 0 };
+        assert_eq!(matrix.get_wait(..).unwrap(), Mat::from_fn(5, 6, expected));
+        assert_eq!(array.get_wait(..).unwrap(), Array2::from_shape_fn((5, 6), |(i, j)| expected(i, j)));
+    }
+
+    fn an_array_may_have_any_number_of_axes() {
+        let pool = PoolScheduler::new(3).unwrap();
+        let mut cube = Async::new(Array3::zeros((2, 5, 7))).partition((2, 5, 7), (1, 2, 3));
+        let shape = DynShape::new(&[2, 1, 1, 1, 1, 1, 5, 7]);
+        let mut tensor = Async::new(ArrayD::zeros(IxDyn(&shape))).partition(shape, DynShape::new(&[1, 1, 1, 1, 1, 1, 2, 3]));
+        for (i, j) in tiles() {
+            let blocks = (cube.write((1, i, j)), tensor.reduce(DynShape::new(&[1, 0, 0, 0, 0, 0, i, j]), Sum));
+            pool.submit(blocks, move |(mut a, mut b)| (a += 10 * i + j, b += 10 * i + j));
+        }
+        let expected = Array3::from_shape_fn((2, 5, 7), |(layer, row, column)| layer * tile_of(row, column));
+        assert_eq!(cube.get_wait((.., 1.., ..=1)).unwrap(), expected.slice(s![.., 2.., ..6]));
+        assert!(tensor.get_wait(..).unwrap().iter().eq(&expected));
+        assert_eq!(tensor.get_wait([1, 0, 0, 0, 0, 0, 2, 2]).unwrap().sum(), 22);
+        assert!(panic_text(|| tensor.read([0, 0])).contains("out of range"));
+        assert!(panic_text(|| tensor.split(.., [1, 1])).contains("number of axes"));
+        assert!(panic_text(|| DynShape::new(&[1; 33])).contains("32 axes"));
+
+        assert_eq!(Async::new(Array1::from(vec![1, 2, 3])).partition(3, 2).get_wait(1).unwrap()[0], 3);
+        assert_eq!(Async::new(ndarray::arr0(4)).partition((), ()).get_wait(..).unwrap()[()], 4);
     }
 
     fn a_loop_goes_over_the_rows_of_a_part() {

@@ -49,7 +49,7 @@ macro_rules! sequence {
             type Recorded = $shape!(B::Recorded);
 
             #[inline]
-            fn record(self, places: &mut Places) -> Self::Recorded {
+            fn record(self, places: &mut Places) -> Self::Recorded where Self: 'static {
                 let ($items, $f) = (self, |buffer: B| buffer.record(places));
                 $map
             }
@@ -131,7 +131,7 @@ macro_rules! tuple {
             type Recorded = ($($B::Recorded,)*);
 
             #[inline]
-            fn record(self, places: &mut Places) -> Self::Recorded {
+            fn record(self, places: &mut Places) -> Self::Recorded where Self: 'static {
                 let ($($B,)*) = self;
                 ($($B.record(places),)*)
             }

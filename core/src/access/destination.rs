@@ -14,6 +14,16 @@ pub trait Destination {
 /// through [`Accesses`] unchanged, and are not described.
 pub trait TakesPlainBuffers: Destination {}
 
+/// The destination of tasks that run in this process, on ordinary values.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Host;
+
+impl Destination for Host {
+    type Value = core::convert::Infallible;
+}
+
+impl TakesPlainBuffers for Host {}
+
 /// What a task for `D` can declare. Implement it for each of your accesses. Tuples (of up to 12), arrays,
 /// `Option`s and `Vec`s of those then have it too, nested at will.
 ///
@@ -52,6 +62,11 @@ pub trait TakesPlainBuffers: Destination {}
 /// assert_eq!(names, ["a", "b", "c"]);
 /// let _to_submit: (ReadBuffer<u8>, Vec<ReadBuffer<u8>>) = accesses.into_buffers(&mut Disk);
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be declared to a task for `{D}`",
+    note = "declare an access such as `value.read()` or `value.write()`, or a tuple, array or `Vec` of them",
+    note = "if it is one, its value's type must be `Send + Sync`"
+)]
 pub unsafe trait Accesses<D: Destination> {
     /// What the task declares to its scheduler, in the same shape.
     type Buffers: Buffers;

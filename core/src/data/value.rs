@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use crate::access::mode::Overwrite;
-use crate::access::shared::LastShared;
+use crate::access::shared::{Fold, LastShared, TermBuffer};
 use crate::access::{CommuteBuffer, ReadBuffer, ReduceBuffer, Reduction, WriteBuffer};
 use crate::epoch::{Chain, Heap};
 use crate::raw::Home;
@@ -73,6 +73,21 @@ impl<T> Async<T> {
 
     pub(super) fn of(chain: Chain<T, Heap>) -> Self {
         Self { chain, home: Home::default(), last_shared: LastShared::default() }
+    }
+
+    /// This new value, with the home and the name of `other`.
+    #[cfg(feature = "std")]
+    pub(super) fn like(mut self, other: &Self) -> Self {
+        if let Some(name) = other.chain.as_read().debug_info().name.get() {
+            self.chain.as_read().debug_info().name.get_or_init(|| name.clone());
+        }
+        self.home = other.home;
+        self
+    }
+
+    #[track_caller]
+    pub(super) fn term<F: Fold + 'static>(&mut self, fold: F, in_order: bool) -> TermBuffer<F> {
+        TermBuffer::take(&mut self.chain, &mut self.last_shared, self.home, fold, in_order)
     }
 
     /// Gives the value a name, for reports and traces.

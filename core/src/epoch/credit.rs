@@ -23,6 +23,10 @@ mod counts {
             Self { owner: ThreadId::current(), holds: AtomicUsize::new(CREDIT) }
         }
 
+        pub(in crate::epoch) fn none() -> Self {
+            Self { holds: AtomicUsize::new(1), ..Self::new() }
+        }
+
         /// Returns whether the caller now has one of the holds.
         #[inline(always)]
         pub(in crate::epoch) fn spend(&self) -> bool {
@@ -46,6 +50,10 @@ mod counts {
 
     impl Credit {
         pub(in crate::epoch) fn new() -> Self {
+            Self
+        }
+
+        pub(in crate::epoch) fn none() -> Self {
             Self
         }
 

@@ -50,11 +50,26 @@ impl<T, S: EpochSource> Chain<T, S> {
     ) -> Self {
         // SAFETY: passed on from the caller.
         let last = unsafe { EpochPtr::first(first, cell.cast()) };
-        Self { last, credit: Credit::new(),
-#[cfg(feature = "std")]
-// SAFETY: we hold it.
-copied: unsafe { (ValuePtr::of(last), last.taken_at()) },
- stamp: Stamp::new(), source, _marker: Shares::NEW }
+        // SAFETY: a new epoch counts that credit.
+        unsafe { Self::ending_at(last, Credit::new(), Stamp::new(), source) }
+    }
+
+    /// # Safety
+    /// The caller passes on the holds that `credit` counts.
+    #[inline(always)]
+    unsafe fn ending_at(last: EpochPtr, credit: Credit, stamp: Stamp, source: S) -> Self {
+        #[cfg(feature = "std")]
+        // SAFETY: we hold it.
+        let copied = unsafe { (ValuePtr::of(last), last.taken_at()) };
+        Self {
+            last,
+            credit,
+            #[cfg(feature = "std")]
+            copied,
+            stamp,
+            source,
+            _marker: Shares::NEW,
+        }
     }
 
     /// `None` if there is no room for another epoch.
@@ -157,6 +172,29 @@ impl<T, S> Chain<T, S> {
     }
 }
 
+#[cfg(feature = "alloc")]
+impl<T> Chain<T, super::Heap> {
+    /// Another end of this chain, which holds its last epoch as a reader does.
+    ///
+    /// # Safety
+    /// The result is only ever borrowed as shared.
+    pub(crate) unsafe fn alias(&self) -> Self {
+        // SAFETY: we hold the last epoch, and the result gets one of our holds or a new one.
+        unsafe {
+            if !self.credit.spend() {
+                self.last.add_reader();
+            }
+            Self::ending_at(self.last, Credit::none(), self.stamp, super::Heap)
+        }
+    }
+
+    #[cfg(feature = "std")]
+    pub(super) fn storage_in_use(&self) -> &'static super::storage::Storage {
+        // SAFETY: we hold the value, and its storage never changes.
+        unsafe { (*self.last.value().as_ptr()).storage }
+    }
+}
+
 impl<T, S> Drop for Chain<T, S> {
     fn drop(&mut self) {
         let holds = self.credit.holds();
@@ -205,8 +243,8 @@ impl Kind for Writes {
     }
 }
 
-/// A place in a value's order of access. Dropping a write's fails the value.
-pub(crate) struct Hold<T, K: Kind> {
+/// A place in a value's order of access. Dropping a write's fails the value. Users cannot name this type.
+pub struct Hold<T, K: Kind> {
     epoch: EpochPtr,
     kind: K,
     _marker: Shares<T>,
@@ -264,12 +302,17 @@ impl<T> Hold<T, Writes> {
 
     /// Ends the write, whether or not its turn has come.
     pub(crate) fn leave(self, failure: Option<Error>) {
+        ReadyTasks::dispatch_after(|ready| self.leave_among(failure, ready));
+    }
+
+    /// The same, as one of several releases.
+    pub(crate) fn leave_among(self, failure: Option<Error>, ready: &mut ReadyTasks) {
         let epoch = self.into_raw().0;
         // SAFETY: this is our hold.
-        ReadyTasks::dispatch_after(|ready| unsafe {
+        unsafe {
             epoch.end_fill();
             epoch.leave_write(failure, ready);
-        });
+        }
     }
 }
 
@@ -399,6 +442,11 @@ impl Borrowed<'_> {
     #[inline(always)]
     pub(crate) unsafe fn new(claim: Claim, provenance: Provenance) -> Self {
         Self { claim, provenance, marker: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn into_raw(self) -> (EpochPtr, Provenance) {
+        (self.claim.epoch, self.provenance)
     }
 
     #[inline]

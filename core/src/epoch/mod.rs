@@ -55,13 +55,13 @@ pub(crate) struct Epoch {
 #[cfg(all(not(loom), feature = "alloc", target_pointer_width = "64"))]
 static_assertions::assert_eq_size!(Epoch, [usize; 8]);
 
-/// A pointer to an epoch.
+/// A pointer to an epoch. Users cannot name this type.
 ///
 /// # Safety
 /// The unsafe methods require that the caller holds the epoch. After one that gives up the hold,
 /// and even before it returns, another thread may free the epoch and the value.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct EpochPtr(NonNull<Epoch>);
+pub struct EpochPtr(NonNull<Epoch>);
 
 // SAFETY: an epoch has its own protocol. Whoever reaches the value through it has the value's bounds.
 unsafe impl Send for EpochPtr {}

@@ -88,6 +88,31 @@ impl<T> ValuePtr<T> {
     }
 
     #[inline(always)]
+    pub(crate) fn cast<U>(&self) -> ValuePtr<U> {
+        ValuePtr(self.0.cast())
+    }
+
+    /// Swaps the failures of two values, and their contents too if `with_content`.
+    #[cfg(feature = "std")]
+    pub(crate) unsafe fn swap(&self, other: &Self, with_content: bool) {
+        // SAFETY: the caller has exclusive access to each, so they are not the same.
+        unsafe {
+            let (own, others) = (&self.0.as_ref().header.failure, &other.0.as_ref().header.failure);
+            own.replace(others.replace(own.replace(None)));
+            if with_content {
+                core::ptr::swap_nonoverlapping(self.content(), other.content(), 1);
+            }
+        }
+    }
+
+    /// Fails the value, unless it has failed before.
+    #[cfg(feature = "std")]
+    pub(crate) unsafe fn fail(&self, failure: Error) {
+        // SAFETY: the caller has exclusive access.
+        unsafe { self.0.as_ref().header.fail(failure) }
+    }
+
+    #[inline(always)]
     pub(crate) unsafe fn content(&self) -> *mut Option<T> {
         // SAFETY: the hold keeps the value alive.
         unsafe { self.0.as_ref() }.content.get()
@@ -138,6 +163,15 @@ mod heap {
                 Some(content),
                 const { &Self::storage(!mem::needs_drop::<T>(), Self::destroy) },
             )
+        }
+
+        /// An empty value that may be destroyed as late as this one.
+        #[cfg(feature = "std")]
+        pub(crate) fn empty_like(&self) -> Self {
+            let storages = const {
+                &[Self::storage(false, Self::destroy), Self::storage(true, Self::destroy)]
+            };
+            Self::stored(None, &storages[usize::from(self.storage_in_use().may_outlive_buffers)])
         }
 
         /// A value that is handed to `E` after its last access, instead of being dropped.

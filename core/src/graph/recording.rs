@@ -52,7 +52,7 @@ impl Recording {
 
     /// Only a condition's body returns true.
     #[inline]
-    pub(crate) fn add<B: Record, const IS_CONDITION: bool>(
+    pub(crate) fn add<B: Record + 'static, const IS_CONDITION: bool>(
         &self,
         (name, location): (Option<&str>, Site),
         buffers: B,

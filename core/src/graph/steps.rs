@@ -28,7 +28,7 @@ pub(super) enum Halt {
 
 pub(super) struct Declared<B: Record, F, const IS_CONDITION: bool>(pub B::Recorded, pub F);
 
-impl<B: Record, F, const IS_CONDITION: bool> Step for Declared<B, F, IS_CONDITION>
+impl<B: Record + 'static, F, const IS_CONDITION: bool> Step for Declared<B, F, IS_CONDITION>
 where
     F: FnMut(View<'_, B>) -> Result<bool, BoxError> + Send + 'static,
 {

@@ -163,9 +163,9 @@ impl Membership {
     }
 
     #[inline]
-    pub(super) unsafe fn scope<'a>(self) -> Option<&'a ScopeState> {
+    pub(super) unsafe fn scope<'a>(self) -> Option<&'a Arc<ScopeState>> {
         // SAFETY: as above.
-        unsafe { (*(*self.parts().0).cohort).scope.as_deref() }
+        unsafe { (*(*self.parts().0).cohort).scope.as_ref() }
     }
 
     /// Lets visitors cancel the task. The caller gives the slot a reference, and then fences.

@@ -64,6 +64,12 @@ impl Extension {
     #[inline]
     pub(crate) unsafe fn scope(&self) -> Option<&ScopeState> {
         // SAFETY: passed on from the caller.
+        unsafe { self.shared_scope().map(|scope| &**scope) }
+    }
+
+    #[inline]
+    pub(crate) unsafe fn shared_scope(&self) -> Option<&alloc::sync::Arc<ScopeState>> {
+        // SAFETY: passed on from the caller.
         unsafe { self.membership()?.scope() }
     }
 

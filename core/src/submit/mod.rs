@@ -1,6 +1,8 @@
 //! What a program does with any scheduler: submit, spawn, wait, and run scopes and batches.
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "std")]
+mod anywhere;
 mod large;
 mod lazy;
 #[cfg(feature = "std")]
@@ -15,6 +17,7 @@ pub use scheduler::Scheduler;
 pub use scope::ScopedJoinHandle;
 #[cfg(feature = "std")]
 pub use {
+    anywhere::Submit,
     repeat::{Graph, Recorder},
     scoped_scheduler::ScopedScheduler,
 };

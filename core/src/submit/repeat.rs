@@ -24,12 +24,16 @@ impl<'a> Recorder<'a> {
         Self { name: Some(name), ..*self }
     }
 
+    pub(super) fn unnamed(&self) -> Self {
+        Self { name: None, ..*self }
+    }
+
     /// Records a declared task. `body` is called once in each round, and keeps its captures between them.
     #[inline]
     #[track_caller]
     pub fn submit<B, F>(&self, buffers: B, mut body: F)
     where
-        B: Repeatable,
+        B: Repeatable + 'static,
         F: FnMut(View<'_, B>) + Send + 'static,
     {
         self.add::<B, false>(buffers, move |views| (body(views), Ok(false)).1);
@@ -40,7 +44,7 @@ impl<'a> Recorder<'a> {
     #[track_caller]
     pub fn try_submit<B, F>(&self, buffers: B, mut body: F)
     where
-        B: Repeatable,
+        B: Repeatable + 'static,
         F: FnMut(View<'_, B>) -> Result<(), BoxError> + Send + 'static,
     {
         self.add::<B, false>(buffers, move |views| body(views).map(|()| false));
@@ -54,7 +58,7 @@ impl<'a> Recorder<'a> {
     #[track_caller]
     pub fn until<B, F>(&self, buffers: B, mut condition: F)
     where
-        B: Repeatable,
+        B: Repeatable + 'static,
         F: FnMut(View<'_, B>) -> bool + Send + 'static,
     {
         self.add::<B, true>(buffers, move |views| Ok(condition(views)));
@@ -62,7 +66,7 @@ impl<'a> Recorder<'a> {
 
     #[inline]
     #[track_caller]
-    fn add<B: Repeatable, const IS_CONDITION: bool>(
+    fn add<B: Repeatable + 'static, const IS_CONDITION: bool>(
         &self,
         buffers: B,
         body: impl FnMut(View<'_, B>) -> Result<bool, BoxError> + Send + 'static,
@@ -139,7 +143,7 @@ impl Graph {
         &mut self,
         s: &impl Scheduler,
         times: usize,
-        buffers: impl Repeatable,
+        buffers: impl Repeatable + 'static,
     ) -> JoinHandle<usize> {
         let mut places = Places::default();
         (buffers, self.turn.overwrite()).record(&mut places);

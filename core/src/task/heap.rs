@@ -116,6 +116,29 @@ pub(super) unsafe fn start_borrowing<B: Body>(
     }
 }
 
+/// Admits a task that finishes the work of the one which is ending on this thread. It has that one's route, priority, location
+/// and scope, and no stop token.
+///
+/// # Safety
+/// The caller is the release of one of that task's inputs. What `buffers` and `body` borrow outlives its scope, or is `'static`.
+#[cfg(feature = "std")]
+pub(crate) unsafe fn start_sequel<B: Body>(name: &str, buffers: B::Buffers, body: B) {
+    let admit = |ending: &TaskRef, _| {
+        let header = ending.header();
+        // SAFETY: passed on from the caller. The ending task has not left its scope, which so waits for the new one too.
+        unsafe {
+            let mut task = create_borrowing(buffers, body);
+            task.set_location(header.location);
+            let link = Link::from(header.route.load().expect("a task that has run has a route"));
+            let link =
+                link.with(|it| (it.name, it.priority) = (Some(name), header.attributes.priority()));
+            // A refusal cancels it, which fails its values.
+            let _ = task.admit_as(link, header.extension.shared_scope(), None);
+        }
+    };
+    crate::raw::context::with_running_task(admit).expect("a task is ending");
+}
+
 impl RawTask {
     /// # Safety
     /// This is a heap task, and the caller holds a reference.

@@ -2,7 +2,7 @@
 
 use crate::support::{Drops, Subject, Token, gate, join, on_drop};
 use epochal::prelude::*;
-use epochal::{ErrorKind, JoinHandle, Route, ScopedJoinHandle, Task, WriteBuffer};
+use epochal::{ErrorKind, JoinHandle, ReadBuffer, Route, ScopedJoinHandle, Task, WriteBuffer};
 use std::pin::Pin;
 use std::thread;
 
@@ -43,7 +43,28 @@ fn suspended_nest(s: &Subject, drops: &Drops) -> (JoinHandle<usize>, WriteBuffer
 #[expect(dead_code, reason = "it is only dropped")]
 struct Node<L>(Option<L>, Token);
 
+/// Delegates `count` that many times over, and then adds one to it behind `gate`.
+fn delegate_down(s: &Route, depth: usize, gate: ReadBuffer<()>, count: &mut Async<usize>) {
+    match depth {
+        0 => s.task((gate, count.write()), |(_, count)| *count += 1),
+        _ => s.nest(count, move |s, count| delegate_down(s, depth - 1, gate, count)),
+    }
+}
+
 cases! { depth_cases:
+
+fn a_value_that_is_delegated_again_and_again_comes_back_or_fails(s) {
+    let mut count = Async::new(0);
+    for opens in [true, false] {
+        let (gate, key) = gate();
+        delegate_down(&s.route(), s.depth / 10, gate.read(), &mut count);
+        on_a_small_stack(|| {
+            s.run_all();
+            opens.then(|| key.skip());
+            assert_eq!(count.get_wait().copied().map_err(|it| it.kind()), opens.then_some(1).ok_or(ErrorKind::Abandoned));
+        });
+    }
+}
 
 fn values_that_own_each_other_are_dropped(s) {
     struct Link(#[expect(dead_code, reason = "it is only dropped")] Async<Node<Link>>);

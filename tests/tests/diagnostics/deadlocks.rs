@@ -417,3 +417,27 @@ fn a_task_that_can_own_nothing_is_not_blamed_for_a_write_that_the_application_ke
         assert_says(&report, &["the write of \"input\"", "by no task that is known"]);
     });
 }
+
+#[test]
+fn a_cycle_through_a_delegated_value() {
+    passes(|| {
+        let (s, mut a, mut b) = (impatient(), Async::new(0).named("a"), Async::new(0).named("b"));
+        let (write_b, read_b) = (b.write(), b.read());
+        s.nest(&mut a, |s, a| {
+            s.named("child").submit((read_b, a.write()), |(b, a)| *a = *b);
+        });
+        s.named("later").submit((a.read(), write_b), |(a, b)| *b = *a);
+        let report = panic_text(|| b.get_wait());
+        assert_says(
+            &report,
+            &[
+                "a cycle",
+                "task \"later\"",
+                "to read \"a\"",
+                "task \"hand back\"",
+                "task \"child\"",
+                "to read \"b\"",
+            ],
+        );
+    });
+}

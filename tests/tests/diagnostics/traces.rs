@@ -351,3 +351,17 @@ fn it_shows_the_bytes_alive_and_their_peak() {
         assert_says(&trace.summary().to_string(), &["120 bytes at their peak"]);
     });
 }
+
+#[test]
+fn a_path_leads_through_the_children_of_a_delegated_value() {
+    let trace = record(&DebugScheduler::new(), |s| {
+        let mut value = Async::new(0);
+        s.labelled("parent")
+            .nest(&mut value, |s, value| s.labelled("child").task(value.write(), |_| ()));
+        s.labelled("later").task(value.read(), |_| ());
+    });
+    assert_eq!(
+        arrows(&trace),
+        ["child>hand back", "hand back>later", "parent>child", "parent>hand back"]
+    );
+}

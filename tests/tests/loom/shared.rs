@@ -111,3 +111,20 @@ fn parts_find_the_whole_once_and_it_comes_after_both() {
         other.join().unwrap();
     });
 }
+
+#[test]
+fn a_delegated_value_comes_back_whether_its_child_or_its_parent_ends_first() {
+    model(3, || {
+        let (parents, children, mut value) = (plain(), plain(), Async::new(Checked::new()));
+        let (route, (thread, is_started)) = (children.route(), std::sync::mpsc::channel());
+        parents.submit(epochal::delegate(&mut value), move |value| {
+            route.submit(value.write(), |it| it.add(1));
+            thread.send((run_elsewhere(&children), children)).unwrap();
+        });
+        parents.submit(value.write(), |it| it.add(it.get()));
+        parents.run_all();
+        is_started.try_recv().unwrap().0.join().unwrap();
+        parents.run_all();
+        assert_eq!(read(&value), 2);
+    });
+}

@@ -9,6 +9,7 @@ mod blocking;
 mod budget;
 mod forks;
 mod iterators;
+mod nesting;
 mod options;
 mod order;
 mod placement;

@@ -21,9 +21,10 @@ use core::any::Any;
 /// What a recorded task can declare: the buffers of an `Async` or a `Partition`, a [`Round`], and tuples, arrays,
 /// `Option`s and `Vec`s of them.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be declared to a recorded task",
+    message = "`{Self}` cannot be declared to a task that may be repeated",
     note = "declare a buffer of an `Async` or a `Partition`, or a tuple, array or `Vec` of them",
-    note = "if it is such a buffer, its value's type must be `Send + Sync + 'static`"
+    note = "if it is such a buffer, its value's type must be `Send + Sync`",
+    note = "to delegate values, use `Submit::nest`"
 )]
 pub trait Repeatable: Record {}
 
@@ -31,10 +32,12 @@ pub trait Repeatable: Record {}
 impl<B: Record> Repeatable for B {}
 
 /// Users cannot name this trait.
-pub trait Record: Buffers + 'static {
+pub trait Record: Buffers {
     type Recorded: Send;
 
-    fn record(self, places: &mut Places) -> Self::Recorded;
+    fn record(self, places: &mut Places) -> Self::Recorded
+    where
+        Self: 'static;
 
     /// False if it needs content, and its value is empty.
     #[inline(always)]
@@ -100,11 +103,14 @@ impl Record for Round {
     }
 }
 
-impl<T: Send + Sync + 'static, M: Mode> Record for ReadBuffer<T, M> {
+impl<T: Send + Sync, M: Mode> Record for ReadBuffer<T, M> {
     type Recorded = ValuePtr<T>;
 
     #[inline]
-    fn record(self, places: &mut Places) -> ValuePtr<T> {
+    fn record(self, places: &mut Places) -> ValuePtr<T>
+    where
+        Self: 'static,
+    {
         let (hold, value) = erase(self.into_hold());
         places.add_read(hold);
         value
@@ -122,11 +128,14 @@ impl<T: Send + Sync + 'static, M: Mode> Record for ReadBuffer<T, M> {
     }
 }
 
-impl<T: Send + Sync + 'static, M: Mode> Record for WriteBuffer<T, M> {
+impl<T: Send + Sync, M: Mode> Record for WriteBuffer<T, M> {
     type Recorded = ValuePtr<T>;
 
     #[inline]
-    fn record(self, places: &mut Places) -> ValuePtr<T> {
+    fn record(self, places: &mut Places) -> ValuePtr<T>
+    where
+        Self: 'static,
+    {
         let (hold, value) = erase(self.into_hold());
         let kind = if M::DISCARDS_CONTENT { AccessKind::Overwrite } else { AccessKind::Write };
         places.add_write(hold, kind);
@@ -197,7 +206,7 @@ pub(crate) trait Terms: Any + Send + Sync {
     fn taken_at(&self) -> Site;
 }
 
-/// The write that the parts of a partition share.
+/// A write that the parts of a partition share: of the whole value, or of a part that they were split from.
 pub(crate) trait WholeWrite: Send + Sync {
     fn place(&self) -> (EpochPtr, Provenance);
 

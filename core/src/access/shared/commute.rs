@@ -87,10 +87,13 @@ mod recorded {
     use crate::access::{View, WriteBuffer};
     use crate::epoch::ValuePtr;
 
-    impl<T: Send + Sync + 'static, M: Mode> Record for CommuteBuffer<T, M> {
+    impl<T: Send + Sync, M: Mode> Record for CommuteBuffer<T, M> {
         type Recorded = ValuePtr<T>;
 
-        fn record(self, places: &mut Places) -> ValuePtr<T> {
+        fn record(self, places: &mut Places) -> ValuePtr<T>
+        where
+            Self: 'static,
+        {
             // SAFETY: that is the buffer's type.
             unsafe { record_share(self.0.into_part().into_share(), AccessKind::Commute, places) }.0
         }

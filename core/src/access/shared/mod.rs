@@ -6,13 +6,15 @@
 
 mod commute;
 mod exclusion;
-mod reduce;
+mod reduction;
 mod spares;
 mod team;
+mod terms;
 
 pub use commute::CommuteBuffer;
 pub(super) use exclusion::{Contender, poll_contenders};
-pub use reduce::{ReduceBuffer, Reduction, Sum};
+pub use reduction::{ReduceBuffer, Reduction, Sum};
+pub(crate) use terms::{Fold, TermBuffer};
 
 use super::Dependency;
 use crate::epoch::{Borrowed, Chain, Claim, Claimant, EpochPtr, Heap, Hold, Writes};
@@ -81,9 +83,9 @@ pub struct Share<P: Pattern> {
 impl<P: Pattern> Share<P> {
     /// Takes a write, and is its first member.
     #[track_caller]
-    pub(crate) fn first<T>(chain: &mut Chain<T, Heap>, pattern: P) -> Self {
+    pub(crate) fn first<T>(chain: &mut Chain<T, Heap>, pattern: P, state: P::State) -> Self {
         let (epoch, provenance) = chain.write_settled().expect("the heap has room").into_raw();
-        let group = Lock::new(Group { members: 1, next_ticket: 1, ..Group::default() });
+        let group = Lock::new(Group { members: 1, next_ticket: 1, failure: None, state });
         let (taken_at, recording) = (Location::caller(), context::recording_number());
         let write = SharedWrite {
             epoch,
@@ -224,7 +226,7 @@ impl LastShared {
         chain: &mut Chain<T, Heap>,
         pattern: P,
     ) -> Part<P> {
-        let share = Share::first(chain, pattern);
+        let share = Share::first(chain, pattern, P::State::default());
         let previous =
             core::mem::replace(self, Self { write: Some(share.write.clone()), team: None });
         contain(|| drop(previous));

@@ -3,25 +3,50 @@
 // The parts are the members of one shared write of the whole, and each is a value that holds nothing
 // but its share. So that write ends when the last access to any part does.
 
+/// Calls that macro with each shape that is a tuple, and a field and a type parameter for each of its axes.
+macro_rules! for_each_tuple_shape {
+    ($macro:ident) => {
+        $macro!((usize, usize): 0 A 1 B);
+        $macro!((usize, usize, usize): 0 A 1 B 2 C);
+        $macro!((usize, usize, usize, usize): 0 A 1 B 2 C 3 D);
+        $macro!((usize, usize, usize, usize, usize): 0 A 1 B 2 C 3 D 4 E);
+        $macro!((usize, usize, usize, usize, usize, usize): 0 A 1 B 2 C 3 D 4 E 5 F);
+    };
+}
+
 mod buffers;
-#[cfg(any(feature = "faer-0_24", feature = "ndarray-0_17"))]
-mod matrices;
+mod grid;
+mod nested;
+#[cfg(feature = "faer-0_24")]
+mod of_faer;
+#[cfg(feature = "ndarray-0_17")]
+mod of_ndarray;
+mod reduce;
 mod select;
+mod shape;
+mod slices;
 mod split;
+mod whole;
 
 pub use buffers::{PartCommuteBuffer, PartReadBuffer, PartWriteBuffer};
+pub use grid::Cuts;
+pub use nested::SharedParts;
+pub use reduce::PartReduceBuffer;
 pub use select::Select;
-pub use split::Split;
+pub use shape::{DynShape, Shape};
+pub use split::{ReduceParts, Split, Views};
 
 use super::Async;
-use crate::access::shared::{Share, SharedWrite};
+use crate::access::shared::Share;
 use crate::epoch::Chain;
 use alloc::{sync::Arc, vec::Vec};
-use buffers::{Part, Parted, Selection};
-use core::array;
-use select::{Region, Shape};
+use buffers::Selection;
+use core::fmt::Debug;
+use core::ops::Range;
+use grid::Grid;
+use whole::{Part, Parted, PartedWrite};
 
-/// A value that is split into parts: the chunks of a slice, or the tiles of a matrix.
+/// A value that is split into parts: the chunks of a slice, the tiles of a matrix, or the blocks of an array.
 ///
 /// An access names one part, a range of them, or the whole with `..`. It is ordered by the epochs of
 /// each part that it names, and its task sees one view of them all. A task whose accesses overlap,
@@ -40,12 +65,14 @@ use select::{Region, Shape};
 /// }
 /// ```
 pub struct Partition<T: Split> {
-    /// Row by row.
+    /// With the last axis running fastest.
     parts: Vec<Async<Part<T>>>,
-    write: Arc<SharedWrite<Parted<T>>>,
-    counts: [usize; 2],
-    part: [usize; 2],
-    whole: Async<T>,
+    write: Arc<PartedWrite<T>>,
+    grid: Arc<Grid<T::Shape>>,
+    /// If the grid cuts the parts anew, only for reading, their own counts. Each access then reads them all.
+    cut_from: Option<T::Shape>,
+    /// `None` if it stands on another partition's parts.
+    whole: Option<Async<T>>,
 }
 
 impl<T> Async<T> {
@@ -60,49 +87,78 @@ impl<T> Async<T> {
     /// # Panics
     /// If `part` has a side of zero, or there would be more than 2²⁴ parts.
     #[track_caller]
-    pub fn partition(mut self, shape: T::Shape, part: T::Shape) -> Partition<T>
+    pub fn partition(self, shape: T::Shape, part: T::Shape) -> Partition<T>
     where
         T: Split,
     {
-        const MOST_PARTS: usize = 1 << 24;
-        assert!(!part.sides().contains(&0), "a value cannot be split into parts of size {part:?}");
-        let counts = array::from_fn(|axis| shape.sides()[axis].div_ceil(part.sides()[axis]).max(1));
-        let count = usize::saturating_mul(counts[0], counts[1]);
-        assert!(count <= MOST_PARTS, "{shape:?} in parts of {part:?} makes more than 2^24 of them");
+        Partition::of_whole(self, shape, Grid::even(shape, part))
+    }
 
-        let first = Share::first(&mut self.chain, Parted::new(shape));
-        let write = first.write.clone();
-        let mut shares = Vec::from([first]);
-        shares.extend((1..count).filter_map(|_| Share::join(write.clone())));
-        let part_of = |(_index, share)| {
-            let mut part = Async::of(Chain::ending_in::<Parted<T>>(share));
-            part.home = self.home;
-            #[cfg(feature = "std")]
-            if let Some(name) = self.chain.as_read().debug_info().name.get() {
-                let index = T::Shape::from_sides([_index / counts[1], _index % counts[1]]);
-                return part.named(alloc::format!("{name}, part {index:?}"));
-            }
-            part
-        };
-        let parts = shares.into_iter().enumerate().map(part_of).collect();
-        Partition { parts, write, counts, part: part.sides(), whole: self }
+    /// Like [`partition`](Self::partition), with a length for each part: `[3, 0, 7]`, or for a matrix `([3, 7], [5, 5])`.
+    /// An axis can also have one length for all.
+    ///
+    /// # Panics
+    /// Also if the lengths along an axis do not add up to its side.
+    #[track_caller]
+    pub fn partition_unevenly(self, shape: T::Shape, cuts: impl Cuts<T::Shape>) -> Partition<T>
+    where
+        T: Split,
+    {
+        Partition::of_whole(self, shape, Grid::new(shape::from_origin(shape), cuts))
     }
 }
 
 impl<T: Split> Partition<T> {
-    /// How many parts there are: for a matrix, down and across. An empty value has one.
+    #[track_caller]
+    fn of_whole(mut whole: Async<T>, shape: T::Shape, grid: Grid<T::Shape>) -> Self {
+        let first = Share::first(&mut whole.chain, Parted::whole(shape), Vec::new());
+        let parts = Self::new(first, grid, &whole);
+        Self { whole: Some(whole), ..parts }
+    }
+
+    /// The parts get their home and the start of their names from `parent`.
+    fn new<P>(first: Part<T>, grid: Grid<T::Shape>, parent: &Async<P>) -> Self {
+        let (write, mut first) = (first.write.clone(), Some(first));
+        let part_at = |_position: T::Shape| {
+            let share = first.take().or_else(|| Share::join(write.clone()));
+            let mut part =
+                Async::of(Chain::ending_in::<Parted<T>>(share.expect("the first is a member")));
+            part.home = parent.home;
+            #[cfg(feature = "std")]
+            if let Some(name) = parent.chain.as_read().debug_info().name.get() {
+                return part.named(alloc::format!("{name}, part {_position:?}"));
+            }
+            part
+        };
+        let parts = shape::positions(shape::from_origin(grid.counts)).map(part_at).collect();
+        Self { parts, write, grid: Arc::new(grid), cut_from: None, whole: None }
+    }
+
+    /// How many parts there are along each axis. An empty value has one.
     pub fn counts(&self) -> T::Shape {
-        Shape::from_sides(self.counts)
+        self.grid.counts
+    }
+
+    /// Where those parts start in the whole value.
+    ///
+    /// # Panics
+    /// Like every method that is given parts, if they are none or out of range.
+    #[track_caller]
+    pub fn start(&self, parts: impl Select<T::Shape>) -> T::Shape {
+        self.select(parts).0.start
+    }
+
+    /// The size of those parts together.
+    #[track_caller]
+    pub fn size(&self, parts: impl Select<T::Shape>) -> T::Shape {
+        shape::size(&self.select(parts).0)
     }
 
     /// A place to read those parts, after every write taken of them so far.
-    ///
-    /// # Panics
-    /// Like the other accesses, if `parts` is empty or out of range.
     #[track_caller]
     pub fn read(&self, parts: impl Select<T::Shape>) -> PartReadBuffer<T> {
         let (region, indices) = self.select(parts);
-        let mut buffers = Selection::new(&self.write, region);
+        let mut buffers = Selection::new(&self.write, region, Default::default());
         for index in indices {
             buffers.push(self.parts[index].read());
         }
@@ -113,7 +169,7 @@ impl<T: Split> Partition<T> {
     #[track_caller]
     pub fn write(&mut self, parts: impl Select<T::Shape>) -> PartWriteBuffer<T> {
         let (region, indices) = self.select(parts);
-        let mut buffers = Selection::new(&self.write, region);
+        let mut buffers = Selection::new(&self.write, region, Default::default());
         for index in indices {
             buffers.push(self.parts[index].write());
         }
@@ -124,7 +180,7 @@ impl<T: Split> Partition<T> {
     #[track_caller]
     pub fn commute(&mut self, parts: impl Select<T::Shape>) -> PartCommuteBuffer<T> {
         let (region, indices) = self.select(parts);
-        let mut buffers = Selection::new(&self.write, region);
+        let mut buffers = Selection::new(&self.write, region, Default::default());
         for index in indices {
             buffers.push(self.parts[index].commute());
         }
@@ -133,27 +189,47 @@ impl<T: Split> Partition<T> {
 
     /// Gives the value back at once. Its next access waits for every access taken of its parts, and it
     /// has failed if any of them has.
+    ///
+    /// # Panics
+    /// If this came from [`split`](Self::split), and so has no value of its own. Drop such a partition instead.
+    #[track_caller]
     pub fn into_whole(self) -> Async<T> {
         self.whole
+            .expect("these are parts of another partition's, so only that has the whole; drop them")
     }
 
     /// The elements that `parts` covers, and their indices among ours.
+    #[inline]
     #[track_caller]
     fn select<S: Select<T::Shape>>(
         &self,
         parts: S,
-    ) -> (Region, impl Iterator<Item = usize> + use<T, S>) {
-        let Some(selected) = parts.among(self.counts) else {
+    ) -> (Range<T::Shape>, impl Iterator<Item = usize> + use<T, S>) {
+        self.locate(self.selected(parts.among(self.counts()), &parts))
+    }
+
+    #[inline]
+    #[track_caller]
+    fn selected(&self, found: Option<Range<T::Shape>>, parts: &dyn Debug) -> Range<T::Shape> {
+        let Some(selected) = found else {
             panic!("{parts:?} is empty or out of range, since there are {:?} parts", self.counts())
         };
-        let sides = self.write.pattern.shape.sides();
-        let region = array::from_fn(|axis| {
-            let element = |index: usize| index.saturating_mul(self.part[axis]).min(sides[axis]);
-            element(selected[axis].start)..element(selected[axis].end)
-        });
-        let ([rows, columns], width) = (selected, self.counts[1]);
-        (region, rows.flat_map(move |row| row * width + columns.start..row * width + columns.end))
+        selected
+    }
+
+    #[inline]
+    fn locate(
+        &self,
+        parts: Range<T::Shape>,
+    ) -> (Range<T::Shape>, impl Iterator<Item = usize> + use<T>) {
+        let region = self.grid.region(&parts);
+        let all = self.cut_from.map(|counts| (shape::from_origin(counts), counts));
+        let (parts, counts) = all.unwrap_or((parts, self.counts()));
+        (region, grid::indices(parts, counts))
     }
 }
 
-impl_debug!([T: Split] Partition<T>, |it| { shape: it.write.pattern.shape, counts: it.counts() });
+impl_debug!([T: Split] Partition<T>, |it| {
+    shape: shape::size(&it.grid.region(&shape::from_origin(it.counts()))),
+    counts: it.counts()
+});

@@ -1,37 +1,28 @@
-//! Sizes, and ways to name parts. Inside, a slice is a matrix of one column.
+//! Ways to name parts.
 #![forbid(unsafe_code)]
 
+use super::shape::{self, DynShape, Shape};
+use alloc::vec::Vec;
 use core::fmt::Debug;
 use core::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-/// Rows and columns, of elements or of parts.
-pub(super) type Region = [Range<usize>; 2];
+/// Names some parts of a [`Partition`](super::Partition). It cannot be implemented elsewhere.
+///
+/// Along each axis that is an index or a range. Several axes take a tuple of those, and a [`DynShape`] an array, slice or
+/// `Vec`. `..` alone is the whole.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not name parts of a value whose size is a `{Shape}`",
+    note = "name chunks as `i` or `i..j`, tiles as `(i, j)` or `(i, ..)`, and the whole as `..`"
+)]
+pub trait Select<Shape>: Spans<Shape> {}
+
+#[diagnostic::do_not_recommend]
+impl<Shape, S: Spans<Shape>> Select<Shape> for S {}
 
 /// Users cannot name this trait.
-pub trait Shape: Copy + PartialEq + Debug + Send + Sync {
-    fn sides(self) -> [usize; 2];
-
-    fn from_sides(sides: [usize; 2]) -> Self;
-}
-
-impl Shape for usize {
-    fn sides(self) -> [usize; 2] {
-        [self, 1]
-    }
-
-    fn from_sides(sides: [usize; 2]) -> Self {
-        sides[0]
-    }
-}
-
-impl Shape for (usize, usize) {
-    fn sides(self) -> [usize; 2] {
-        self.into()
-    }
-
-    fn from_sides(sides: [usize; 2]) -> Self {
-        sides.into()
-    }
+pub trait Spans<S>: Debug {
+    /// `None` if that is empty or out of range.
+    fn among(&self, counts: S) -> Option<Range<S>>;
 }
 
 /// An index, or a range of them. Users cannot name this trait.
@@ -42,11 +33,6 @@ pub trait Span: Debug {
     fn along(&self, count: usize) -> Option<Range<usize>> {
         self.ends(count).filter(|span| span.start < span.end && span.end <= count)
     }
-}
-
-/// Users cannot name this trait.
-pub trait Spans<S>: Debug {
-    fn among(&self, counts: [usize; 2]) -> Option<Region>;
 }
 
 macro_rules! spans {
@@ -71,31 +57,64 @@ spans! {
     RangeFull: |_, count| 0..count;
 }
 
-/// Names some parts of a [`Partition`](super::Partition): an index or a range of chunks, a pair of
-/// those for tiles, or `..` for the whole. It cannot be implemented elsewhere.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` does not name parts of a value whose size is a `{Shape}`",
-    note = "name chunks as `i` or `i..j`, tiles as `(i, j)` or `(i, ..)`, and the whole as `..`"
-)]
-pub trait Select<Shape>: Spans<Shape> {}
-
-#[diagnostic::do_not_recommend]
-impl<Shape, S: Spans<Shape>> Select<Shape> for S {}
-
 impl<S: Span> Spans<usize> for S {
-    fn among(&self, counts: [usize; 2]) -> Option<Region> {
-        Some([self.along(counts[0])?, 0..1])
+    fn among(&self, count: usize) -> Option<Range<usize>> {
+        self.along(count)
     }
 }
 
-impl<R: Span, C: Span> Spans<(usize, usize)> for (R, C) {
-    fn among(&self, counts: [usize; 2]) -> Option<Region> {
-        Some([self.0.along(counts[0])?, self.1.along(counts[1])?])
+macro_rules! the_whole {
+    ($shape:ty) => {
+        impl Spans<$shape> for RangeFull {
+            fn among(&self, counts: $shape) -> Option<Range<$shape>> {
+                Some(shape::from_origin(counts))
+            }
+        }
+    };
+}
+the_whole!(());
+the_whole!(DynShape);
+
+macro_rules! tuple {
+    ($shape:ty: $($axis:tt $Span:ident)*) => {
+        the_whole!($shape);
+
+        impl<$($Span: Span),*> Spans<$shape> for ($($Span,)*) {
+            fn among(&self, counts: $shape) -> Option<Range<$shape>> {
+                let spans = ($(self.$axis.along(counts.$axis)?,)*);
+                Some(($(spans.$axis.start,)*)..($(spans.$axis.end,)*))
+            }
+        }
+    };
+}
+for_each_tuple_shape!(tuple);
+
+macro_rules! lists {
+    ($([$($parameter:tt)*] $list:ty),*) => {$(
+        impl<S: Span, $($parameter)*> Spans<DynShape> for $list {
+            fn among(&self, counts: DynShape) -> Option<Range<DynShape>> {
+                let mut region = (self.len() == counts.len()).then_some(counts..counts)?;
+                for (axis, span) in self.iter().enumerate() {
+                    let Range { start, end } = span.along(counts[axis])?;
+                    (region.start.as_mut()[axis], region.end.as_mut()[axis]) = (start, end);
+                }
+                Some(region)
+            }
+        }
+    )*};
+}
+lists!([const N: usize] [S; N], [] &[S], [] Vec<S>);
+
+impl Spans<DynShape> for DynShape {
+    fn among(&self, counts: Self) -> Option<Range<Self>> {
+        (&**self).among(counts)
     }
 }
 
-impl Spans<(usize, usize)> for RangeFull {
-    fn among(&self, counts: [usize; 2]) -> Option<Region> {
-        Some(counts.map(|count| 0..count))
-    }
+/// The one part at that position, if there is one.
+pub(super) fn one<S: Shape>(position: S, counts: S) -> Option<Range<S>> {
+    let (index, counts) = (position.into_array(), counts.into_array());
+    let (index, counts) = (index.as_ref(), counts.as_ref());
+    let is_inside = index.len() == counts.len() && index.iter().zip(counts).all(|(a, b)| a < b);
+    is_inside.then(|| position..shape::map(position, |_, index| index + 1))
 }

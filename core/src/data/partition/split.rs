@@ -1,86 +1,136 @@
-//! What can be partitioned, and how slices are.
+//! What a type implements to be partitioned.
 
-use super::select::{Region, Shape};
-use alloc::{boxed::Box, vec::Vec};
-use core::slice;
+use super::Shape;
+use crate::sys::error::BoxError;
+use core::ops::Range;
 
-/// A value that [`Async::partition`](crate::Async::partition) can split. It cannot be implemented
-/// elsewhere; for another container, partition the slice that it lends.
+/// A value that [`Async::partition`](crate::Async::partition) can split.
 ///
 /// | Value | Size | A read sees | A write sees | Feature |
 /// |---|---|---|---|---|
 /// | `Vec<E>`, `Box<[E]>`, `[E; N]`, `&mut [E]`, `&mut Vec<E>` | length | `&[E]` | `&mut [E]` | |
 /// | `Mat<E>`, `MatMut<E>` | `(rows, columns)` | `MatRef<E>` | `MatMut<E>` | `faer-0_24` |
-/// | `Array2<E>`, `ArrayViewMut2<E>` | `(rows, columns)` | `ArrayView2<E>` | `ArrayViewMut2<E>` | `ndarray-0_17` |
+/// | `Array<E, D>`, `ArrayViewMut<E, D>` | as `dim()` gives it, or for `IxDyn` a [`DynShape`](super::DynShape) | `ArrayView<E, D>` | `ArrayViewMut<E, D>` | `ndarray-0_17` |
 ///
 /// faer can make a `MatMut` whose rows or columns overlap. Accesses to its parts fail with
 /// [`Refused`](crate::ErrorKind::Refused).
+///
+/// A type of your own can mostly pass each call on to its fields:
+///
+/// ```
+/// use epochal_core::BoxError;
+/// use epochal_core::partition::{Split, Views};
+/// use std::ops::Range;
+///
+/// struct Particles {
+///     positions: Vec<f64>,
+///     speeds: Vec<f64>,
+/// }
+///
+/// impl<'a> Views<'a> for Particles {
+///     type Shared = [&'a [f64]; 2];
+///     type Exclusive = [&'a mut [f64]; 2];
+/// }
+///
+/// // SAFETY: both vectors have the length that `raw` gives, and a view has the same region of each.
+/// unsafe impl Split for Particles {
+///     type Shape = usize;
+///     type Raw = [*mut f64; 2];
+///
+///     fn raw(&mut self) -> Result<(Self::Raw, usize), BoxError> {
+///         if self.positions.len() != self.speeds.len() {
+///             return Err("it needs one speed for each position".into());
+///         }
+///         Ok(([self.positions.as_mut_ptr(), self.speeds.as_mut_ptr()], self.speeds.len()))
+///     }
+///
+///     unsafe fn view(raw: &Self::Raw, region: Range<usize>) -> [&[f64]; 2] {
+///         // SAFETY: passed on from the caller.
+///         raw.each_ref().map(|field| unsafe { Vec::view(field, region.clone()) })
+///     }
+///
+///     unsafe fn view_mut(raw: &Self::Raw, region: Range<usize>) -> [&mut [f64]; 2] {
+///         // SAFETY: passed on from the caller.
+///         raw.each_ref().map(|field| unsafe { Vec::view_mut(field, region.clone()) })
+///     }
+/// }
+/// ```
+///
+/// # Safety
+/// - Views of regions that do not overlap can be used at once, and so can any shared ones. Each may be on another thread.
+/// - Nothing that a view gives access to outlives `'a`.
+/// - Any thread may share a `Raw` and drop it. Its destructor does not use the value, which may be gone.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be partitioned",
     note = "a `Vec`, boxed slice, array or `&mut [E]` can, if its elements are `Send + Sync`",
-    note = "matrices need Epochal's `faer-0_24` or `ndarray-0_17` feature"
+    note = "for a type of your own, implement `partition::Split`"
 )]
-pub trait Split: Elements + for<'a> Views<'a> {}
-
-/// Users cannot name this trait.
-pub trait Elements: Send + Sync {
+#[cfg_attr(
+    not(all(feature = "faer-0_24", feature = "ndarray-0_17")),
+    diagnostic::on_unimplemented(
+        note = "faer's matrices need Epochal's feature `faer-0_24`, and ndarray's arrays `ndarray-0_17`"
+    )
+)]
+pub unsafe trait Split: for<'a> Views<'a> + Send + Sync {
+    /// Its size along each axis.
     type Shape: Shape;
-    /// Leads to every element, until the value is next used or moved.
-    type Raw: Copy;
+    /// Leads to all of its elements, mostly by raw pointers. The value is neither used nor moved meanwhile.
+    type Raw;
 
-    /// It runs under a lock, and so runs no code of the user's.
-    fn raw(&mut self) -> (Self::Raw, Self::Shape);
+    /// The way to its elements, and its size. It is called once for each partition, by the first access whose turn has come.
+    /// The others wait under a lock, so it must be quick and wait for nothing.
+    ///
+    /// # Errors
+    /// If this value cannot be split. That, or a panic, fails every access to its parts.
+    fn raw(&mut self) -> Result<(Self::Raw, Self::Shape), BoxError>;
 
-    /// Whether two of its positions are one element, so that their parts would not be disjoint.
-    fn overlaps_itself(_: Self::Raw, _: Self::Shape) -> bool {
-        false
-    }
+    /// A view of the elements from `region.start` up to `region.end` along each axis. There may be none.
+    ///
+    /// # Safety
+    /// `region` lies within the size that came with `raw`, and nothing changes those elements during `'a`.
+    unsafe fn view<'a>(
+        raw: &'a Self::Raw,
+        region: Range<Self::Shape>,
+    ) -> <Self as Views<'a>>::Shared;
+
+    /// The same, to change them.
+    ///
+    /// # Safety
+    /// As for `view`, and nothing else reads those elements either.
+    unsafe fn view_mut<'a>(
+        raw: &'a Self::Raw,
+        region: Range<Self::Shape>,
+    ) -> <Self as Views<'a>>::Exclusive;
 }
 
-/// Users cannot name this trait. The second parameter is as in `Lend`.
+/// What tasks see of a value that can be [split](Split), borrowed for `'a`.
 ///
-/// # Safety
-/// In both functions, `raw` is valid for `'a`, and `region` lies within its shape. No access that
-/// conflicts with the view is made to those elements meanwhile.
-pub trait Views<'a, Outlives = &'a Self>: Elements {
+/// Leave the second parameter out. It limits `'a` to what `Self` outlives, so that a value may borrow.
+pub trait Views<'a, Outlives = &'a Self> {
+    /// What a task that reads some parts sees.
     type Shared;
+    /// What a task that changes them sees.
     type Exclusive;
-
-    unsafe fn view(raw: Self::Raw, region: Region) -> Self::Shared;
-
-    unsafe fn view_mut(raw: Self::Raw, region: Region) -> Self::Exclusive;
 }
 
-macro_rules! slices {
-    ($([$($parameter:tt)*] $type:ty),*) => {$(
-        impl<E: Send + Sync, $($parameter)*> Split for $type {}
+/// A value whose parts [`Partition::reduce`](super::Partition::reduce) can add to, with the operation `R`.
+///
+/// Slices, matrices and arrays have it for each [`Reduction`](crate::Reduction) of their elements.
+#[diagnostic::on_unimplemented(
+    message = "the parts of `{Self}` cannot be reduced with `{R}`",
+    note = "for a slice, matrix or array, give a reduction of its elements, such as `Sum`",
+    note = "for a type of your own, implement `partition::ReduceParts`"
+)]
+pub trait ReduceParts<R>: Split {
+    /// Owns as many elements as a part has.
+    type Accumulator: Send + Sync + 'static;
 
-        impl<E: Send + Sync, $($parameter)*> Elements for $type {
-            type Shape = usize;
-            type Raw = *mut E;
+    /// A new accumulator for a part of that size, which would change nothing if it were merged.
+    fn identity(operation: &R, size: Self::Shape) -> Self::Accumulator;
 
-            fn raw(&mut self) -> (*mut E, usize) {
-                let length = self.len();
-                (self.as_mut_ptr(), length)
-            }
-        }
+    /// What a task sees of its accumulator.
+    fn lend<'a>(accumulator: &'a mut Self::Accumulator) -> <Self as Views<'a>>::Exclusive;
 
-        impl<'a, E: Send + Sync, $($parameter)*> Views<'a> for $type {
-            type Shared = &'a [E];
-            type Exclusive = &'a mut [E];
-
-            #[inline]
-            unsafe fn view(raw: *mut E, [span, _]: Region) -> &'a [E] {
-                // SAFETY: passed on from the caller.
-                unsafe { slice::from_raw_parts(raw.add(span.start), span.len()) }
-            }
-
-            #[inline]
-            unsafe fn view_mut(raw: *mut E, [span, _]: Region) -> &'a mut [E] {
-                // SAFETY: passed on from the caller.
-                unsafe { slice::from_raw_parts_mut(raw.add(span.start), span.len()) }
-            }
-        }
-    )*};
+    /// Adds an accumulator to its part. A panic fails the part, but no task or scope.
+    fn merge(operation: &R, into: <Self as Views<'_>>::Exclusive, from: Self::Accumulator);
 }
-slices!([] Vec<E>, [] Box<[E]>, [const N: usize] [E; N], [] &mut [E], [] &mut Vec<E>);

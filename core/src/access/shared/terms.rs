@@ -1,4 +1,4 @@
-//! Reductions: tasks add to private accumulators, which are merged into the value.
+//! The terms of a reduction: tasks add to private accumulators, which are merged into the value.
 //!
 //! In any order, a task reuses an accumulator that another has finished with, and the last to leave
 //! merges those few. In a fixed order each task has its own, and they are merged one by one by ticket.
@@ -9,102 +9,61 @@ use super::{LastShared, Part, Pattern, Share, SharedWrite, Undeclared};
 use crate::access::input::Readiness;
 use crate::access::mode::Optional;
 use crate::access::{AccessKind, Declare, Dependency, Granted, Input, Lend, check};
-use crate::epoch::{Chain, Heap};
+use crate::epoch::{Chain, Heap, ValuePtr};
 use crate::raw::{Home, ReadyTasks, contain};
 use crate::sys::sync::Relaxed;
 use crate::sys::{Error, ErrorKind, Site, unwind};
 use alloc::{collections::BTreeMap, vec::Vec};
 use core::cell::UnsafeCell;
-use core::ops::AddAssign;
 use core::task::{Context, Poll};
 
-/// How the accumulators of [`Async::reduce`](crate::Async::reduce) start, and how they are merged.
-///
-/// For [`Async::reduce`](crate::Async::reduce) merging must be associative and commutative, since its order varies.
-/// Neighbouring reductions of a value run at once if their operations are equal.
-///
-/// ```
-/// #[derive(PartialEq)]
-/// struct Max;
-///
-/// impl epochal_core::Reduction<f64> for Max {
-///     fn identity(&self) -> f64 {
-///         f64::NEG_INFINITY
-///     }
-///
-///     fn merge(&self, into: &mut f64, from: f64) {
-///         *into = into.max(from);
-///     }
-/// }
-/// ```
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a reduction of `{T}`",
-    note = "use `Sum`, or implement `Reduction<{T}>` for a type of your own that derives `PartialEq`"
-)]
-pub trait Reduction<T>: PartialEq + Send + Sync + 'static {
-    /// A new accumulator, which would change nothing if it were merged.
-    fn identity(&self) -> T;
+/// How a reduction's accumulators start, and how they get into its value. Users cannot name this trait.
+pub trait Fold: Send + Sync {
+    type Accumulator: Send + Sync;
 
-    /// Adds an accumulator to the value. A panic fails the value, but no task or scope.
-    fn merge(&self, into: &mut T, from: T);
+    /// Whether their terms can share one write.
+    fn is_like(&self, other: &Self) -> bool;
+
+    fn identity(&self) -> Self::Accumulator;
+
+    /// # Safety
+    /// The value is the one that this was made for. Its write is held, a term of it has passed its task's checks, and nothing
+    /// else uses the content.
+    unsafe fn merge(&self, value: ValuePtr<()>, accumulator: Self::Accumulator);
 }
 
-/// The [`Reduction`] that starts from `T::default()` and merges with `+=`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Sum;
+/// One task's place in a reduction. Users cannot name this type.
+pub struct TermBuffer<F: Fold>(Undeclared<Reducing<F>>);
 
-impl<T: Default + AddAssign> Reduction<T> for Sum {
-    fn identity(&self) -> T {
-        T::default()
-    }
-
-    fn merge(&self, into: &mut T, from: T) {
-        *into += from;
-    }
-}
-
-/// A place in a value's order of access, from [`Async::reduce`](crate::Async::reduce).
-///
-/// Declare it to a task, which sees its accumulator as `&mut T`. It cannot be awaited, and dropping it
-/// fails the value.
-#[must_use = "dropping this buffer fails its value; declare it to a task"]
-pub struct ReduceBuffer<T: Send + Sync, R: Reduction<T>>(Undeclared<Reducing<T, R>>);
-
-impl<T: Send + Sync + 'static, R: Reduction<T>> ReduceBuffer<T, R> {
+impl<F: Fold> TermBuffer<F> {
     #[track_caller]
-    pub(crate) fn take(
+    pub(crate) fn take<T>(
         chain: &mut Chain<T, Heap>,
         last: &mut LastShared,
         home: Home,
-        operation: R,
+        fold: F,
         in_order: bool,
-    ) -> Self {
-        let is_alike =
-            |last: &Reducing<T, R>| last.in_order == in_order && last.operation == operation;
+    ) -> Self
+    where
+        F: 'static,
+    {
+        let is_alike = |last: &Reducing<F>| last.in_order == in_order && last.fold.is_like(&fold);
         let share = match last.join(chain, is_alike) {
-            Some(share) => (contain(|| drop(operation)), share).1,
-            None => last.start(chain, Reducing { operation, in_order, spares: Spares::default() }),
+            Some(share) => (contain(|| drop(fold)), share).1,
+            None => last.start(chain, Reducing { fold, in_order, spares: Spares::default() }),
         };
         Self(Undeclared::new(share, home))
     }
-}
 
-impl_debug!([T: Send + Sync, R: Reduction<T>] ReduceBuffer<T, R>,
-    |it| (format_args!("{}", it.0.taken_at)));
-
-pub struct Reducing<T, R> {
-    operation: R,
-    in_order: bool,
-    spares: Spares<T>,
-}
-
-impl<T, R: Reduction<T>> Reducing<T, R> {
-    fn merge(&self, content: &mut Option<T>, accumulator: T) {
-        match content {
-            Some(value) => self.operation.merge(value, accumulator),
-            None => *content = Some(accumulator),
-        }
+    pub(super) fn taken_at(&self) -> Site {
+        self.0.taken_at
     }
+}
+
+pub struct Reducing<F: Fold> {
+    fold: F,
+    in_order: bool,
+    spares: Spares<F::Accumulator>,
 }
 
 pub struct Accumulators<T> {
@@ -121,8 +80,8 @@ impl<T> Default for Accumulators<T> {
     }
 }
 
-impl<T: Send + Sync, R: Reduction<T>> Pattern for Reducing<T, R> {
-    type State = Accumulators<T>;
+impl<F: Fold> Pattern for Reducing<F> {
+    type State = Accumulators<F::Accumulator>;
 
     fn allows_teams(&self) -> bool {
         cfg!(feature = "std") && !self.in_order
@@ -130,7 +89,7 @@ impl<T: Send + Sync, R: Reduction<T>> Pattern for Reducing<T, R> {
 
     unsafe fn conclude(
         write: &SharedWrite<Self>,
-        Accumulators { idle, early, .. }: Accumulators<T>,
+        Accumulators { idle, early, .. }: Accumulators<F::Accumulator>,
         mut failure: Option<Error>,
         ready: &mut ReadyTasks,
     ) -> Option<Error> {
@@ -148,23 +107,26 @@ impl<T: Send + Sync, R: Reduction<T>> Pattern for Reducing<T, R> {
     }
 }
 
-impl<T: Send + Sync, R: Reduction<T>> SharedWrite<Reducing<T, R>> {
+impl<F: Fold> SharedWrite<Reducing<F>> {
     /// # Safety
     /// The write is held, its turn has come, and nothing else uses the content.
-    unsafe fn merge(&self, accumulator: T) -> Result<(), Error> {
+    unsafe fn merge(&self, accumulator: F::Accumulator) -> Result<(), Error> {
         // SAFETY: passed on from the caller.
-        let content = unsafe { &mut *self.epoch.content::<T>() };
-        unwind::catch(|| self.pattern.merge(content, accumulator))
+        unwind::catch(|| unsafe { self.pattern.fold.merge(ValuePtr::of(self.epoch), accumulator) })
             .map_err(|it| it.into_error(ErrorKind::Panicked, self.taken_at).unseen_here())
     }
 }
 
-impl<T: Send + Sync, R: Reduction<T>> Share<Reducing<T, R>> {
+impl<F: Fold> Share<Reducing<F>> {
     /// Merges the accumulator if it is due, and those that were waiting for it.
     ///
     /// # Safety
     /// The write's turn has come.
-    unsafe fn merge_in_order(&self, own: T, ready: &mut ReadyTasks) -> Result<(), Error> {
+    unsafe fn merge_in_order(
+        &self,
+        own: F::Accumulator,
+        ready: &mut ReadyTasks,
+    ) -> Result<(), Error> {
         let group = &self.write.group;
         let mut due = group.with(|group| {
             if group.state.due == self.ticket {
@@ -186,20 +148,20 @@ impl<T: Send + Sync, R: Reduction<T>> Share<Reducing<T, R>> {
 }
 
 /// Like the body, it belongs to whoever is running or ending the task.
-pub struct Term<T: Send + Sync, R: Reduction<T>> {
+pub struct Term<F: Fold> {
     dependency: Dependency,
-    part: UnsafeCell<Option<Part<Reducing<T, R>>>>,
-    accumulator: UnsafeCell<Option<T>>,
+    part: UnsafeCell<Option<Part<Reducing<F>>>>,
+    accumulator: UnsafeCell<Option<F::Accumulator>>,
 }
 
-impl<T: Send + Sync, R: Reduction<T>> Input for Term<T, R> {
+impl<F: Fold> Input for Term<F> {
     fn dependency(&self) -> Option<(&Dependency, AccessKind)> {
         Some((&self.dependency, AccessKind::Reduce))
     }
 
     unsafe fn check(&self, location: Site) -> Result<(), Error> {
         // SAFETY: this mode looks only at the failure, which changes only as the write ends.
-        unsafe { check::<T, Optional>(self.dependency.epoch, location) }
+        unsafe { check::<(), Optional>(self.dependency.epoch, location) }
     }
 
     unsafe fn poll_ready(&self, _: Site, _: &mut Context<'_>) -> Readiness {
@@ -207,7 +169,7 @@ impl<T: Send + Sync, R: Reduction<T>> Input for Term<T, R> {
         let (part, accumulator) = unsafe { (&*self.part.get(), &mut *self.accumulator.get()) };
         if let (Some(part), None) = (part, &accumulator) {
             let (write, ticket) = (part.write(), part.ticket());
-            let Reducing { operation, in_order, spares } = &write.pattern;
+            let Reducing { fold, in_order, spares } = &write.pattern;
             let is_quick = matches!(part, Part::InTeam(..)) && write.has_failed.load(Relaxed) == 0;
             let idle = match is_quick.then(|| spares.take()).flatten() {
                 spare @ Some(_) => spare,
@@ -217,7 +179,7 @@ impl<T: Send + Sync, R: Reduction<T>> Input for Term<T, R> {
                     failure => Ok(group.state.idle.pop_if(|_| failure.is_none() && !in_order)),
                 })?,
             };
-            *accumulator = Some(idle.unwrap_or_else(|| operation.identity()));
+            *accumulator = Some(idle.unwrap_or_else(|| fold.identity()));
         }
         Poll::Ready(Ok(()))
     }
@@ -243,8 +205,8 @@ impl<T: Send + Sync, R: Reduction<T>> Input for Term<T, R> {
     }
 }
 
-impl<T: Send + Sync, R: Reduction<T>> Declare for ReduceBuffer<T, R> {
-    type Inputs = Term<T, R>;
+impl<F: Fold> Declare for TermBuffer<F> {
+    type Inputs = Term<F>;
 
     fn into_inputs(self, home: &mut Home) -> Self::Inputs {
         let (dependency, part) = self.0.declare(home);
@@ -252,11 +214,11 @@ impl<T: Send + Sync, R: Reduction<T>> Declare for ReduceBuffer<T, R> {
     }
 }
 
-impl<'a, T: Send + Sync, R: Reduction<T>> Lend<'a> for ReduceBuffer<T, R> {
-    type View = &'a mut T;
+impl<'a, F: Fold> Lend<'a> for TermBuffer<F> {
+    type View = &'a mut F::Accumulator;
 
     #[inline]
-    fn lend(term: &Self::Inputs, _: Granted) -> &'a mut T {
+    fn lend(term: &Self::Inputs, _: Granted) -> &'a mut F::Accumulator {
         // SAFETY: it is the task's own, and stays until the views are gone.
         unsafe { &mut *term.accumulator.get() }.as_mut().expect("`poll_ready` gave it one")
     }
@@ -269,14 +231,13 @@ mod recorded {
     use super::*;
     use crate::access::View;
     use crate::access::recorded::{Pass, Places, Record, Terms, record_share};
-    use crate::epoch::ValuePtr;
     use alloc::sync::Arc;
     use core::any::Any;
 
-    pub struct RecordedTerms<T: Send + Sync, R: Reduction<T>> {
-        write: Arc<SharedWrite<Reducing<T, R>>>,
-        value: ValuePtr<T>,
-        accumulators: UnsafeCell<Vec<Accumulator<T>>>,
+    pub struct RecordedTerms<F: Fold> {
+        write: Arc<SharedWrite<Reducing<F>>>,
+        value: ValuePtr<()>,
+        accumulators: UnsafeCell<Vec<Accumulator<F::Accumulator>>>,
     }
 
     /// It has a cache line to itself.
@@ -284,9 +245,9 @@ mod recorded {
     struct Accumulator<T>(UnsafeCell<Option<T>>);
 
     // SAFETY: a pass gives a task its own accumulator, and the merging task all of them.
-    unsafe impl<T: Send + Sync, R: Reduction<T>> Sync for RecordedTerms<T, R> {}
+    unsafe impl<F: Fold> Sync for RecordedTerms<F> {}
 
-    impl<T: Send + Sync + 'static, R: Reduction<T>> Terms for RecordedTerms<T, R> {
+    impl<F: Fold + 'static> Terms for RecordedTerms<F> {
         unsafe fn reset(&self, lanes: usize) {
             let terms = self.write.group.with(|group| group.next_ticket as usize);
             // SAFETY: passed on from the caller.
@@ -298,10 +259,13 @@ mod recorded {
 
         fn merge(&self, _: Pass) {
             // SAFETY: the pass keeps out the terms' tasks, and every other access to the value.
-            let (all, content) =
-                unsafe { (&mut *self.accumulators.get(), &mut *self.value.content()) };
-            let filled = all.iter_mut().filter_map(|it| it.0.get_mut().take());
-            filled.for_each(|accumulator| self.write.pattern.merge(content, accumulator));
+            unsafe {
+                let filled =
+                    (*self.accumulators.get()).iter_mut().filter_map(|it| it.0.get_mut().take());
+                filled.for_each(|accumulator| {
+                    self.write.pattern.fold.merge(self.value.cast(), accumulator)
+                });
+            }
         }
 
         fn taken_at(&self) -> Site {
@@ -309,15 +273,18 @@ mod recorded {
         }
     }
 
-    impl<T: Send + Sync + 'static, R: Reduction<T>> Record for ReduceBuffer<T, R> {
+    impl<F: Fold> Record for TermBuffer<F> {
         /// With its ticket, if the order is fixed.
-        type Recorded = (Arc<RecordedTerms<T, R>>, Option<usize>);
+        type Recorded = (Arc<RecordedTerms<F>>, Option<usize>);
 
-        fn record(self, places: &mut Places) -> Self::Recorded {
+        fn record(self, places: &mut Places) -> Self::Recorded
+        where
+            Self: 'static,
+        {
             let share = self.0.into_part().into_share();
             let (write, ticket) = (share.write.clone(), share.ticket as usize);
             let ticket = write.pattern.in_order.then_some(ticket);
-            // SAFETY: that is the buffer's type.
+            // SAFETY: only the fold uses the content, and it knows the type.
             let (value, terms) = unsafe { record_share(share, AccessKind::Reduce, places) };
             let new =
                 || Arc::new(RecordedTerms { write, value, accumulators: Vec::new().into() }) as _;
@@ -331,7 +298,7 @@ mod recorded {
             let own = unsafe {
                 &mut *(&*terms.accumulators.get())[ticket.unwrap_or(pass.lane())].0.get()
             };
-            own.get_or_insert_with(|| terms.write.pattern.operation.identity())
+            own.get_or_insert_with(|| terms.write.pattern.fold.identity())
         }
     }
 }
