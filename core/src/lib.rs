@@ -102,7 +102,7 @@ pub mod backend {
     pub use crate::{
         raw::wait::{help_on_this_thread, wait_until},
         raw::{
-            Backlog, Budget, PendingWork, checkpoint, current_domain, running_task_id, set_domain,
+            Backlog, Budget, PendingWork, checkpoint, current_domain, running_task, set_domain,
             set_global_route, with_fresh_budget,
         },
         sys::block::TaskMemory,

@@ -309,9 +309,9 @@ pub(crate) fn with_running_task<R>(f: impl FnOnce(&TaskRef, Option<Route>) -> R)
     innermost(|frame| Some(f(&*frame?.task()?, frame?.route)))
 }
 
-/// A number for the innermost task on this thread's stack, which no other has until that one has ended.
-pub fn running_task_id() -> Option<usize> {
-    find(|frame| Some(frame.task()?.raw().address()))
+/// The innermost task on this thread's stack.
+pub fn running_task() -> Option<TaskRef> {
+    find(|frame| Some(TaskRef::clone(&*frame.task()?)))
 }
 
 /// The scheduler of the innermost task or batch item.

@@ -93,7 +93,7 @@ pub use {
     backlog::Backlog,
     budget::Budget,
     checkpoint::checkpoint,
-    context::{running_task_id, with_fresh_budget},
+    context::{running_task, with_fresh_budget},
     overrides::set_global_route,
     pending::PendingWork,
     stall::OutsideWake,

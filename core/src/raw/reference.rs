@@ -10,6 +10,11 @@ impl TaskRef {
         self.header().location
     }
 
+    /// A number that no other task has while this one has a reference.
+    pub fn id(&self) -> usize {
+        self.raw().address()
+    }
+
     /// What the task is doing.
     pub fn state(&self) -> TaskState {
         match self.header().state.load() {

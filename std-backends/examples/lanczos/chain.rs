@@ -4,7 +4,7 @@
 //! of the right half with the rest. Only the two bonds between the halves lead to other blocks, `k - 1` and `k + 1`.
 
 use crate::half::Half;
-use crate::vector::Vector;
+use crate::vector::{Block, Vector};
 use epochal::{Async, delegate, submit};
 use std::mem;
 use std::sync::Arc;
@@ -31,11 +31,11 @@ impl Chain {
     pub fn alternating_state(&self) -> Vector {
         let (half, spins) = (&self.0, 0x5555_5555u32);
         let [left, right] = [spins, spins >> half.sites].map(|it| it as usize % half.indices.len());
-        let (k, mut blocks) = (left.count_ones() as usize, vec![None; half.sites + 1]);
+        let (k, mut blocks) = (left.count_ones() as usize, Vec::from_iter(half.sectors.iter().map(|_| None)));
         let (rows, columns) = self.shape(k);
         let mut block = vec![0.0; rows * columns];
         block[half.indices[left] as usize * columns + half.indices[right] as usize] = 1.0;
-        blocks[k] = Some(Async::new(block).into_shared());
+        blocks[k] = Some(Async::new(block));
         Vector(blocks)
     }
 
@@ -48,12 +48,12 @@ impl Chain {
             submit(delegate(((before, own, after), &mut y)), move |(x, y)| {
                 chain.submit_bands(k, x.into(), y)
             });
-            Some(y.into_shared())
+            Some(y)
         };
         Vector((0..x.0.len()).map(block).collect())
     }
 
-    fn submit_bands(&self, k: usize, x: Around<&Async<Vec<f64>>>, y: &mut Async<Vec<f64>>) {
+    fn submit_bands(&self, k: usize, x: Around<&Block>, y: &mut Block) {
         let (rows, columns) = self.shape(k);
         submit(y.overwrite(), move |y| *y = Some(vec![0.0; rows * columns]));
         let mut bands = mem::take(y).partition(rows * columns, BAND.next_multiple_of(columns));
@@ -61,6 +61,8 @@ impl Chain {
             let (chain, first_row) = (self.clone(), bands.start(band) / columns);
             submit((x.map(|x| x.map(Async::read)), bands.write(band)), move |(x, band)| {
                 for (row, y) in (first_row..).zip(band.chunks_mut(columns)) {
+                    // A new page that is read before it is written faults twice, and interrupts the other cores.
+                    y.fill(0.0);
                     chain.add_row(k, row, x, y);
                 }
             });

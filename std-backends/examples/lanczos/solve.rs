@@ -1,30 +1,27 @@
 //! The algorithm: the Lanczos iteration, as a textbook has it.
 
 use crate::chain::Chain;
-use crate::vector::{Scalar, Vector, combination, dot, map, scalar};
+use crate::vector::{Scalar, Vector, dot, map, scale, subtract};
 use epochal::Error;
 
 const TOLERANCE: f64 = 1e-12;
 
 /// Returns the lowest eigenvalue, and the number of steps.
 pub fn ground_state_energy(h: &Chain) -> Result<(f64, usize), Error> {
-    let (mut v, one) = (h.alternating_state(), scalar(1.0));
-    let (mut previous, mut beta) = (Vector(vec![None; v.0.len()]), scalar(0.0));
-    let (mut tridiagonal, mut energy) = (Vec::new(), f64::INFINITY);
-    let mut pending: Option<(Scalar, Scalar)> = None;
+    let (mut v, mut previous) = (h.alternating_state(), None::<(Scalar, Vector)>);
+    let (mut tridiagonal, mut energy, mut untested) = (Vec::new(), f64::INFINITY, None);
     loop {
-        let hv = h.times(&v);
-        let alpha = dot(&v, &hv);
-        let w = combination(&[
-            (&one, &hv),
-            (&map(&alpha, |a| -a), &v),
-            (&map(&beta, |b| -b), &previous),
-        ]);
-        beta = map(&dot(&w, &w), f64::sqrt);
-        (previous, v) = (v, combination(&[(&map(&beta, f64::recip), &w)]));
+        let mut w = h.times(&v);
+        if let Some((beta, previous)) = previous {
+            w = subtract(w, &beta, &previous);
+        }
+        let alpha = dot(&v, &w);
+        let w = subtract(w, &alpha, &v);
+        let beta = map(&dot(&w, &w), f64::sqrt);
+        (previous, v) = (Some((beta.clone(), v)), scale(&map(&beta, f64::recip), w));
 
         // The test is of the step before, so that the workers have this one meanwhile.
-        if let Some((alpha, beta)) = pending.replace((alpha, beta.clone())) {
+        if let Some((alpha, beta)) = untested.replace((alpha, beta)) {
             tridiagonal.push((*alpha.get_wait()?, *beta.get_wait()?));
             let before = std::mem::replace(&mut energy, lowest_eigenvalue(&tridiagonal));
             if before - energy < TOLERANCE || *beta.get_wait()? < TOLERANCE.sqrt() {

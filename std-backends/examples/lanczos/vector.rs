@@ -3,15 +3,10 @@
 use epochal::{Async, Shared, Sum, compute, submit};
 
 pub type Scalar = Shared<f64>;
-pub type Block = Shared<Vec<f64>>;
+pub type Block = Async<Vec<f64>>;
 
-/// Its blocks have uneven lengths, and one that is all zeros is `None`. A clone shares them.
-#[derive(Clone)]
+/// Its blocks have uneven lengths, and one that is all zeros is `None`.
 pub struct Vector(pub Vec<Option<Block>>);
-
-pub fn scalar(value: f64) -> Scalar {
-    Async::new(value).into_shared()
-}
 
 pub fn map(x: &Scalar, f: fn(f64) -> f64) -> Scalar {
     compute(x.read(), move |x| f(*x)).into_shared()
@@ -27,23 +22,21 @@ pub fn dot(x: &Vector, y: &Vector) -> Scalar {
     sum.into_shared()
 }
 
-/// The sum of the vectors, each times its factor.
-pub fn combination(terms: &[(&Scalar, &Vector)]) -> Vector {
-    let block = |index: usize| {
-        let read = |(factor, x): &(&Scalar, &Vector)| {
-            x.0[index].as_ref().map(|x| (factor.read(), x.read()))
-        };
-        let terms = Vec::from_iter(terms.iter().filter_map(read));
-        (!terms.is_empty()).then(|| compute(terms, |terms| add_up(&terms)).into_shared())
-    };
-    Vector((0..terms[0].1.0.len()).map(block).collect())
+/// `y - a x`, in the memory of `y`.
+pub fn subtract(mut y: Vector, a: &Scalar, x: &Vector) -> Vector {
+    for (y, x) in y.0.iter_mut().zip(&x.0).filter_map(|(y, x)| Some((y, x.as_ref()?))) {
+        let y = y.get_or_insert_with(|| compute(x.read(), |x| vec![0.0; x.len()]));
+        submit((y.write(), a.read(), x.read()), |(y, &a, x)| {
+            y.iter_mut().zip(x).for_each(|(y, x)| *y -= a * x);
+        });
+    }
+    y
 }
 
-fn add_up(terms: &[(&f64, &Vec<f64>)]) -> Vec<f64> {
-    let (factor, first) = terms[0];
-    let mut sum = Vec::from_iter(first.iter().map(|x| factor * x));
-    for (factor, x) in &terms[1..] {
-        sum.iter_mut().zip(*x).for_each(|(sum, x)| *sum += *factor * x);
+/// `a x`, in the memory of `x`.
+pub fn scale(a: &Scalar, mut x: Vector) -> Vector {
+    for x in x.0.iter_mut().flatten() {
+        submit((a.read(), x.write()), |(&a, x)| x.iter_mut().for_each(|x| *x *= a));
     }
-    sum
+    x
 }

@@ -4,7 +4,7 @@
 use super::super::context::WorkerContext;
 use super::super::group::Group;
 use super::hold::Hold;
-use super::leads::{HAS_PROMISE, submitter};
+use super::leads::{HAS_PROMISE, Submitter};
 use crate::sync::{Relaxed, ignore_panic, lock_std, unmodelled::AtomicBool};
 use std::sync::Mutex;
 use std::task::Waker;
@@ -47,8 +47,9 @@ impl Group {
         }
         let submitter = WorkerContext::find(self, |context| {
             let in_slot = context.filter(|it| it.with_permit(|_| ()).is_some());
-            in_slot.inspect(|it| it.followed.set(submitter(in_slot)));
-            submitter(in_slot)
+            let submitter = Submitter::current(in_slot).number();
+            in_slot.inspect(|it| it.followed.set(submitter));
+            submitter
         });
         if window.leads.length(submitter) + 1 < self.longest_lead() {
             return true;
