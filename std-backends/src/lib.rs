@@ -97,8 +97,8 @@ pub mod backend {
         AccessKind, Accesses, Activation, Backend, Backlog, Batch, Blocking, Budget, Destination,
         Domain, Help, Host, InFlight, Link, PendingWork, Port, Prepare, RawBackend, RawVTable,
         Runnable, StaticPort, TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack,
-        TaskState, Wait, checkpoint, current_domain, help_on_this_thread, running_task,
-        set_domain, wait_until, with_fresh_budget,
+        TaskState, Wait, checkpoint, current_domain, help_on_this_thread, running_task, set_domain,
+        wait_until, with_fresh_budget,
     };
 }
 

@@ -31,7 +31,8 @@ impl Chain {
     pub fn alternating_state(&self) -> Vector {
         let (half, spins) = (&self.0, 0x5555_5555u32);
         let [left, right] = [spins, spins >> half.sites].map(|it| it as usize % half.indices.len());
-        let (k, mut blocks) = (left.count_ones() as usize, Vec::from_iter(half.sectors.iter().map(|_| None)));
+        let (k, mut blocks) =
+            (left.count_ones() as usize, Vec::from_iter(half.sectors.iter().map(|_| None)));
         let (rows, columns) = self.shape(k);
         let mut block = vec![0.0; rows * columns];
         block[half.indices[left] as usize * columns + half.indices[right] as usize] = 1.0;

@@ -1,8 +1,12 @@
 //! Lazy results, shared handles, and one algorithm for every destination.
 
-use crate::support::{Drops, gate};
+use crate::support::{Drops, Log, gate};
+use epochal::backend::{AccessKind, Accesses, Destination};
 use epochal::prelude::*;
-use epochal::{Partition, Priority, ScopedScheduler, Sum};
+use epochal::{
+    BoxError, Delegate, Partition, Priority, Repeatable, Route, ScopedScheduler, Sum, View,
+    WriteBuffer,
+};
 
 /// Adds their sum to each of the numbers, through every method of the trait.
 fn add_sum<'scope>(to: &impl Submit<'scope>, numbers: &mut Partition<Vec<u64>>) {
@@ -24,6 +28,53 @@ fn add_sum<'scope>(to: &impl Submit<'scope>, numbers: &mut Partition<Vec<u64>>) 
     });
 }
 
+/// A destination with values of its own, as a cluster is. It notes their numbers before it makes each task.
+struct Noting(Route, Log<(u8, AccessKind)>);
+struct Numbered;
+struct NumberedWrite<'a>(u8, &'a mut Async<u8>);
+
+impl Destination for Numbered {
+    type Value = u8;
+}
+
+// SAFETY: it describes one write, and takes that.
+unsafe impl Accesses<Numbered> for NumberedWrite<'_> {
+    type Buffers = WriteBuffer<u8>;
+
+    fn describe<'a>(&'a self, f: &mut impl FnMut(&'a u8, AccessKind)) {
+        f(&self.0, AccessKind::Write);
+    }
+
+    fn into_buffers(self, _: &mut Numbered) -> WriteBuffer<u8> {
+        self.1.write()
+    }
+}
+
+impl Submit<'static, Numbered> for Noting {
+    type Inner = Self;
+
+    fn try_task<A, F>(&self, accesses: A, body: F)
+    where
+        A: Accesses<Numbered, Buffers: Repeatable + 'static>,
+        F: FnMut(View<'_, A::Buffers>) -> Result<(), BoxError> + Send + 'static,
+    {
+        accesses.describe(&mut |number, kind| self.1.push((*number, kind)));
+        self.0.try_submit(accesses.into_buffers(&mut Numbered), body);
+    }
+
+    fn nest<V: Delegate, F: FnOnce(&Self, View<'_, V::Buffers>)>(&self, values: V, body: F) {
+        body(self, values.into_view());
+    }
+
+    fn labelled(&self, _: &'static str) -> impl Submit<'static, Numbered> {
+        Self(self.0, self.1.clone())
+    }
+
+    fn at_priority(&self, _: Priority) -> impl Submit<'static, Numbered> {
+        self.labelled("")
+    }
+}
+
 cases! { libraries_cases:
     fn one_algorithm_runs_on_a_scheduler_in_a_scope_and_in_a_recording(s) {
         let make = || Async::new(vec![1, 2, 3]).partition_unevenly(3, [1, 0, 2]);
@@ -34,6 +85,17 @@ cases! { libraries_cases:
         for numbers in [direct, scoped, recorded] {
             assert_eq!(numbers.get_wait(..).unwrap(), [127, 128, 129]);
         }
+    }
+
+    fn an_algorithm_can_be_generic_over_a_backends_own_values(s) {
+        fn swap<'scope, D: Destination>(to: &impl Submit<'scope, D>, pair: [impl Accesses<D, Buffers = WriteBuffer<u8>>; 2]) {
+            to.labelled("swap").task(pair, |[a, b]| std::mem::swap(a, b));
+        }
+        let (noting, [mut a, mut b, mut c]) = (Noting(s.route(), Log::new()), [1, 2, 3].map(Async::new));
+        swap(s, [a.write(), b.write()]);
+        swap(&noting, [NumberedWrite(7, &mut b), NumberedWrite(8, &mut c)]);
+        assert_eq!(noting.1.take(), [(7, AccessKind::Write), (8, AccessKind::Write)]);
+        assert_eq!([a, b, c].map(|it| *it.get_wait().unwrap()), [2, 3, 1]);
     }
 
     fn a_lazy_result_comes_at_once_and_carries_its_failure(s) {

@@ -66,10 +66,12 @@ use core::ops::Range;
     note = "for a type of your own, implement `partition::Split`"
 )]
 #[cfg_attr(
-    not(all(feature = "faer-0_24", feature = "ndarray-0_17")),
-    diagnostic::on_unimplemented(
-        note = "faer's matrices need Epochal's feature `faer-0_24`, and ndarray's arrays `ndarray-0_17`"
-    )
+    not(feature = "faer-0_24"),
+    diagnostic::on_unimplemented(note = "faer's matrices need Epochal's feature `faer-0_24`")
+)]
+#[cfg_attr(
+    not(feature = "ndarray-0_17"),
+    diagnostic::on_unimplemented(note = "ndarray's arrays need Epochal's feature `ndarray-0_17`")
 )]
 pub unsafe trait Split: for<'a> Views<'a> + Send + Sync {
     /// Its size along each axis.

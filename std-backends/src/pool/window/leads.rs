@@ -65,18 +65,25 @@ impl Leads {
         let mut leads = lock_std(&self.by_submitter);
         let gone = (leads.len() > MOST_SUBMITTERS).then(|| std::mem::take(&mut *leads));
         self.any.store(true, Relaxed);
-        let (_, lead) = leads.entry(submitter.number()).or_insert_with(|| (submitter.clone(), Vec::new()));
+        let (_, lead) =
+            leads.entry(submitter.number()).or_insert_with(|| (submitter.clone(), Vec::new()));
         lead.push(task.clone());
         let ended = (lead.len() >= longest).then(|| keep_unfinished(lead));
-        let lead =
-            (lead.len() >= longest && !has_promise).then(|| leads.remove(&submitter.number())).flatten();
+        let lead = (lead.len() >= longest && !has_promise)
+            .then(|| leads.remove(&submitter.number()))
+            .flatten();
         drop((leads, gone, ended));
         lead.map(|(_, lead)| lead)
     }
 
     pub(super) fn length(&self, submitter: usize) -> usize {
         let leads = lock_std(&self.by_submitter);
-        leads.get(&submitter).into_iter().flat_map(|it| &it.1).filter(|task| is_unfinished(task)).count()
+        leads
+            .get(&submitter)
+            .into_iter()
+            .flat_map(|it| &it.1)
+            .filter(|task| is_unfinished(task))
+            .count()
     }
 }
 
