@@ -36,11 +36,11 @@ pub fn print_rates(cuda: &CudaScheduler, len: usize) -> Result<(), BoxError> {
     };
     let ours_up = || {
         cuda.block_on(cuda.submit(array.borrow_mut().write(), |_| ())).unwrap();
-        rate(&mut || wait_for(cuda, 0, &array.borrow()).unwrap())
+        rate(&mut || wait_for(cuda, Some(0), &array.borrow()).unwrap())
     };
     let ours_down = || {
         cuda.submit_cuda(array.borrow_mut().write(), |_, _| Ok(()));
-        wait_for(cuda, 0, &array.borrow()).unwrap();
+        wait_for(cuda, Some(0), &array.borrow()).unwrap();
         rate(&mut || assert_eq!(array.borrow().get_wait().unwrap()[len - 1], 1.0))
     };
 

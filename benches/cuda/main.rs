@@ -2,21 +2,23 @@
 
 mod copies;
 #[path = "../../cuda-backend/examples/cuda_cholesky/factorise.rs"]
-#[expect(dead_code, reason = "panels on the host are not measured")]
 mod factorise;
-#[path = "../../cuda-backend/examples/cuda_cholesky/kernels.rs"]
-mod kernels;
 #[path = "../../cuda-backend/examples/cuda_cholesky/measure.rs"]
 mod measure;
+#[path = "../../cuda-backend/examples/cuda_cholesky/on_device.rs"]
+mod on_device;
+#[path = "../../cuda-backend/examples/cuda_cholesky/on_host.rs"]
+mod on_host;
 
 use epochal::BoxError;
 use epochal_benches::medians;
 use epochal_cuda::prelude::*;
-use epochal_cuda::{DeviceViewMut, Stream};
-use factorise::{Layout, Panels};
+use epochal_cuda::{DeviceViewMut, Place, Stream};
+use factorise::{Layout, Places};
 use std::time::Instant;
 
 const KERNELS: u32 = 10_000;
+const ON_DEVICE: Places = Places { panels: Place::AnyDevice, updates: Place::AnyDevice };
 
 static SCALE: Kernel = Kernel::new(
     "scale",
@@ -45,9 +47,8 @@ fn chain(cuda: &CudaScheduler, tasks: u32) -> f64 {
     start.elapsed().as_secs_f64() * 1e6 / f64::from(KERNELS)
 }
 
-fn cholesky(cuda: &CudaScheduler, size: u32, tile: u32) -> f64 {
-    let layout = Layout { size, tile, devices: 1 };
-    let (seconds, _) = measure::measure(cuda, layout, Panels::OnDevice).unwrap();
+fn cholesky(cuda: &CudaScheduler, size: u32, tile: u32, places: Places) -> f64 {
+    let (seconds, _) = measure::measure(cuda, 1, Layout { size, tile }, places).unwrap();
     f64::from(size).powi(3) / 3.0 / seconds / 1e9
 }
 
@@ -68,15 +69,18 @@ fn main() -> Result<(), BoxError> {
         copies::print_rates(&cuda, (side * side).div_ceil(8))?;
     }
 
-    measure::warm_up(&cuda, Layout { size: 1, tile: 1, devices: 1 }, Panels::OnDevice)?;
-    let tiled = |tiles: u32| cholesky(&cuda, size, size.div_ceil(tiles));
-    let [solver, ours @ ..] =
-        medians(3, [&|| tiled(1), &|| tiled(8), &|| tiled(16), &|| tiled(32)]);
+    measure::warm_up(&cuda, 1, Layout { size: 1, tile: 1 }, ON_DEVICE)?;
+    let tiled = |tiles: u32| cholesky(&cuda, size, size.div_ceil(tiles), ON_DEVICE);
+    let anywhere = Places { panels: Place::Anywhere, updates: Place::Anywhere };
+    let placed = || cholesky(&cuda, size, size.div_ceil(16), anywhere);
+    let [solver, placed, ours @ ..] =
+        medians(3, [&|| tiled(1), &placed, &|| tiled(8), &|| tiled(16), &|| tiled(32)]);
     for (tiles, ours) in [8, 16, 32].into_iter().zip(ours) {
         let (tile, share) = (size.div_ceil(tiles), 100.0 * ours / solver);
         println!(
             "Cholesky of {size} by {tile}: {ours:.0} GFLOP/s, cuSOLVER {solver:.0}, which is {share:.0}%"
         );
     }
+    println!("the same by {}, with the host too: {placed:.0} GFLOP/s", size.div_ceil(16));
     Ok(())
 }

@@ -92,19 +92,20 @@ pub mod backend {
     pub use crate::raw::{Activation, Backend, RawBackend, RawVTable, Runnable, StaticPort};
     pub use crate::raw::{TaskList, TaskRef, TaskStack};
     pub use crate::sys::{Domain, TaskState};
-    #[cfg(feature = "alloc")]
-    pub use crate::{
-        access::{AccessKind, Accesses, Destination, Host, Prepare, TakesPlainBuffers},
-        raw::wait::{Blocking, Wait},
-        raw::{Batch, Help, InFlight, Link, Port},
-    };
     #[cfg(feature = "std")]
     pub use crate::{
+        access::recorded::PrepareAgain,
         raw::wait::{help_on_this_thread, wait_until},
         raw::{
-            Backlog, Budget, PendingWork, checkpoint, current_domain, running_task, set_domain,
-            set_global_route, with_fresh_budget,
+            Backlog, Budget, PendingWork, checkpoint, current_domain, move_to_domain,
+            observed_task, running_task, set_domain, set_global_route, with_fresh_budget,
         },
         sys::block::TaskMemory,
+    };
+    #[cfg(feature = "alloc")]
+    pub use crate::{
+        access::{AccessKind, Accesses, Destination, Host, OnHost, Prepare, TakesPlainBuffers},
+        raw::wait::{Blocking, Wait},
+        raw::{Batch, Help, InFlight, Link, Port},
     };
 }

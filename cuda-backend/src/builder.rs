@@ -4,9 +4,10 @@
 use crate::array::Memory;
 use crate::device::{Device, Hooks, NO_SUCH_DEVICE};
 use crate::driver::{Context, HELPERS_IN_USE, Trouble};
+use crate::placement::Fleet;
 use crate::stream::Streams;
 use crate::{CudaScheduler, DebugCudaScheduler, device_count};
-use epochal::{DebugBuilder, Error, ErrorKind, PoolBuilder};
+use epochal::{DebugBuilder, Error, ErrorKind, PoolBuilder, Scheduler};
 use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::{Arc, LazyLock};
@@ -139,7 +140,9 @@ impl CudaBuilder<PoolBuilder> {
         let (devices, hooks) = self.open(false)?;
         let host =
             hooks.into_iter().fold(self.host, |host, hooks| host.device(hooks, self.workers));
-        Ok(CudaScheduler { host: host.build()?, devices })
+        let (host, on_devices) = (host.build()?, self.workers * devices.len());
+        let fleet = Fleet::new(host.route(), devices, Some(host.participants() - on_devices));
+        Ok(CudaScheduler { host, fleet })
     }
 }
 
@@ -154,6 +157,6 @@ impl CudaBuilder<DebugBuilder> {
         let (devices, mut hooks) = self.open(true)?;
         hooks.push(Hooks { device: None, is_default: false, waits_in_place: true });
         let host = hooks.into_iter().fold(self.host, DebugBuilder::device).build();
-        Ok(DebugCudaScheduler { host, devices })
+        Ok(DebugCudaScheduler { fleet: Fleet::new(host.route(), devices, None), host })
     }
 }

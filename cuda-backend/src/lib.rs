@@ -24,6 +24,8 @@
 //! # Ok::<(), epochal::Error>(())
 //! ```
 //!
+//! A task with a body for the host too goes where it is expected to end first: see [`SubmitHybrid`].
+//!
 //! The driver, NVRTC, cuBLAS and cuSOLVER are each loaded when they are first needed, so building
 //! needs no toolkit.
 
@@ -32,21 +34,25 @@ mod array;
 mod builder;
 mod device;
 mod driver;
+mod hybrid;
 mod kernel;
 mod launch;
+mod placement;
 mod scheduler;
 mod stream;
 mod task;
 mod view;
 
 pub use accesses::{CudaBuffers, CudaView};
-pub use array::{ArrayRead, ArrayWrite, CudaArray};
+pub use array::{ArrayParts, ArrayRead, ArrayUpdate, ArrayWrite, CudaArray, PartRead};
 pub use builder::CudaBuilder;
 pub use bytemuck::Pod;
 pub use cudarc;
 pub use device::{DeviceStatus, current_device, set_device};
 pub use driver::device_count;
+pub use hybrid::{HybridBuffers, SubmitHybrid};
 pub use kernel::Kernel;
+pub use placement::Place;
 pub use scheduler::{CudaScheduler, DebugCudaScheduler, SubmitCuda};
 pub use stream::{Stream, stream};
 pub use task::CudaTask;

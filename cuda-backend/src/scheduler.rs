@@ -1,7 +1,7 @@
 //! The two CUDA schedulers, and admitting CUDA tasks to them.
 #![forbid(unsafe_code)]
 
-use crate::device::Device;
+use crate::placement::Fleet;
 use crate::{CudaBuffers, CudaBuilder, CudaTask, CudaView, DeviceStatus, Stream};
 use epochal::backend::Link;
 use epochal::{BoxError, DebugBuilder, DebugScheduler, Error, JoinHandle, Order};
@@ -72,7 +72,7 @@ macro_rules! scheduler {
         $(#[$doc])*
         pub struct $name {
             pub(crate) host: $host,
-            pub(crate) devices: Vec<Arc<Device>>,
+            pub(crate) fleet: Arc<Fleet>,
         }
 
         impl $name {
@@ -92,12 +92,12 @@ macro_rules! scheduler {
 
             /// The numbers of its devices, in order.
             pub fn devices(&self) -> Vec<usize> {
-                self.devices.iter().map(|device| device.context.ordinal()).collect()
+                self.fleet.devices.iter().map(|device| device.context.ordinal()).collect()
             }
 
             /// Memory, transfers and any fault, for each of its devices.
             pub fn status(&self) -> Vec<DeviceStatus> {
-                self.devices.iter().map(|device| device.memory.status()).collect()
+                self.fleet.devices.iter().map(|device| device.memory.status()).collect()
             }
         }
 
@@ -120,7 +120,7 @@ macro_rules! scheduler {
 
         impl Drop for $name {
             fn drop(&mut self) {
-                self.devices.iter().for_each(|device| device.memory.orphan());
+                self.fleet.devices.iter().for_each(|device| device.memory.orphan());
             }
         }
 

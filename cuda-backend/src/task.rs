@@ -7,7 +7,6 @@ use crate::{CudaBuffers, CudaView, Stream};
 use epochal::backend::Domain;
 use epochal::{BoxError, Error, Nested, Route, Task};
 use std::future::poll_fn;
-use std::panic::Location;
 
 /// A task for a CUDA device that has not started.
 ///
@@ -39,16 +38,8 @@ impl<T: Send + 'static> CudaTask<T> {
         B: CudaBuffers,
         F: for<'a> FnOnce(&'a Stream, CudaView<'a, B>) -> Result<T, BoxError> + Send + 'static,
     {
-        let location = Location::caller();
-        let task = Task::try_declared(Launch::with(buffers), move |(stream, views)| {
-            on_own_device(|| body(stream, views)).map_err(|error| {
-                // After a fault every call fails, so the fault is the better explanation.
-                stream
-                    .timeline
-                    .context
-                    .probe()
-                    .map_or_else(|fault| fault.at(location).into(), |()| error)
-            })
+        let task = Task::try_declared(Launch::with(None, buffers), move |(ready, views)| {
+            ready.run_on_device(|stream| body(stream, views))
         });
         Self(task.in_domain(Domain::Cuda(None)))
     }

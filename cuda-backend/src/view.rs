@@ -19,14 +19,19 @@ macro_rules! view {
         pub struct $name<'a, T> {
             start: CUdeviceptr,
             len: usize,
-            stream: &'a Stream,
+            /// `None` only for a task that runs on the host after all, which never sees this.
+            stream: Option<&'a Stream>,
             item: PhantomData<T>,
         }
 
         impl<'a, T> $name<'a, T> {
             /// The memory is ordered on `stream`, and stays until that has been fenced after `'a`.
-            pub(crate) fn new((start, bytes): (CUdeviceptr, usize), stream: &'a Stream) -> Self {
+            pub(crate) fn new((start, bytes): (CUdeviceptr, usize), stream: Option<&'a Stream>) -> Self {
                 Self { start, len: bytes / size_of::<T>(), stream, item: PhantomData }
+            }
+
+            fn own_stream(&self) -> &'a Stream {
+                self.stream.expect("its task is on a device")
             }
 
             /// How many items it has.
@@ -51,13 +56,13 @@ macro_rules! view {
             }
 
             fn stream(&self) -> &Arc<CudaStream> {
-                self.stream
+                self.own_stream()
             }
         }
 
         impl<T> DevicePtr<T> for $name<'_, T> {
             fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
-                check_stream(self.stream, stream);
+                check_stream(self.own_stream(), stream);
                 (self.start, SyncOnDrop::Sync(None))
             }
         }

@@ -91,14 +91,14 @@ pub use time::{Sleep, now, sleep, sleep_until, timeout};
 /// [`Port`](backend::Port).
 pub mod backend {
     pub use crate::device::Device;
-    pub use crate::diagnostics::interest::keep_registry;
+    pub use crate::diagnostics::{interest::keep_registry, recorded::offloaded::DeviceTrace};
     pub use crate::watcher::Watcher;
     pub use epochal_core::backend::{
         AccessKind, Accesses, Activation, Backend, Backlog, Batch, Blocking, Budget, Destination,
-        Domain, Help, Host, InFlight, Link, PendingWork, Port, Prepare, RawBackend, RawVTable,
-        Runnable, StaticPort, TakesPlainBuffers, TaskList, TaskMemory, TaskRef, TaskStack,
-        TaskState, Wait, checkpoint, current_domain, help_on_this_thread, running_task, set_domain,
-        wait_until, with_fresh_budget,
+        Domain, Help, Host, InFlight, Link, OnHost, PendingWork, Port, Prepare, PrepareAgain,
+        RawBackend, RawVTable, Runnable, StaticPort, TakesPlainBuffers, TaskList, TaskMemory,
+        TaskRef, TaskStack, TaskState, Wait, checkpoint, current_domain, help_on_this_thread,
+        move_to_domain, running_task, set_domain, wait_until, with_fresh_budget,
     };
 }
 
@@ -106,7 +106,7 @@ pub mod backend {
 pub mod prelude {
     #[cfg(feature = "numa")]
     pub use crate::NumaScheduler;
-    pub use crate::{Async, DebugScheduler, Order, PoolScheduler, Scheduler, Submit};
+    pub use crate::{Async, DebugScheduler, Order, PoolScheduler, Scheduler};
 }
 
 static_assertions::assert_impl_all!(DebugScheduler: Send, Sync);

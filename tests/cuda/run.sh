@@ -32,7 +32,7 @@ part_sanitizer() {
     local check=(compute-sanitizer --error-exitcode 1 --report-api-errors no --track-stream-ordered-races all)
     run_tests "${check[@]}" ./tests --skip faults:: --skip setup:: --skip contract_ &&
         "${check[@]}" ./pipeline &&
-        "${check[@]}" ./cuda_cholesky --size 1000 --tile 128 --memory-budget 600000
+        "${check[@]}" ./cuda_cholesky --size 1000 --tile 128 --updates device --memory-budget 600000
 }
 
 part_benchmark() {

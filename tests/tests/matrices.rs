@@ -1,9 +1,9 @@
 //! Partitions of faer's and ndarray's matrices.
 #![cfg(not(loom))]
 
-use epochal::Sum;
 use epochal::partition::DynShape;
 use epochal::prelude::*;
+use epochal::{Submit, Sum};
 use epochal_contract::support::{join, panic_text};
 use epochal_contract::tests;
 use faer::Mat;

@@ -1,11 +1,18 @@
 //! Declaring several accesses at once: tuples, arrays, `Option`s and `Vec`s. Nothing else walks those.
 
 use super::{AccessKind, Declare, EachInput, Granted, Input, Lend};
-#[cfg(feature = "std")]
-use super::{View, recorded::Pass, recorded::Places, recorded::Record};
 use crate::raw::Home;
+#[cfg(feature = "std")]
+use {
+    super::recorded::{Pass, Places, Record},
+    crate::sys::{Error, Site},
+};
 #[cfg(feature = "alloc")]
-use {super::Accesses, super::Destination, crate::sys::block::BlockSlice, alloc::vec::Vec};
+use {
+    super::{Accesses, Destination, OnHost, View},
+    crate::sys::block::BlockSlice,
+    alloc::vec::Vec,
+};
 
 /// `$shape!(X)` is the container of `X`s. `$map` makes one from another, which `$borrow` borrows. Its inputs are
 /// in an `$inputs!`, which `$store` makes.
@@ -47,6 +54,7 @@ macro_rules! sequence {
         #[cfg(feature = "std")]
         impl<B: Record, $($length)*> Record for $shape!(B) {
             type Recorded = $shape!(B::Recorded);
+            const PREPARES: bool = B::PREPARES;
 
             #[inline]
             fn record(self, places: &mut Places) -> Self::Recorded where Self: 'static {
@@ -57,6 +65,14 @@ macro_rules! sequence {
             #[inline(always)]
             fn is_filled(recorded: &Self::Recorded, pass: Pass) -> bool {
                 recorded.iter().all(|it| B::is_filled(it, pass))
+            }
+
+            fn prepare(recorded: &Self::Recorded, pass: Pass, location: Site) -> Result<(), Error> {
+                recorded.iter().try_for_each(|it| B::prepare(it, pass, location))
+            }
+
+            fn end_round(recorded: &Self::Recorded, pass: Pass) {
+                recorded.iter().for_each(|it| B::end_round(it, pass));
             }
 
             #[inline(always)]
@@ -77,6 +93,15 @@ macro_rules! sequence {
 
             fn into_buffers(self, destination: &mut D) -> Self::Buffers {
                 let ($items, $f) = (self, |accesses: A| accesses.into_buffers(destination));
+                $map
+            }
+        }
+
+        #[cfg(feature = "alloc")]
+        impl<D: Destination, A: OnHost<D>, $($length)*> OnHost<D> for $shape!(A) {
+            unsafe fn host_view<'a>(view: View<'a, Self::Buffers>) -> View<'a, Self> {
+                // SAFETY: passed on from the caller.
+                let ($items, $f) = (view, |view| unsafe { A::host_view(view) });
                 $map
             }
         }
@@ -129,6 +154,7 @@ macro_rules! tuple {
         #[cfg(feature = "std")]
         impl<$($B: Record),*> Record for ($($B,)*) {
             type Recorded = ($($B::Recorded,)*);
+            const PREPARES: bool = false $(|| $B::PREPARES)*;
 
             #[inline]
             fn record(self, places: &mut Places) -> Self::Recorded where Self: 'static {
@@ -139,6 +165,15 @@ macro_rules! tuple {
             #[inline(always)]
             fn is_filled(($($B,)*): &Self::Recorded, pass: Pass) -> bool {
                 true $(&& $B::is_filled($B, pass))*
+            }
+
+            fn prepare(($($B,)*): &Self::Recorded, pass: Pass, location: Site) -> Result<(), Error> {
+                $($B::prepare($B, pass, location)?;)*
+                Ok(())
+            }
+
+            fn end_round(($($B,)*): &Self::Recorded, pass: Pass) {
+                $($B::end_round($B, pass);)*
             }
 
             #[inline(always)]
@@ -160,6 +195,14 @@ macro_rules! tuple {
             fn into_buffers(self, destination: &mut To) -> Self::Buffers {
                 let ($($B,)*) = self;
                 ($($B.into_buffers(destination),)*)
+            }
+        }
+
+        #[cfg(feature = "alloc")]
+        impl<To: Destination, $($B: OnHost<To>),*> OnHost<To> for ($($B,)*) {
+            unsafe fn host_view<'a>(($($B,)*): View<'a, Self::Buffers>) -> View<'a, Self> {
+                // SAFETY: passed on from the caller.
+                unsafe { ($($B::host_view($B),)*) }
             }
         }
     };

@@ -1,7 +1,9 @@
 //! Accesses to a backend's own kind of value, such as an array on a device or a value of another rank.
 
 use super::mode::Mode;
-use super::{AccessKind, Buffers, CommuteBuffer, ReadBuffer, ReduceBuffer, Reduction, WriteBuffer};
+use super::{
+    AccessKind, Buffers, CommuteBuffer, ReadBuffer, ReduceBuffer, Reduction, View, WriteBuffer,
+};
 
 /// Somewhere that tasks go, such as a device or a cluster, which must see all of a task's accesses to its
 /// own values before it makes the task.
@@ -78,6 +80,15 @@ pub unsafe trait Accesses<D: Destination> {
     fn into_buffers(self, destination: &mut D) -> Self::Buffers;
 }
 
+/// Accesses of a task that `D` may choose to run on the host after all. Containers and plain buffers have it too.
+pub trait OnHost<D: Destination>: Accesses<D> + Buffers + 'static {
+    /// What the task would have seen if it had declared these accesses to a scheduler.
+    ///
+    /// # Safety
+    /// The destination has readied the task's data on the host.
+    unsafe fn host_view<'a>(view: View<'a, <Self as Accesses<D>>::Buffers>) -> View<'a, Self>;
+}
+
 /// Lets a buffer through to the destinations that take plain ones.
 macro_rules! plain_buffer {
     ($([$($parameters:tt)*] $buffer:ty),*) => {$(
@@ -89,6 +100,12 @@ macro_rules! plain_buffer {
 
             fn into_buffers(self, _: &mut D) -> Self {
                 self
+            }
+        }
+
+        impl<D: $crate::access::TakesPlainBuffers, $($parameters)*> $crate::access::OnHost<D> for $buffer where Self: 'static {
+            unsafe fn host_view<'a>(view: $crate::access::View<'a, Self>) -> $crate::access::View<'a, Self> {
+                view
             }
         }
     )*};

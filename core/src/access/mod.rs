@@ -27,7 +27,7 @@ pub use read::{ReadBuffer, ReadGuard};
 pub use write::{WriteBuffer, WriteGuard};
 #[cfg(feature = "alloc")]
 pub use {
-    destination::{Accesses, Destination, Host, TakesPlainBuffers},
+    destination::{Accesses, Destination, Host, OnHost, TakesPlainBuffers},
     prepared::Prepare,
     shared::{CommuteBuffer, ReduceBuffer, Reduction, Sum},
 };

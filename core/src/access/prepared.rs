@@ -20,6 +20,10 @@ pub trait Prepare: Send + 'static {
     /// What the task's closure gets.
     type View<'a>;
 
+    /// Whether a host task that declares it starts on the default device, if its scheduler has one. From there it can
+    /// [move](crate::backend::move_to_domain), without having waited for a host worker.
+    const STARTS_ON_DEVICE: bool = false;
+
     /// Called once, as the task is made. If it panics, the buffers declared before it are never released.
     fn split(self) -> (Self::Buffers, Self::State);
 
@@ -91,7 +95,8 @@ impl<P: Prepare> Declare for P {
     type Inputs = Prepared<P>;
     const SUSPENDS: bool = true;
 
-    fn into_inputs(self, _: &mut Home) -> Prepared<P> {
+    fn into_inputs(self, home: &mut Home) -> Prepared<P> {
+        P::STARTS_ON_DEVICE.then(|| *home = Home::on_device());
         let (buffers, state) = self.split();
         let inner = buffers.into_inputs(&mut Home::default());
         Prepared(Preparation { inner, state: UnsafeCell::new(Some(state)) })

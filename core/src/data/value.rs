@@ -155,7 +155,7 @@ impl<T> Async<T> {
     /// Sends the declared tasks that get the next writes to a NUMA node, unless they have a
     /// preference of their own. It moves no memory, and a scheduler without nodes ignores it.
     pub fn set_home(&mut self, node: Option<usize>) {
-        self.home = Home::new(node);
+        self.home = Home::new(node.filter(|&node| node != Home::DEVICE));
     }
 }
 

@@ -105,13 +105,6 @@ impl<T> ValuePtr<T> {
         }
     }
 
-    /// Fails the value, unless it has failed before.
-    #[cfg(feature = "std")]
-    pub(crate) unsafe fn fail(&self, failure: Error) {
-        // SAFETY: the caller has exclusive access.
-        unsafe { self.0.as_ref().header.fail(failure) }
-    }
-
     #[inline(always)]
     pub(crate) unsafe fn content(&self) -> *mut Option<T> {
         // SAFETY: the hold keeps the value alive.

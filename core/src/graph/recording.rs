@@ -50,6 +50,11 @@ impl Recording {
         state.finish().inspect_err(|error| state.fail(error.clone()))
     }
 
+    pub(crate) fn refuse(&self, location: Site, why: &str) {
+        let state = &mut *self.state.borrow_mut();
+        state.failure.is_none().then(|| state.fail(refused(location, why)));
+    }
+
     /// Only a condition's body returns true.
     #[inline]
     pub(crate) fn add<B: Record + 'static, const IS_CONDITION: bool>(

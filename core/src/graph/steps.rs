@@ -18,7 +18,7 @@ pub(super) trait Step: Send + 'static {
     const IS_CONDITION: bool = false;
 
     /// Returns whether it is a condition that holds.
-    fn run(&mut self, pass: Pass) -> Result<bool, Halt>;
+    fn run(&mut self, pass: Pass, location: Site) -> Result<bool, Halt>;
 }
 
 pub(super) enum Halt {
@@ -35,16 +35,26 @@ where
     const IS_CONDITION: bool = IS_CONDITION;
 
     #[inline(always)]
-    fn run(&mut self, pass: Pass) -> Result<bool, Halt> {
+    fn run(&mut self, pass: Pass, location: Site) -> Result<bool, Halt> {
+        struct EndRound<'a, B: Record>(&'a B::Recorded, Pass);
+        impl<B: Record> Drop for EndRound<'_, B> {
+            fn drop(&mut self) {
+                B::end_round(self.0, self.1);
+            }
+        }
         if !B::is_filled(&self.0, pass) {
             return Err(Halt::Empty);
+        }
+        let _end = B::PREPARES.then(|| EndRound::<B>(&self.0, pass));
+        if B::PREPARES {
+            B::prepare(&self.0, pass, location).map_err(|error| Halt::Returned(error.into()))?;
         }
         (self.1)(B::lend_again(&self.0, pass)).map_err(Halt::Returned)
     }
 }
 
 impl Step for Arc<dyn Terms> {
-    fn run(&mut self, pass: Pass) -> Result<bool, Halt> {
+    fn run(&mut self, pass: Pass, _: Site) -> Result<bool, Halt> {
         self.merge(pass);
         Ok(false)
     }
@@ -67,14 +77,15 @@ trait AnyArray: Any + Send {
     unsafe fn run(&self, indices: Range<usize>, pass: Pass, stop: StopBits) -> Result<bool, Halt>;
 }
 
-struct Array<S>(Vec<UnsafeCell<S>>);
+/// With the place where they were recorded.
+struct Array<S>(Vec<UnsafeCell<S>>, Site);
 
 impl<S: Step> AnyArray for Array<S> {
     unsafe fn run(&self, indices: Range<usize>, pass: Pass, stop: StopBits) -> Result<bool, Halt> {
         let mut holds = false;
         for step in self.0[indices].iter().take_while(|_| !stop.is_set()) {
             // SAFETY: passed on from the caller.
-            holds |= unsafe { &mut *step.get() }.run(pass)?;
+            holds |= unsafe { &mut *step.get() }.run(pass, self.1)?;
         }
         Ok(holds)
     }
@@ -134,13 +145,13 @@ impl Steps {
         let last = self.spans.last().map(|span| span.kind);
         let kind = last.filter(|&kind| self.kinds[kind as usize].key == key).unwrap_or_else(|| {
             *self.by_key.entry(key).or_insert_with(|| {
-                let array = Box::new(Array::<S>(Vec::with_capacity(1)));
+                let array = Box::new(Array::<S>(Vec::with_capacity(1), location));
                 self.kinds.push(Kind { key, array, location, is_condition: S::IS_CONDITION });
                 self.kinds.len() as u32 - 1
             })
         });
         let array: &mut dyn Any = &mut *self.kinds[kind as usize].array;
-        let Array(array) = array.downcast_mut::<Array<S>>().expect("its key has its type");
+        let Array(array, _) = array.downcast_mut::<Array<S>>().expect("its key has its type");
         let index = array.len() as u32;
         array.push(UnsafeCell::new(step));
         self.append(kind, index);

@@ -35,10 +35,18 @@ pub enum Priority {
 /// The NUMA node that a value's writers should run on, or none. A task has that of the first value which it
 /// writes and which has one. It travels in the write buffer, so that a
 /// submitter never has to read the value's own cache line, which the workers are writing.
+///
+/// A task's home can also be its scheduler's default device, whose number no node has.
 #[derive(Clone, Copy)]
 pub struct Home(IfAlloc<usize>);
 
 impl Home {
+    pub(crate) const DEVICE: usize = usize::MAX - 1;
+
+    pub(crate) fn on_device() -> Self {
+        Self::new(Some(Self::DEVICE))
+    }
+
     #[inline(always)]
     pub(crate) fn new(node: Option<usize>) -> Self {
         Self(IfAlloc::new(|| node.unwrap_or(usize::MAX)))

@@ -94,10 +94,11 @@ pub use {
     budget::Budget,
     checkpoint::checkpoint,
     context::{running_task, with_fresh_budget},
+    observe::observed_task,
     overrides::set_global_route,
     pending::PendingWork,
     stall::OutsideWake,
-    suspend::{migrate, set_domain},
+    suspend::{migrate, move_to_domain, set_domain},
 };
 
 pub(crate) use header::{Header, RawTask, TaskVTable};

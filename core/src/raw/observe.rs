@@ -47,3 +47,9 @@ impl Drop for Span {
         tell(self.0, self.1);
     }
 }
+
+/// The running task, or the one of a repeated graph, if that is observed.
+#[cfg(feature = "std")]
+pub fn observed_task() -> Option<Observed> {
+    if_observed(|task| task).flatten()
+}

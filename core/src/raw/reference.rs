@@ -67,13 +67,18 @@ impl TaskRef {
 
     /// Gives the running task another device, from its next wake on.
     pub(crate) fn set_domain(&self, domain: Domain) -> Result<(), Error> {
+        if !domain.is_like(self.header().attributes.domain()) {
+            return Err(self.refusal("a task cannot change between the host and a device"));
+        }
+        self.move_to_domain(domain)
+    }
+
+    pub(crate) fn move_to_domain(&self, domain: Domain) -> Result<(), Error> {
         let accepts = |route: Route| {
             route.with_backend(|backend| backend.is_some_and(|backend| backend.accepts(domain)))
         };
         let header = self.header();
-        if !domain.is_like(header.attributes.domain()) {
-            return Err(self.refusal("a task cannot change between the host and a device"));
-        } else if !header.route.load().is_some_and(accepts) {
+        if !header.route.load().is_some_and(accepts) {
             return Err(self.wrong_domain(domain));
         }
         header.attributes.set_domain(domain);

@@ -58,3 +58,16 @@ pub fn set_domain(domain: Domain) -> Result<(), Error> {
     context::with_running_task(|task, _| task.set_domain(domain))
         .ok_or_else(|| Error::new(ErrorKind::Refused, location, why))?
 }
+
+/// Like [`set_domain`], but also between the host and a device. It is for [`Prepare`](crate::backend::Prepare), before a
+/// body has begun.
+///
+/// # Errors
+/// [`Refused`](crate::ErrorKind::Refused) if its scheduler does not run that domain, or if the caller is not a task.
+#[cfg(feature = "std")]
+#[track_caller]
+pub fn move_to_domain(domain: Domain) -> Result<(), Error> {
+    let location = Location::caller();
+    context::with_running_task(|task, _| task.move_to_domain(domain))
+        .ok_or_else(|| Error::new(ErrorKind::Refused, location, "only a task can move"))?
+}

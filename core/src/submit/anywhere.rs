@@ -7,6 +7,7 @@ use crate::data::{Async, Delegate, delegate};
 use crate::raw::Priority;
 use crate::sys::{Route, error::BoxError};
 use crate::task::Scope;
+use alloc::vec::Vec;
 
 /// Takes the tasks of an algorithm that is written once: any [`Scheduler`], a [`Scope`], or a [`Recorder`].
 ///
@@ -40,7 +41,8 @@ pub trait Submit<'scope, D: Destination = Host> {
         F: FnMut(View<'_, A::Buffers>) -> Result<(), BoxError> + Send + 'scope;
 
     /// Submits a task that submits further tasks on `values`, which are [delegated](delegate) to it. The program equals one
-    /// that called `body` here, and a recording does just that.
+    /// that called `body` here, and a recording does just that. There `body` may not swap or replace a value, since only tasks
+    /// repeat. The destination that it gets has no name and no priority.
     ///
     /// ```
     /// # use epochal_core::{Async, Submit};
@@ -76,6 +78,8 @@ pub trait Submit<'scope, D: Destination = Host> {
     }
 
     /// Submits a declared task, and returns at once with the value that will hold its result or its failure.
+    ///
+    /// A recording fills that value anew in each round. So `x = to.compute(x.read(), ..)` would read the first `x` in all of them.
     ///
     /// ```
     /// # use epochal_core::{Async, Submit};
@@ -172,12 +176,24 @@ impl Submit<'static> for Recorder<'_> {
 
     passed_on!('static);
 
-    fn nest<V, F>(&self, values: V, body: F)
+    fn nest<V, F>(&self, mut values: V, body: F)
     where
         V: Delegate<Buffers: 'static>,
         F: FnOnce(&Self, View<'_, V::Buffers>) + Send + 'static,
     {
-        body(&self.unnamed(), values.into_view());
+        let identities = |values: &V| {
+            let mut all = Vec::new();
+            values.identify(&mut |number| all.push(number));
+            all
+        };
+        let before = identities(&values);
+        body(&self.unnamed(), values.view());
+        if identities(&values) != before {
+            self.refuse(
+                "its body swapped or replaced a value, which in a recording would happen only once; \
+                 change the value in a task instead",
+            );
+        }
     }
 
     fn at_priority(&self, _: Priority) -> impl Submit<'static> {

@@ -28,6 +28,11 @@ impl<'a> Recorder<'a> {
         Self { name: None, ..*self }
     }
 
+    #[track_caller]
+    pub(super) fn refuse(&self, why: &str) {
+        self.recording.refuse(Location::caller(), why);
+    }
+
     /// Records a declared task. `body` is called once in each round, and keeps its captures between them.
     #[inline]
     #[track_caller]
@@ -165,7 +170,7 @@ impl Graph {
             (if value.is_written { "write" } else { "read" }, self.program.user_of(value));
         Err(refuse(&format!(
             "it was given no buffer to {kind} a value of the task recorded at {user}; \
-             a new value or a new partition cannot stand in for the recorded one"
+             a new value, a new partition or a delegated one cannot stand in for the recorded one"
         )))
     }
 }

@@ -5,7 +5,7 @@ use crate::raw::{
     Backend, Header, Home, Link, Membership, RawTask, Reason, Runnable, ScopeState, TaskRef,
     context, observe,
 };
-use crate::sys::{Error, Site, sync::full_fence};
+use crate::sys::{Domain, Error, Route, Site, sync::full_fence};
 use crate::trace::{Interest, TaskTrace};
 use alloc::sync::Arc;
 
@@ -117,7 +117,7 @@ unsafe fn admit(
             membership.inspect(|&it| unsafe { header.extension.set_membership(it) });
             scope.inspect(|_| header.attributes.set_scoped());
 
-            let home = home.and_then(|node| link.with_backend(|it| it?.route_to_node(node)));
+            let home = home.and_then(|home| link.with_backend(|it| go_home(header, it?, home)));
             // By reference, since a copy of its small fields would stall the processor.
             let at_home = home.map(|route| link.towards(route));
             let link = at_home.as_ref().unwrap_or(link);
@@ -155,6 +155,17 @@ unsafe fn admit(
             )
         },
     )
+}
+
+/// Returns the route to the task's home, unless that is the one that admits it.
+#[inline]
+fn go_home(task: &Header, backend: &dyn Backend, home: usize) -> Option<Route> {
+    if home != Home::DEVICE {
+        return backend.route_to_node(home);
+    } else if task.attributes.domain() == Domain::Host && backend.accepts(Domain::Cuda(None)) {
+        task.attributes.set_domain(Domain::Cuda(None));
+    }
+    None
 }
 
 /// Gives the sized values that the task writes their places in its backend's budget.
@@ -196,7 +207,7 @@ unsafe fn hand_over(
         #[cfg(feature = "std")]
         if !is_observed
             && !link.attributes.is_hidden
-            && task.header().attributes.domain() == crate::sys::Domain::Host
+            && task.header().attributes.domain() == Domain::Host
             && let Some((backend, entry)) = backend.zip((steps.entry)(raw))
             && let Some(backlog) = backend.backlog(link.attributes.priority)
         {

@@ -1,13 +1,15 @@
-//! Tiled Cholesky factorisation on CUDA devices. The algorithm is in `factorise.rs`.
+//! Tiled Cholesky factorisation on the host and on CUDA devices. The algorithm is in `factorise.rs`.
 
 mod factorise;
-mod kernels;
 mod measure;
+mod on_device;
+mod on_host;
 
 use clap::{Parser, ValueEnum, value_parser};
-use epochal::BoxError;
+use epochal::{BoxError, Route};
+use epochal_cuda::Place;
 use epochal_cuda::prelude::*;
-use factorise::{Layout, Panels};
+use factorise::{Layout, Places};
 use std::process::ExitCode;
 
 const MOST_TILES_PER_SIDE: u32 = 256;
@@ -23,9 +25,12 @@ struct Arguments {
     #[arg(long, value_name = "B", default_value_t = 2048, value_parser = value_parser!(u32).range(1..=32_768))]
     tile: u32,
     /// Where the tiles on the diagonal are factorised
-    #[arg(long, value_enum, default_value_t = Place::Device)]
-    panels: Place,
-    /// How many devices share the rows of tiles
+    #[arg(long, value_enum, default_value_t = Pin::Anywhere)]
+    panels: Pin,
+    /// Where the other kernels run
+    #[arg(long, value_enum, default_value_t = Pin::Anywhere)]
+    updates: Pin,
+    /// How many devices to use. With none it needs no driver
     #[arg(long, value_name = "D", default_value_t = 1)]
     devices: u8,
     /// The bytes that tiles may take on each device [default: most of what is free]
@@ -34,11 +39,23 @@ struct Arguments {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Place {
-    /// In cuSOLVER
+enum Pin {
+    /// Where each is expected to end first
+    Anywhere,
+    /// In cuSOLVER and cuBLAS
     Device,
     /// In faer
     Host,
+}
+
+impl From<Pin> for Place {
+    fn from(pin: Pin) -> Self {
+        match pin {
+            Pin::Anywhere => Self::Anywhere,
+            Pin::Device => Self::AnyDevice,
+            Pin::Host => Self::Host,
+        }
+    }
 }
 
 fn main() -> ExitCode {
@@ -52,33 +69,36 @@ fn main() -> ExitCode {
 }
 
 fn run(
-    Arguments { size, tile, panels, devices, memory_budget }: Arguments,
+    Arguments { size, tile, panels, updates, devices, memory_budget }: Arguments,
 ) -> Result<(), BoxError> {
     let least = size.div_ceil(MOST_TILES_PER_SIDE);
     if tile < least {
         return Err(format!("--tile must be at least {least} for size {size}").into());
     }
-    let panels = match panels {
-        Place::Device => Panels::OnDevice,
-        Place::Host => Panels::OnHost,
+    let (layout, devices) = (Layout { size, tile }, usize::from(devices));
+    let places = Places { panels: panels.into(), updates: updates.into() };
+    let measure_on = |s: Route| {
+        let (seconds, log_determinant) = measure::measure(&s, devices, layout, places)?;
+        println!("size: {size}");
+        println!("log-determinant: {log_determinant}");
+        println!("time: {seconds:.4} s");
+        println!("GFLOP/s: {:.2}", f64::from(size).powi(3) / 3.0 / seconds / 1e9);
+        Ok(())
     };
     // One cause can fail every tile, and reaches the wait below too.
     let host = PoolScheduler::builder().failure_hook(|_| ());
+    if devices == 0 {
+        return measure_on(host.build()?.route());
+    }
     let builder = CudaScheduler::builder()
         .host(host)
-        .devices(0..devices.into())
+        .devices(0..devices)
         .streams_per_device(measure::STREAMS);
     let cuda =
         memory_budget.into_iter().fold(builder, |it, bytes| it.memory_budget(bytes)).build()?;
-
-    let layout = Layout { size, tile, devices: devices.into() };
-    measure::warm_up(&cuda, layout, panels)?;
+    measure::warm_up(&cuda, devices, layout, places)?;
     let warm = cuda.status();
-    let (seconds, log_determinant) = measure::measure(&cuda, layout, panels)?;
-    println!("size: {size}");
-    println!("log-determinant: {log_determinant}");
-    println!("time: {seconds:.4} s");
-    println!("GFLOP/s: {:.2}", f64::from(size).powi(3) / 3.0 / seconds / 1e9);
+    measure_on(cuda.route())?;
     for (it, warm) in cuda.status().iter().zip(warm) {
         println!(
             "device {}: {} bytes at most, {} up, {} down, {} from peers, {} evictions",

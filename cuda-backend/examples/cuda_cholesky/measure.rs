@@ -1,9 +1,9 @@
-//! Making the matrix on the devices, timing its factorisation, and checking the result.
+//! Making the matrix, timing its factorisation, and checking the result.
 
-use crate::factorise::{Layout, Panels, factorise};
+use crate::factorise::{Layout, Places, factorise};
 use epochal::BoxError;
 use epochal_cuda::prelude::*;
-use epochal_cuda::{CudaTask, stream};
+use epochal_cuda::{CudaTask, Place, SubmitHybrid, stream};
 use std::time::Instant;
 
 pub const STREAMS: usize = 4;
@@ -32,36 +32,62 @@ fn expected_log_determinant(size: u32) -> f64 {
     std::iter::repeat_with(next_pivot).take(size as usize).sum()
 }
 
-fn make_tile(s: &impl SubmitCuda, layout: Layout, i: usize, j: usize) -> CudaArray<f64> {
+fn make_tile(
+    s: &impl Scheduler,
+    place: Place,
+    layout: Layout,
+    [i, j]: [usize; 2],
+) -> CudaArray<f64> {
     let (rows, columns) = (layout.rows(i) as u32, layout.rows(j) as u32);
-    let mut tile = CudaArray::zeros((rows * columns) as usize);
-    s.submit_cuda_on(layout.device(i), tile.overwrite(), move |stream, a| {
-        let (top, left, n) = (i as u32 * layout.tile, j as u32 * layout.tile, rows * columns);
-        let mut launch = stream.kernel(&COVARIANCE)?;
-        launch.arg(&a).arg(&top).arg(&left).arg(&rows).arg(&layout.size).arg(&n);
-        // SAFETY: the arguments are the kernel's, and the tile has `n` items.
-        unsafe {
-            launch.launch(LaunchConfig {
+    let (top, left, n) = (i as u32 * layout.tile, j as u32 * layout.tile, rows * columns);
+    let mut tile = CudaArray::zeros(n as usize);
+    s.hybrid_task(
+        place,
+        "covariance",
+        tile.overwrite(),
+        move |a| {
+            for (index, a) in (0..n).zip(a) {
+                let distance = f64::from((top + index % rows).abs_diff(left + index / rows));
+                *a = (-10.0 * distance / f64::from(layout.size)).exp()
+                    + if distance == 0.0 { 0.1 } else { 0.0 };
+            }
+            Ok(())
+        },
+        move |stream, a| {
+            let mut launch = stream.kernel(&COVARIANCE)?;
+            launch.arg(&a).arg(&top).arg(&left).arg(&rows).arg(&layout.size).arg(&n);
+            let threads = LaunchConfig {
                 block_dim: (256, 1, 1),
                 grid_dim: (n.div_ceil(256), 1, 1),
                 shared_mem_bytes: 0,
-            })
-        }?;
-        Ok(())
-    });
+            };
+            // SAFETY: the arguments are the kernel's, and the tile has `n` items.
+            Ok(unsafe { launch.launch(threads) }.map(drop)?)
+        },
+    );
     tile
 }
 
-/// Waits for the writes of `tile` on its device, without fetching it.
-pub fn wait_for(s: &impl SubmitCuda, device: usize, tile: &CudaArray<f64>) -> Result<(), BoxError> {
-    let enqueued = s.submit_cuda_on(device, tile.read(), |stream, _| Ok(stream.finished()));
+/// Waits for the writes of `tile` on that device, without fetching it, or else on the host.
+pub fn wait_for(
+    s: &impl Scheduler,
+    device: Option<usize>,
+    tile: &CudaArray<f64>,
+) -> Result<(), BoxError> {
+    let Some(device) = device else { return Ok(tile.get_wait().map(drop)?) };
+    let enqueued = s.route().submit_cuda_on(device, tile.read(), |stream, _| Ok(stream.finished()));
     Ok(s.block_on(s.block_on(enqueued)?)?)
 }
 
-/// Does what takes far longer than a factorisation, and only once: making each stream's handles, and
-/// loading the libraries' kernels for this size of tile.
-pub fn warm_up(s: &impl SubmitCuda, layout: Layout, panels: Panels) -> Result<(), BoxError> {
-    for device in 0..layout.devices {
+/// Does what takes far longer than a factorisation, and only once: making each stream's handles, loading the libraries'
+/// kernels for this size of tile, and measuring each kernel in each place.
+pub fn warm_up(
+    s: &impl Scheduler,
+    devices: usize,
+    layout: Layout,
+    places: Places,
+) -> Result<(), BoxError> {
+    for device in 0..devices {
         let make_handles = CudaTask::new(async {
             let mut held = Vec::new();
             for _ in 0..STREAMS {
@@ -71,31 +97,38 @@ pub fn warm_up(s: &impl SubmitCuda, layout: Layout, panels: Panels) -> Result<()
             }
             Ok::<_, epochal::Error>(())
         });
-        s.block_on(s.schedule_cuda(make_handles.on_device(device)))??;
+        s.block_on(s.route().schedule_cuda(make_handles.on_device(device)))??;
     }
-    let size =
-        layout.size.min((2 + layout.devices as u32) * layout.tile + layout.size % layout.tile);
-    measure(s, Layout { size, ..layout }, panels).map(drop)
+    let size = layout.size.min((4 + devices as u32) * layout.tile + layout.size % layout.tile);
+    measure(s, devices, Layout { size, ..layout }, places).map(drop)
 }
 
-/// Returns the seconds that the factorisation took, and the log-determinant if it is right.
+/// Returns the seconds that the factorisation took, and the log-determinant if it is right. The rows of tiles start on that
+/// many devices in turn.
 pub fn measure(
-    s: &impl SubmitCuda,
+    s: &impl Scheduler,
+    devices: usize,
     layout: Layout,
-    panels: Panels,
+    places: Places,
 ) -> Result<(f64, f64), BoxError> {
-    let side = layout.size.div_ceil(layout.tile) as usize;
-    let row = |i| Vec::from_iter((0..=i).map(|j| make_tile(s, layout, i, j)));
+    let (side, home) =
+        (layout.size.div_ceil(layout.tile) as usize, |row: usize| row.checked_rem(devices));
+    let row = |i| {
+        Vec::from_iter(
+            (0..=i)
+                .map(|j| make_tile(s, home(i).map_or(Place::Host, Place::Device), layout, [i, j])),
+        )
+    };
     let mut a = Vec::from_iter((0..side).map(row));
     let mut bad_pivots = Vec::from_iter((0..side).map(|_| CudaArray::zeros(1)));
     for (i, row) in a.iter().enumerate() {
-        row.iter().try_for_each(|tile| wait_for(s, layout.device(i), tile))?;
+        row.iter().try_for_each(|tile| wait_for(s, home(i), tile))?;
     }
 
     let start = Instant::now();
-    factorise(s, (layout, panels), &mut a, &mut bad_pivots);
+    factorise(s, (layout, places), &mut a, &mut bad_pivots);
     // The last tile depends on all others.
-    wait_for(s, layout.device(side - 1), &a[side - 1][side - 1])?;
+    bad_pivots[side - 1].get_wait()?;
     let seconds = start.elapsed().as_secs_f64();
 
     let mut found = 0.0;

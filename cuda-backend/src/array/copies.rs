@@ -9,24 +9,41 @@
 use super::Memory;
 use super::device_copy::DeviceCopy;
 use super::download::Download;
+use super::extent::Deferred;
+use super::host_memory::HostMemory;
 use super::transfer::{Next, take_steps};
 use crate::device::for_device;
 use crate::driver::{CHUNK_BYTES, Chunk, Fence, Trouble};
 use crate::lock;
 use bytemuck::Pod;
+use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::{mem, ptr};
+use std::time::Instant;
 
-/// Users cannot name this type.
-pub struct Storage {
+/// An array, one of its parts, or an accumulator. Of a whole and its parts only one side is in use at a time, and the other
+/// has no copy on any device.
+pub(crate) struct Storage {
     pub(crate) bytes: usize,
+    pub(super) host: HostMemory,
+    /// Taken before `copies`, if both are.
+    pub(super) deferred: Mutex<Deferred>,
     copies: Mutex<Copies>,
 }
 
+/// What it would take to bring some content to a place.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Journey {
+    None,
+    FromHost,
+    /// From the device of that number.
+    FromDevice(usize),
+}
+
 pub(super) struct Copies {
-    host: Box<dyn Items>,
     on_host: OnHost,
+    /// When a device is expected to have written it.
+    expected_at: Option<Instant>,
     pub(super) devices: Vec<DeviceCopy>,
 }
 
@@ -36,35 +53,53 @@ enum OnHost {
     Stale(Download),
 }
 
-trait Items: Send {
-    fn bytes(&self) -> &[u8];
-    fn bytes_mut(&mut self) -> &mut [u8];
-}
-
-impl<T: Pod + Send> Items for Vec<T> {
-    fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(self)
-    }
-
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        bytemuck::cast_slice_mut(self)
-    }
-}
-
 impl Storage {
-    pub(super) fn new<T: Pod + Send>(items: Vec<T>, is_zero: bool) -> Arc<Self> {
-        let bytes = size_of_val(&*items);
-        let on_host = if is_zero { OnHost::Zeros } else { OnHost::Valid };
-        let copies = Copies { host: Box::new(items), on_host, devices: Vec::new() };
-        Arc::new(Self { bytes, copies: Mutex::new(copies) })
+    pub(super) fn new<T: Pod + Send + Sync>(items: Vec<T>, is_zero: bool) -> Arc<Self> {
+        let storage = Self::in_memory(HostMemory::new(items));
+        storage.keep_on_host(is_zero);
+        storage
+    }
+
+    /// Room on a device, whose content is never read on the host.
+    pub(crate) fn scratch(bytes: usize) -> Arc<Self> {
+        Self::new(vec![0u8; bytes], true)
+    }
+
+    pub(super) fn in_memory(host: HostMemory) -> Arc<Self> {
+        let copies = Copies { on_host: OnHost::Valid, expected_at: None, devices: Vec::new() };
+        Arc::new(Self {
+            bytes: host.as_ptr().len(),
+            host,
+            deferred: Mutex::default(),
+            copies: Mutex::new(copies),
+        })
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Copies> {
         lock(&self.copies)
     }
 
-    pub(super) fn is_on_host(&self) -> bool {
-        self.lock().source().is_none()
+    /// To `memory`, or else to the host.
+    pub(crate) fn journey_to(&self, memory: Option<&Memory>) -> Journey {
+        let mut copies = self.lock();
+        if memory.is_some_and(|memory| copies.in_memory(memory).is_some()) {
+            return Journey::None;
+        }
+        match (&copies.on_host, copies.devices.iter().find(|copy| copy.is_whole())) {
+            (OnHost::Stale(_), Some(source)) => {
+                Journey::FromDevice(source.memory.context.ordinal())
+            }
+            (OnHost::Valid, _) if memory.is_some() => Journey::FromHost,
+            _ => Journey::None,
+        }
+    }
+
+    pub(crate) fn expected_at(&self) -> Option<Instant> {
+        self.lock().expected_at
+    }
+
+    pub(crate) fn expect_at(&self, time: Instant) {
+        self.lock().expected_at = Some(time);
     }
 
     /// The fence behind the content, if that must come to `memory` from another device's.
@@ -77,12 +112,9 @@ impl Storage {
     }
 
     /// Makes the host's copy valid, for a task whose turn has come.
-    pub(crate) async fn fetch(&self) -> Result<(), Trouble> {
-        self.fetch_in_turn(!crate::device::waits_in_place()).await
-    }
-
+    ///
     /// A download keeps chunks while it is suspended, so tasks take turns. Threads need not.
-    pub(super) async fn fetch_in_turn(&self, takes_turns: bool) -> Result<(), Trouble> {
+    pub(super) async fn fetch(&self, takes_turns: bool) -> Result<(), Trouble> {
         let (memory, written) = {
             let copies = self.lock();
             let Some(source) = copies.source() else { return Ok(()) };
@@ -90,31 +122,19 @@ impl Storage {
         };
         for_device(written.passed()).await?;
         let _turn = if takes_turns { Some(memory.turn_to_download().await) } else { None };
-        take_steps(|| self.lock().step_to_host()).await
+        take_steps(|| self.lock().step_to_host(self)).await
     }
 
-    /// # Safety
-    /// The items are `T`s, the host's copy is valid, and nothing writes the array meanwhile.
-    pub(super) unsafe fn host_items<T: Pod>(&self) -> &[T] {
-        let items = ptr::from_ref(bytemuck::cast_slice(self.lock().host.bytes()));
-        // SAFETY: the vector lives as long as we do, and only a stale one is downloaded into.
-        unsafe { &*items }
+    pub(super) fn is_zero(&self) -> bool {
+        matches!(self.lock().on_host, OnHost::Zeros)
     }
 
-    /// Makes the host's copy the only one, whatever it holds.
-    ///
-    /// # Safety
-    /// The items are `T`s, and no other task or reference uses the array meanwhile.
-    #[expect(clippy::mut_from_ref, reason = "an epoch makes the access exclusive")]
-    pub(super) unsafe fn write_on_host<T: Pod>(&self) -> &mut [T] {
+    /// Makes the host's copy the only one, whatever it holds, and returns the others. No task is using those.
+    pub(super) fn keep_on_host(&self, is_zero: bool) -> Vec<DeviceCopy> {
         let mut copies = self.lock();
-        copies.on_host = OnHost::Valid;
-        let items = ptr::from_mut(bytemuck::cast_slice_mut(copies.host.bytes_mut()));
-        let stale = mem::take(&mut copies.devices);
-        drop(copies);
-        drop(stale);
-        // SAFETY: as in `host_items`. With no device copy left, eviction does not come here.
-        unsafe { &mut *items }
+        (copies.on_host, copies.expected_at) =
+            (if is_zero { OnHost::Zeros } else { OnHost::Valid }, None);
+        mem::take(&mut copies.devices)
     }
 }
 
@@ -147,12 +167,13 @@ impl Copies {
         self.devices.extract_if(.., |copy| !copy.is_in(memory)).collect()
     }
 
-    /// No task is enqueueing a write of the array.
-    pub(super) fn step_to_host(&mut self) -> Result<Next, Trouble> {
+    /// These are `array`'s, and no task is enqueueing a write of it.
+    pub(super) fn step_to_host(&mut self, array: &Storage) -> Result<Next, Trouble> {
         let (Some(source), OnHost::Stale(download)) = (self.source(), &mut self.on_host) else {
             return Ok(Next::Done);
         };
-        let next = download.step(self.host.bytes_mut(), &mut self.devices[source]);
+        // SAFETY: nothing borrows a stale copy, and we have the lock.
+        let next = download.step(unsafe { &mut *array.host.as_ptr() }, &mut self.devices[source]);
         match next {
             Ok(Next::Done) => self.on_host = OnHost::Valid,
             // Another device may have the content too.
@@ -162,8 +183,12 @@ impl Copies {
         next
     }
 
-    /// There is a copy in `memory`.
-    pub(super) fn step_to_device(&mut self, memory: &Memory) -> Result<Next, Trouble> {
+    /// These are `array`'s, whose turn has come, and there is a copy in `memory`.
+    pub(super) fn step_to_device(
+        &mut self,
+        array: &Storage,
+        memory: &Memory,
+    ) -> Result<Next, Trouble> {
         let target = self.devices.iter().position(|it| it.is_in(memory)).expect("it has a user");
         if self.devices[target].is_whole() {
             return Ok(Next::Done);
@@ -186,11 +211,13 @@ impl Copies {
             Ok(chunk) => chunk,
             Err(busy) => return Ok(Next::After(busy)),
         };
-        let rest = &self.host.bytes()[copy.filled..];
+        // SAFETY: the turn keeps writers out, and only a stale copy is downloaded into.
+        let rest = &unsafe { &*array.host.as_ptr() }[copy.filled..];
         let bytes = &rest[..CHUNK_BYTES.min(rest.len())];
         // SAFETY: the range is in the copy, which only the upload timeline has used. What comes later
         // waits for `written`.
-        copy.written = unsafe { chunk.upload(bytes, copy.start + copy.filled as u64) }?;
+        copy.written =
+            unsafe { chunk.upload(bytes, copy.start + copy.filled as u64, &memory.meter) }?;
         copy.filled += bytes.len();
         memory.uploaded.fetch_add(bytes.len() as u64, Relaxed);
         Ok(if copy.is_whole() { Next::Done } else { Next::Again })

@@ -1,7 +1,7 @@
 //! An array's memory on one device, and the fences behind what uses it.
 
 use super::Memory;
-use crate::driver::{Fence, Fences, Trouble};
+use crate::driver::{Fence, Fences, Trouble, Way};
 use cudarc::driver::{result, sys};
 use std::sync::Arc;
 
@@ -56,8 +56,11 @@ impl DeviceCopy {
         let stream = timeline.stream.cu_stream();
         // SAFETY: only this timeline has used the copy, and what comes later waits for `written`.
         // Whatever next writes or frees the source waits for its `reads`.
-        context.call("copy from another device", || unsafe {
+        let copy = || unsafe {
             sys::cuMemcpyPeerAsync(self.start, to, source.start, from, self.bytes, stream).result()
+        };
+        self.memory.meter.copy(Way::FromPeer, timeline, self.bytes, || {
+            context.call("copy from another device", copy)
         })?;
         (self.written, self.filled) = (timeline.fence(), self.bytes);
         source.reads.add(self.written.clone());

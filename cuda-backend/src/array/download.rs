@@ -36,7 +36,8 @@ impl Download {
             let len = CHUNK_BYTES.min(host.len() - offset);
             // SAFETY: the range is in the copy, whose write has passed. What comes later waits for
             // `reads`.
-            let chunk = unsafe { chunk.download(source.start + offset as u64, len) }?;
+            let chunk =
+                unsafe { chunk.download(source.start + offset as u64, len, &source.memory.meter) }?;
             source.reads.add(chunk.fence());
             self.in_flight.push_back(chunk);
         }

@@ -8,7 +8,7 @@ use super::device_copy::DeviceCopy;
 use super::transfer::{Next, take_steps};
 use super::{Claim, Residence, Storage};
 use crate::device::for_device;
-use crate::driver::{Context, MemoryPool, Trouble};
+use crate::driver::{Context, MemoryPool, Meter, Trouble};
 use crate::{DeviceStatus, lock};
 use epochal::channel::{self, Receiver, Sender};
 use epochal::{Permit, Route, Semaphore};
@@ -25,6 +25,7 @@ static ORPHANS: Mutex<Vec<Weak<Memory>>> = Mutex::new(Vec::new());
 pub(crate) struct Memory {
     pub(crate) context: &'static Context,
     pub(crate) pool: MemoryPool,
+    pub(crate) meter: Arc<Meter>,
     budget: usize,
     /// Taken after an array's lock, if both are.
     usage: Mutex<Usage>,
@@ -60,6 +61,7 @@ impl Memory {
         Ok(Arc::new(Self {
             context,
             pool: MemoryPool::new(context, budget)?,
+            meter: Arc::default(),
             budget,
             usage: Mutex::default(),
             eased: channel::bounded(1),
@@ -121,6 +123,10 @@ impl Memory {
         let mut orphans = lock(&ORPHANS);
         orphans.retain(|orphan| orphan.strong_count() > 0);
         orphans.push(Arc::downgrade(self));
+    }
+
+    pub(crate) fn budget(&self) -> usize {
+        self.budget
     }
 
     /// Fails if the arrays could not all be here even with nothing else.
@@ -257,7 +263,8 @@ impl Memory {
                 copy.listed_at = copy.last_use;
                 return Ok(Next::Done);
             }
-            let next = if copies.is_only_in(self) { copies.step_to_host()? } else { Next::Done };
+            let next =
+                if copies.is_only_in(self) { copies.step_to_host(array)? } else { Next::Done };
             if let Next::Done = next {
                 evicted = copies.devices.extract_if(.., |copy| copy.is_in(self)).next();
             }

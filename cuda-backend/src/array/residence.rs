@@ -35,7 +35,7 @@ impl Residence {
 
     /// Enqueues whatever the copy lacks.
     pub(crate) async fn fill(&self) -> Result<(), Trouble> {
-        take_steps(|| self.array.lock().step_to_device(&self.memory)).await
+        take_steps(|| self.array.lock().step_to_device(&self.array, &self.memory)).await
     }
 
     pub(crate) fn written(&self) -> Fence {

@@ -2,11 +2,14 @@
 
 use super::fence::Event;
 use super::staging::Pinned;
+use super::stopwatch::Moment;
 use super::{Timeline, Trouble};
 use crate::lock;
 use cudarc::driver::{CudaContext, DriverError, result, sys};
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 const NOT_READY: sys::CUresult = sys::CUresult::CUDA_ERROR_NOT_READY;
 
@@ -17,7 +20,12 @@ pub(crate) struct Context {
     copy_timelines: OnceLock<[&'static Timeline; 2]>,
     pub(super) spare_timelines: Mutex<Vec<&'static Timeline>>,
     pub(super) spare_events: Mutex<Vec<Event>>,
+    pub(super) spare_timed_events: Mutex<Vec<Event>>,
     pub(super) spare_chunks: Mutex<VecDeque<Pinned>>,
+    /// See `stopwatch`.
+    pub(super) anchor: Mutex<Option<(Moment, Instant)>>,
+    /// How many timelines it has. It only names them, so Relaxed.
+    pub(super) timelines: AtomicUsize,
 }
 
 impl Context {
@@ -44,7 +52,10 @@ impl Context {
             copy_timelines: OnceLock::new(),
             spare_timelines: Mutex::default(),
             spare_events: Mutex::default(),
+            spare_timed_events: Mutex::default(),
             spare_chunks: Mutex::default(),
+            anchor: Mutex::default(),
+            timelines: AtomicUsize::new(0),
         }));
         let timelines = [Timeline::take(context)?, Timeline::take(context)?];
         // SAFETY: as above.

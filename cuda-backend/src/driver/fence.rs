@@ -12,7 +12,7 @@ use std::task::{Poll, Wake, Waker};
 
 /// It is never destroyed.
 #[derive(Clone, Copy)]
-pub(super) struct Event(sys::CUevent);
+pub(super) struct Event(pub(super) sys::CUevent);
 
 // SAFETY: the driver's handles can be used from any thread.
 unsafe impl Send for Event {}

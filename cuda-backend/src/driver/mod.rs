@@ -6,8 +6,10 @@ mod context;
 mod fence;
 mod library;
 mod memcpy;
+mod meter;
 mod pool;
 mod staging;
+mod stopwatch;
 mod timeline;
 mod watcher;
 
@@ -16,6 +18,7 @@ pub(crate) use context::Context;
 pub(crate) use fence::{Fence, Fences};
 pub(crate) use library::Library;
 pub(crate) use memcpy::{HELPERS_IN_USE, memcpy};
+pub(crate) use meter::{Meter, Way};
 pub(crate) use pool::MemoryPool;
 pub(crate) use staging::{CHUNK_BYTES, Chunk};
 pub(crate) use timeline::Timeline;

@@ -3,10 +3,11 @@
 //! An array's own host memory is never pinned. The driver would then copy it asynchronously, and
 //! safe code could hand it to cudarc's `memcpy_dtoh`, which assumes that it does not.
 
-use super::{Context, Fence, Trouble, memcpy};
+use super::{Context, Fence, Meter, Trouble, Way, memcpy};
 use crate::lock;
 use cudarc::driver::{result, sys};
 use std::slice;
+use std::sync::Arc;
 
 pub(crate) const CHUNK_BYTES: usize = 4 << 20;
 /// With this many chunks under way, a copy waits for the oldest.
@@ -73,13 +74,14 @@ impl Chunk {
         mut self,
         bytes: &[u8],
         target: sys::CUdeviceptr,
+        meter: &Arc<Meter>,
     ) -> Result<Fence, Trouble> {
         assert!(bytes.len() <= CHUNK_BYTES);
         let (timeline, start) = (self.context.upload_timeline(), self.pinned.start);
         // SAFETY: the chunk is idle and ours.
         memcpy(unsafe { slice::from_raw_parts_mut(start, bytes.len()) }, bytes);
         // SAFETY: the chunk is not reused before the fence has passed.
-        self.context.call("upload", || unsafe {
+        let copy = || unsafe {
             sys::cuMemcpyHtoDAsync_v2(
                 target,
                 start.cast(),
@@ -87,7 +89,8 @@ impl Chunk {
                 timeline.stream.cu_stream(),
             )
             .result()
-        })?;
+        };
+        meter.copy(Way::Up, timeline, bytes.len(), || self.context.call("upload", copy))?;
         Ok(self.pinned.busy_until.insert(timeline.fence()).clone())
     }
 
@@ -100,14 +103,16 @@ impl Chunk {
         mut self,
         source: sys::CUdeviceptr,
         len: usize,
+        meter: &Arc<Meter>,
     ) -> Result<Self, Trouble> {
         assert!(len <= CHUNK_BYTES);
         let (timeline, start) = (self.context.download_timeline(), self.pinned.start);
         // SAFETY: the chunk is idle and ours, and is not read or reused before the fence has passed.
-        self.context.call("download", || unsafe {
+        let copy = || unsafe {
             sys::cuMemcpyDtoHAsync_v2(start.cast(), source, len, timeline.stream.cu_stream())
                 .result()
-        })?;
+        };
+        meter.copy(Way::Down, timeline, len, || self.context.call("download", copy))?;
         (self.pinned.busy_until, self.len) = (Some(timeline.fence()), len);
         Ok(self)
     }

@@ -7,11 +7,13 @@ use cudarc::cublas::CudaBlas;
 use cudarc::cusolver::DnHandle;
 use cudarc::driver::CudaStream;
 use std::fmt::Debug;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) struct Timeline {
     pub(crate) context: &'static Context,
+    /// Among its context's, whose first two are for copies.
+    number: usize,
     pub(crate) stream: Arc<CudaStream>,
     /// Takes the callbacks, which would hold up later kernels if they were in `stream`.
     pub(super) shadow: Arc<CudaStream>,
@@ -33,6 +35,7 @@ impl Timeline {
             context.call("create a stream", || Ok((new_stream()?, new_stream()?)))?;
         Ok(Box::leak(Box::new(Self {
             context,
+            number: context.timelines.fetch_add(1, Relaxed),
             stream,
             shadow,
             latest: Mutex::new(0),
@@ -40,6 +43,15 @@ impl Timeline {
             blas: OnceLock::new(),
             solver: OnceLock::new(),
         })))
+    }
+
+    /// What a trace calls it.
+    pub(super) fn name(&self) -> String {
+        match (self.context.ordinal(), self.number) {
+            (device, 0) => format!("device {device}, copies in"),
+            (device, 1) => format!("device {device}, copies out"),
+            (device, number) => format!("device {device}, stream {}", number - 2),
+        }
     }
 
     pub(crate) fn give_back(&'static self) {

@@ -15,7 +15,7 @@ mod explore;
 pub(crate) mod interest;
 mod live;
 mod observer;
-mod recorded;
+pub(crate) mod recorded;
 #[cfg(unix)]
 mod signal;
 #[cfg(feature = "tracing")]

@@ -13,6 +13,7 @@ pub const NO_DEVICE: u32 = 100;
 pub const INVALID_DEVICE: u32 = 101;
 pub const NO_BINARY_FOR_GPU: u32 = 209;
 pub const UNSUPPORTED_PTX_VERSION: u32 = 222;
+pub const INVALID_HANDLE: u32 = 400;
 pub const NOT_FOUND: u32 = 500;
 pub const NOT_READY: u32 = 600;
 pub const LAUNCH_FAILED: u32 = 719;

@@ -15,6 +15,10 @@ pub static HOST: Mutex<Clock> = Mutex::new(Clock(Vec::new()));
 pub type Moment = (usize, u64);
 
 impl Clock {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn tick(&mut self, stream: usize) -> Moment {
         self.0.resize(self.0.len().max(stream + 1), 0);
         self.0[stream] += 1;

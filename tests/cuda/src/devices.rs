@@ -14,6 +14,8 @@ pub struct Device {
     pub number: usize,
     pub used: AtomicUsize,
     pub fault: OnceLock<u32>,
+    /// Kernels that have a set duration take turns at it.
+    pub processors: Mutex<()>,
     pub streams: Mutex<Vec<&'static Stream>>,
     pub pools: Mutex<Vec<&'static Pool>>,
     pub default_pool: OnceLock<&'static Pool>,

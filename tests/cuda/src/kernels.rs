@@ -12,7 +12,9 @@ pub fn twin(name: &str) -> Option<Twin> {
     Some(match name {
         "trap" => |_, _| Err(LAUNCH_FAILED),
         "hold" => hold,
+        "spin" => spin,
         "mix" => mix,
+        "add" => add,
         "ramp" => ramp,
         "scale" => scale,
         "axpy" => axpy,
@@ -37,6 +39,20 @@ fn mix(it: &Operation, launch: &mut Launch) -> Status {
     for (out, input) in it.write::<u32>(out, n).iter_mut().zip(input) {
         *out = out.wrapping_mul(31).wrapping_add(input).wrapping_add(salt);
     }
+    Ok(())
+}
+
+fn add(it: &Operation, launch: &mut Launch) -> Status {
+    let (out, input, salt, n) =
+        (launch.address(), launch.address(), launch.unsigned() as u32, launch.count());
+    let pairs = it.write::<u32>(out, n).iter_mut().zip(it.read::<u32>(input, n));
+    pairs.for_each(|(out, input)| *out = out.wrapping_add(*input).wrapping_add(salt));
+    Ok(())
+}
+
+fn spin(it: &Operation, launch: &mut Launch) -> Status {
+    let _busy = it.device.processors.lock().unwrap();
+    std::thread::sleep(Duration::from_micros(launch.unsigned() as u64));
     Ok(())
 }
 

@@ -11,6 +11,8 @@
 //! | `STAND_IN_CAPABILITY` | their compute capability, times ten (80) |
 //! | `STAND_IN_PTX` | the newest version of PTX that the driver takes, times ten (80, as in CUDA 12.0) |
 //! | `STAND_IN_SEED` | seeds the delays (0) |
+//! | `STAND_IN_DELAYS` | 0 turns them off (1) |
+//! | `STAND_IN_COPY_RATE` | the bytes that a copy to or from pinned memory moves in a second (no limit) |
 //! | `STAND_IN_FAIL` | `NAME@N`: call `N` of that driver function, from 1, is out of memory (none) |
 //!
 //! Callers keep the rules of `cuda.h`, which is what makes its pointers references here.

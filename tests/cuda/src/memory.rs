@@ -1,13 +1,14 @@
 //! Device and pinned memory, and the check of each use against the earlier ones.
 
-use crate::calls::{Out, Status, reject};
+use crate::calls::{Out, Status, reject, setting};
 use crate::clock::Moment;
 use crate::devices::Device;
 use crate::pools::Pool;
 use crate::streams::{Handle, Operation};
 use std::collections::BTreeMap;
-use std::sync::Mutex;
-use std::{ptr, slice};
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+use std::{ptr, slice, thread};
 
 struct Allocation {
     /// Only kept, so that the memory is.
@@ -84,7 +85,11 @@ impl Operation {
 }
 
 fn copy(target: usize, source: usize, bytes: usize, stream: Handle) -> Status<Moment> {
+    static RATE: LazyLock<usize> = LazyLock::new(|| setting("STAND_IN_COPY_RATE", 0));
     stream.enqueue(move |it| {
+        if *RATE > 0 && (is_pinned(target) || is_pinned(source)) {
+            thread::sleep(Duration::from_secs_f64(bytes as f64 / *RATE as f64));
+        }
         it.write::<u8>(target, bytes).copy_from_slice(it.read(source, bytes));
         Ok(())
     })

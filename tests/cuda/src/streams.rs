@@ -1,12 +1,12 @@
 //! Streams, events and the callback thread.
 
-use crate::calls::{IS_CALLBACK_THREAD, NOT_READY, Out, Status, reject, setting};
+use crate::calls::{INVALID_HANDLE, IS_CALLBACK_THREAD, NOT_READY, Out, Status, reject, setting};
 use crate::clock::{Clock, HOST, Moment};
 use crate::devices::Device;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub struct Stream {
     pub device: &'static Device,
@@ -32,21 +32,22 @@ pub struct Operation {
 #[derive(Clone)]
 struct Mark {
     clock: Clock,
-    reached: Arc<OnceLock<()>>,
+    reached: Arc<OnceLock<Instant>>,
 }
 
-struct Event(&'static Device, Mutex<Mark>);
+/// With whether it keeps its time.
+struct Event(&'static Device, Mutex<Mark>, bool);
 
 impl Mark {
     fn start() -> Self {
-        Self { clock: Clock::default(), reached: Arc::new(().into()) }
+        Self { clock: Clock::default(), reached: Arc::new(Instant::now().into()) }
     }
 
     /// Work is skipped after a fault, so the fault is looked at last.
     fn query(&self, device: &Device) -> Status {
         let reached = self.reached.get();
         device.check()?;
-        reached.map(|()| HOST.lock().unwrap().join(&self.clock)).ok_or(NOT_READY)
+        reached.map(|_| HOST.lock().unwrap().join(&self.clock)).ok_or(NOT_READY)
     }
 
     fn synchronize(&self, device: &Device) -> Status {
@@ -61,9 +62,11 @@ impl Mark {
 fn start_queue(number: usize) -> mpsc::Sender<Job> {
     let (queue, jobs) = mpsc::channel::<Job>();
     let mut rng = fastrand::Rng::with_seed((setting("STAND_IN_SEED", 0) << 16 | number) as u64);
+    let has_delays = setting("STAND_IN_DELAYS", 1) != 0;
     thread::spawn(move || {
         for job in jobs {
             match rng.u8(..32) {
+                _ if !has_delays => {}
                 0 => thread::sleep(Duration::from_micros(rng.u64(..500))),
                 1..8 => thread::yield_now(),
                 _ => {}
@@ -100,7 +103,7 @@ impl Stream {
             if let Err(code) = device.check().and_then(|()| work(&operation)) {
                 device.fault.get_or_init(|| code);
             }
-            reached.get_or_init(|| ());
+            reached.get_or_init(Instant::now);
         });
         queue.get_or_insert_with(|| start_queue(self.number)).send(job).unwrap();
         Ok(moment)
@@ -120,6 +123,16 @@ impl Event {
     fn mark(&self) -> Status<Mark> {
         self.0.check_current()?;
         Ok(self.1.lock().unwrap().clone())
+    }
+
+    fn milliseconds_until(&self, end: &Self) -> Status<f32> {
+        let time = |event: &Self| {
+            let Mark { clock, reached } = event.mark()?;
+            (event.2 && !clock.is_empty()).then_some(()).ok_or(INVALID_HANDLE)?;
+            reached.get().copied().ok_or(NOT_READY)
+        };
+        let (start, end) = (time(self)?, time(end)?);
+        Ok(1e3 * ((end - start).as_secs_f32() - (start - end).as_secs_f32()))
     }
 }
 
@@ -184,8 +197,17 @@ export! {
         })?
     }
 
-    fn cuEventCreate(event: Out<Box<Event>>, _flags: u32) {
-        event.write(Box::new(Event(Device::current()?, Mutex::new(Mark::start()))))
+    fn cuEventCreate(event: Out<Box<Event>>, flags: u32) {
+        const DISABLE_TIMING: u32 = 2;
+        event.write(Box::new(Event(Device::current()?, Mutex::new(Mark::start()), flags & DISABLE_TIMING == 0)))
+    }
+
+    fn cuEventElapsedTime(milliseconds: Out<f32>, start: &Event, end: &Event) {
+        milliseconds.write(start.milliseconds_until(end)?)
+    }
+
+    fn cuEventElapsedTime_v2(milliseconds: Out<f32>, start: &Event, end: &Event) {
+        milliseconds.write(start.milliseconds_until(end)?)
     }
 
     fn cuEventDestroy_v2(event: Box<Event>) {

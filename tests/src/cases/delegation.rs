@@ -3,7 +3,7 @@
 use crate::nested_program;
 use crate::support::{Drops, gate, join, panic_text, quiet_panic};
 use epochal::prelude::*;
-use epochal::{ErrorKind, StopToken, delegate};
+use epochal::{ErrorKind, StopToken, Submit, delegate};
 use std::mem;
 
 fn append<'scope>(to: &impl Submit<'scope>, list: &mut Async<Vec<u8>>, item: u8) {
@@ -146,6 +146,23 @@ cases! { delegation_cases:
         assert!(!whole.read().is_ready());
         drop(kept);
         assert!(whole.get_wait().unwrap().is_empty());
+    }
+
+    fn a_scope_hears_of_a_replaced_partition(s) {
+        let mut halves = [0, 1].map(|_| Async::new([0; 2]).partition(2, 1));
+        let outcome = s.scope(|scope| scope.nest(<(_, _)>::from(halves.each_mut()), |_, (a, b)| mem::swap(a, b)));
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Refused);
+    }
+
+    fn a_value_comes_back_though_its_parents_scheduler_has_gone(s) {
+        let (parents, mut value, (late, key), route) = (s.another(), Async::new(1), gate(), s.route());
+        join(&parents, parents.submit(delegate(&mut value), move |value| {
+            route.task((late.read(), value.write()), |(_, value)| *value += 1);
+        }));
+        parents.run_all();
+        drop(parents);
+        key.skip();
+        assert_eq!(*value.get_wait().unwrap(), 2);
     }
 
     fn a_task_that_delegates_a_value_that_it_also_writes_is_refused(s) {

@@ -2,7 +2,9 @@
 
 use crate::support::{Drops, Subject, Token, gate, join, on_drop};
 use epochal::prelude::*;
-use epochal::{ErrorKind, JoinHandle, ReadBuffer, Route, ScopedJoinHandle, Task, WriteBuffer};
+use epochal::{
+    ErrorKind, JoinHandle, ReadBuffer, Route, ScopedJoinHandle, Submit, Task, WriteBuffer,
+};
 use std::pin::Pin;
 use std::thread;
 

@@ -4,7 +4,7 @@ use crate::support::{Drops, Log, gate};
 use epochal::backend::{AccessKind, Accesses, Destination};
 use epochal::prelude::*;
 use epochal::{
-    BoxError, Delegate, Partition, Priority, Repeatable, Route, ScopedScheduler, Sum, View,
+    BoxError, Delegate, Partition, Priority, Repeatable, Route, ScopedScheduler, Submit, Sum, View,
     WriteBuffer,
 };
 
@@ -62,8 +62,8 @@ impl Submit<'static, Numbered> for Noting {
         self.0.try_submit(accesses.into_buffers(&mut Numbered), body);
     }
 
-    fn nest<V: Delegate, F: FnOnce(&Self, View<'_, V::Buffers>)>(&self, values: V, body: F) {
-        body(self, values.into_view());
+    fn nest<V: Delegate, F: FnOnce(&Self, View<'_, V::Buffers>)>(&self, mut values: V, body: F) {
+        body(self, values.view());
     }
 
     fn labelled(&self, _: &'static str) -> impl Submit<'static, Numbered> {
@@ -96,6 +96,16 @@ cases! { libraries_cases:
         swap(&noting, [NumberedWrite(7, &mut b), NumberedWrite(8, &mut c)]);
         assert_eq!(noting.1.take(), [(7, AccessKind::Write), (8, AccessKind::Write)]);
         assert_eq!([a, b, c].map(|it| *it.get_wait().unwrap()), [2, 3, 1]);
+    }
+
+    fn a_recording_refuses_a_nested_body_that_swaps_or_replaces_a_value(s) {
+        let [mut a, mut b, mut c] = [1, 2, 3].map(Async::new);
+        let swap = s.repeat(2, |g| g.nest((&mut a, &mut b), |_, (a, b)| std::mem::swap(a, b)));
+        let replace = s.repeat(2, |g| g.nest(&mut c, |g, c| *c = g.compute(c.read(), |c| c + 1)));
+        for run in [swap, replace] {
+            assert!(s.block_on(run).unwrap_err().to_string().contains("swapped or replaced"));
+        }
+        assert!(c.get_wait().is_err());
     }
 
     fn a_lazy_result_comes_at_once_and_carries_its_failure(s) {

@@ -3,7 +3,7 @@
 use crate::support::{gate, join, panic_text, quiet_panic};
 use epochal::partition::{ReduceParts, Split, Views};
 use epochal::prelude::*;
-use epochal::{BoxError, ErrorKind, Sum};
+use epochal::{BoxError, ErrorKind, Submit, Sum};
 use std::ops::Range;
 
 /// Two fields that are split together.

@@ -1,6 +1,6 @@
-use epochal::partition::{Split, Views};
+use epochal::partition::{ReduceParts, Split, Views};
 use epochal::prelude::*;
-use epochal::{BoxError, Partition, Shared, delegate};
+use epochal::{BoxError, Partition, Shared, Submit, delegate};
 use std::ops::Range;
 
 fn return_a_delegated_value(s: &DebugScheduler, value: &mut Async<u8>) {
@@ -55,6 +55,30 @@ fn keep_a_users_view(s: &DebugScheduler, parts: &mut Partition<Text>) {
 
 fn borrow_on_a_scheduler(s: &DebugScheduler, step: u8, value: &mut Async<u8>) {
     s.task(value.write(), |value| *value += step);
+}
+
+struct Loud<'a>(&'a u8);
+
+impl Drop for Loud<'_> {
+    fn drop(&mut self) {}
+}
+
+impl<'a> ReduceParts<()> for Vec<Loud<'a>> {
+    type Accumulator = ();
+
+    fn identity(_: &(), _: usize) {}
+
+    fn lend(_: &mut ()) -> &mut [Loud<'a>] {
+        &mut []
+    }
+
+    fn merge(_: &(), _: &mut [Loud<'a>], _: ()) {}
+}
+
+fn outlive_what_the_whole_borrows() {
+    let _buffer;
+    let local = 0;
+    _buffer = Async::scoped(vec![Loud(&local)]).partition(1, 1).reduce(0, ());
 }
 
 fn main() {}

@@ -2,7 +2,7 @@
 
 use crate::{assert_says, below};
 use epochal::prelude::*;
-use epochal::{Error, Semaphore, channel, when_all};
+use epochal::{Error, Semaphore, Submit, channel, when_all};
 use epochal_contract::child::passes;
 use epochal_contract::support::{gate, impatient, panic_text};
 use std::time::Duration;

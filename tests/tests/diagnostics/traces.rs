@@ -3,7 +3,7 @@
 use crate::assert_says;
 use epochal::diagnostics::{Recording, Trace};
 use epochal::prelude::*;
-use epochal::{ErrorKind, Task};
+use epochal::{ErrorKind, Submit, Task};
 use epochal_contract::support::{join, within_deadline};
 use serde_json::Value;
 use std::time::{Duration, Instant};

@@ -2,7 +2,7 @@
 
 use crate::patient;
 use epochal::prelude::*;
-use epochal::{Route, Sum};
+use epochal::{Route, Submit, Sum};
 use epochal_contract::support::{Count, gate};
 
 const PARENTS: usize = if cfg!(epochal_sanitizer) { 10_000 } else { 100_000 };

@@ -3,9 +3,11 @@
 //! A recorded buffer gives its hold to the graph's [`Places`], and keeps only a way to its value.
 
 mod places;
+mod prepared;
 mod takes;
 
 pub(crate) use places::{Holds, Places, Use, Value};
+pub use prepared::PrepareAgain;
 
 use super::mode::Mode;
 use super::shared::{Member, Pattern, Share};
@@ -18,7 +20,7 @@ use crate::trace::Provenance;
 use alloc::{boxed::Box, sync::Arc};
 use core::any::Any;
 
-/// What a recorded task can declare: the buffers of an `Async` or a `Partition`, a [`Round`], and tuples, arrays,
+/// What a recorded task can declare: the buffers of an `Async`, a `Partition` or a device array, a [`Round`], and tuples, arrays,
 /// `Option`s and `Vec`s of them.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be declared to a task that may be repeated",
@@ -35,6 +37,9 @@ impl<B: Record> Repeatable for B {}
 pub trait Record: Buffers {
     type Recorded: Send;
 
+    /// Whether it needs `prepare` and `end_round`.
+    const PREPARES: bool = false;
+
     fn record(self, places: &mut Places) -> Self::Recorded
     where
         Self: 'static;
@@ -45,8 +50,16 @@ pub trait Record: Buffers {
         true
     }
 
-    /// It is filled.
+    /// Blocks until its data is ready, for the task that was recorded at that place. It is filled.
+    fn prepare(_: &Self::Recorded, _: Pass, _: Site) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// It is filled and prepared.
     fn lend_again<'a>(recorded: &Self::Recorded, pass: Pass) -> View<'a, Self>;
+
+    /// Undoes as much of `prepare` as was reached. The views are gone. It does not unwind.
+    fn end_round(_: &Self::Recorded, _: Pass) {}
 }
 
 /// Proof that a recorded task's turn has come. Users cannot name this type.

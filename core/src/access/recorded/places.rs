@@ -300,7 +300,7 @@ fn conflict(last: Use, new: Use) -> Option<&'static str> {
     if [last.kind, new.kind].contains(&AccessKind::Parts) {
         (!is_same).then_some(
             "its graph uses a value both whole and in parts, or through two partitions; \
-             name the whole as the parts `..` of one",
+             name the whole as the parts `..` of one, and a part that is split only through that split",
         )
     } else {
         (last.task == new.task && !(is_same && new.kind == AccessKind::Read)).then_some(

@@ -4,6 +4,7 @@
 //! For a read that is an alias (`read.rs`). For a write it is a new value, which has the content until the task's
 //! children are done with it (`write.rs`).
 
+mod hand_back;
 mod read;
 mod write;
 
@@ -60,9 +61,10 @@ pub trait Delegate: Sized {
     fn take_places(self) -> Self::Buffers;
 
     /// The values themselves, for a destination that calls the body at once in place of making a task.
-    fn into_view<'a>(self) -> View<'a, Self::Buffers>
-    where
-        Self: 'a;
+    fn view(&mut self) -> View<'_, Self::Buffers>;
+
+    /// Calls `f` with a number for each value that the body could swap or replace. A recording refuses a body that does.
+    fn identify(&self, f: &mut impl FnMut(u64));
 }
 
 /// Some values, and how to make a stand-in for them. Users cannot name this trait.
@@ -161,8 +163,12 @@ macro_rules! reference {
                 $buffer::<$lent>::take(self)
             }
 
-            fn into_view<'a>(self) -> View<'a, Self::Buffers> where Self: 'a {
-                self
+            fn view(&mut self) -> View<'_, Self::Buffers> {
+                *self
+            }
+
+            fn identify(&self, f: &mut impl FnMut(u64)) {
+                <$lent as Lendable>::values(&**self).iter().for_each(|it| f(it.chain.as_read().describe().value));
             }
         }
     };
@@ -193,11 +199,12 @@ impl<V: Delegate> Delegate for Option<V> {
         Some(self?.take_places())
     }
 
-    fn into_view<'a>(self) -> View<'a, Self::Buffers>
-    where
-        Self: 'a,
-    {
-        self.map(V::into_view)
+    fn view(&mut self) -> View<'_, Self::Buffers> {
+        self.as_mut().map(V::view)
+    }
+
+    fn identify(&self, f: &mut impl FnMut(u64)) {
+        self.iter().for_each(|values| values.identify(f));
     }
 }
 
@@ -212,11 +219,12 @@ impl<V: Delegate> Delegate for Vec<V> {
         buffers
     }
 
-    fn into_view<'a>(self) -> View<'a, Self::Buffers>
-    where
-        Self: 'a,
-    {
-        self.into_iter().map(V::into_view).collect()
+    fn view(&mut self) -> View<'_, Self::Buffers> {
+        self.iter_mut().map(V::view).collect()
+    }
+
+    fn identify(&self, f: &mut impl FnMut(u64)) {
+        self.iter().for_each(|values| values.identify(f));
     }
 }
 
@@ -230,9 +238,14 @@ macro_rules! tuple {
                 ($($V.take_places(),)*)
             }
 
-            fn into_view<'a>(self) -> View<'a, Self::Buffers> where Self: 'a {
+            fn view(&mut self) -> View<'_, Self::Buffers> {
                 let ($($V,)*) = self;
-                ($($V.into_view(),)*)
+                ($($V.view(),)*)
+            }
+
+            fn identify(&self, f: &mut impl FnMut(u64)) {
+                let ($($V,)*) = self;
+                $($V.identify(f);)*
             }
         }
     };

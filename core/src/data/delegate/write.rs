@@ -1,19 +1,19 @@
 //! Values that are delegated to be changed.
 //!
 //! The task moves each value's content and failure into a stand-in. When its body has returned, it takes one last write of
-//! each stand-in. A small task of its own, the *hand-back*, waits for that write, moves both back, and ends the value's.
+//! each stand-in. `hand_back` waits for that write, moves both back, and ends the value's.
 //!
 //! So the body may swap or replace a stand-in like any `&mut`. Whatever it leaves there is handed back, and what it keeps
 //! is an ordinary value that shares nothing with the delegated one.
 
+use super::hand_back::HandBack;
 use super::{Identity, Lendable, Place, Turn};
 use crate::access::{
     AccessKind, Declare, Dependency, EachInput, Granted, Input, Lend, plain_buffer,
 };
-use crate::epoch::{Claimant, Hold, ValuePtr, Writes};
+use crate::epoch::{Hold, ValuePtr, Writes};
 use crate::raw::{Home, ReadyTasks, contain, context};
 use crate::sys::{Error, ErrorKind, Site, block::BlockSlice};
-use crate::task::{body, heap};
 use alloc::{sync::Arc, vec::Vec};
 use core::borrow::BorrowMut;
 use core::cell::{Cell, UnsafeCell};
@@ -73,8 +73,7 @@ impl<'a, V: Lendable + ?Sized> Lend<'a> for DelegatedWrite<V> {
         for (write, vacant) in loan.writes.iter().zip(stand_in.values()) {
             // SAFETY: the write has its turn, and nothing has accessed the stand-in.
             unsafe {
-                write
-                    .value()
+                ValuePtr::<V::Content>::of(write.place.0)
                     .swap(&ValuePtr::of(vacant.chain.as_read().into_raw().0), moves_content)
             };
         }
@@ -122,6 +121,10 @@ impl<V: Lendable + ?Sized> Input for Loan<V> {
             let why = "it replaced a partition that was delegated to it, and parts cannot move";
             let location = context::task_location().unwrap_or(Location::caller());
             let error = Error::new(ErrorKind::Refused, location, why).unseen_here();
+            // SAFETY: the innermost task is the one that is ending.
+            context::with_running_task(|task, _| {
+                unsafe { task.header().extension.scope() }.map(|it| it.record(&error))
+            });
             self.writes.iter().for_each(|write| write.sequel.set(Sequel::Fail(error.clone())));
         } else if self.is_lent.get() {
             for (write, value) in self.writes.iter().zip(left.values_mut()) {
@@ -156,13 +159,6 @@ impl<T> WriteInput<T> {
         let place = write.into_raw();
         Self { dependency: Dependency::new(place), place, sequel: Cell::new(Sequel::End) }
     }
-
-    /// # Safety
-    /// It has not been released.
-    unsafe fn value(&self) -> ValuePtr<T> {
-        // SAFETY: passed on from the caller.
-        unsafe { ValuePtr::of(self.place.0) }
-    }
 }
 
 impl<T: Send + Sync> Input for WriteInput<T> {
@@ -173,46 +169,13 @@ impl<T: Send + Sync> Input for WriteInput<T> {
     unsafe fn release(&self, _: bool, failure: Option<&Error>, ready: &mut ReadyTasks) {
         // SAFETY: this is our hold, and it is released once.
         let write = unsafe { Hold::<T, Writes>::from_raw(self.place) };
-        let (last, moves_content, failure) = match self.sequel.replace(Sequel::End) {
-            Sequel::End => return write.leave_among(failure.cloned(), ready),
-            Sequel::Fail(error) => return write.leave_among(Some(error), ready),
-            Sequel::HandBack { last, moves_content } => (last, moves_content, failure.cloned()),
-        };
-        // SAFETY: it is called only while both writes have their turn. A child's failure stands, as the earlier one.
-        let hand_back = move |(value, stand_in): (ValuePtr<T>, ValuePtr<T>)| unsafe {
-            value.swap(&stand_in, moves_content);
-            failure.into_iter().for_each(|failure| value.fail(failure));
-        };
-        if last.borrow().has_turn() {
-            // SAFETY: we hold both.
-            hand_back(unsafe { (self.value(), ValuePtr::of(last.borrow().into_raw().0)) });
-            write.leave_among(None, ready);
-            return last.leave_among(None, ready);
+        match self.sequel.replace(Sequel::End) {
+            Sequel::End => write.leave_among(failure.cloned(), ready),
+            Sequel::Fail(error) => write.leave_among(Some(error), ready),
+            Sequel::HandBack { last, moves_content } => {
+                // SAFETY: the write has its turn, since it was lent, and the caller is its task's release.
+                unsafe { HandBack::start(write, last, moves_content, failure.cloned(), ready) }
+            }
         }
-        // The scheduler may hold this admission back.
-        ready.dispatch();
-        let (writes, body) = ((Exclusive(write), Exclusive(last)), body::infallible(hand_back));
-        // SAFETY: the running task declared a write of a `T`, so whatever that borrows outlives its scope.
-        contain(|| unsafe { heap::start_sequel("hand back", writes, body) });
-    }
-}
-
-/// What a hand-back declares.
-struct Exclusive<T>(Hold<T, Writes>);
-
-impl<T: Send + Sync> Declare for Exclusive<T> {
-    type Inputs = WriteInput<T>;
-
-    fn into_inputs(self, _: &mut Home) -> WriteInput<T> {
-        WriteInput::new(self.0)
-    }
-}
-
-impl<T: Send + Sync> Lend<'_> for Exclusive<T> {
-    type View = ValuePtr<T>;
-
-    fn lend(write: &WriteInput<T>, _: Granted) -> ValuePtr<T> {
-        // SAFETY: its task is running.
-        unsafe { write.value() }
     }
 }

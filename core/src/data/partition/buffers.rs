@@ -9,6 +9,7 @@ use crate::access::{CommuteBuffer, ReadBuffer, View, WriteBuffer};
 use crate::raw::Home;
 use crate::sys::{Error, Site, block::BlockSlice};
 use alloc::{sync::Arc, vec::Vec};
+use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -18,6 +19,8 @@ pub(super) struct Selection<T: Split, B> {
     write: NonNull<PartedWrite<T>>,
     pub(super) region: Range<T::Shape>,
     pub(super) parts: B,
+    /// Dropping the parts can drop the whole, even if their type does not name it.
+    owns: PhantomData<T>,
 }
 
 // SAFETY: the shared write is `Send + Sync`.
@@ -35,7 +38,7 @@ impl<T: Split, B: Declare> Selection<T, B> {
     /// `parts` has, or gets, a buffer of each of `write`'s parts in `region`.
     pub(super) fn new(write: &Arc<PartedWrite<T>>, region: Range<T::Shape>, parts: B) -> Self {
         let write = NonNull::new(Arc::as_ptr(write).cast_mut()).expect("an `Arc` is never null");
-        Self { write, region, parts }
+        Self { write, region, parts, owns: PhantomData }
     }
 
     #[inline]

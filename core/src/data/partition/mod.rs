@@ -154,6 +154,12 @@ impl<T: Split> Partition<T> {
         shape::size(&self.select(parts).0)
     }
 
+    /// The position of the first of those parts, and the one past their last along each axis.
+    #[track_caller]
+    pub fn positions(&self, parts: impl Select<T::Shape>) -> Range<T::Shape> {
+        self.selected(parts.among(self.counts()), &parts)
+    }
+
     /// A place to read those parts, after every write taken of them so far.
     #[track_caller]
     pub fn read(&self, parts: impl Select<T::Shape>) -> PartReadBuffer<T> {

@@ -239,7 +239,7 @@ pub(super) fn unclaimed(graph: &Graph, step: &Step<'_>) -> (String, &'static str
                         at.map(|at| format!(" taken at {at}")).unwrap_or_default()
                     ),
                     "if the application has it, declare it to a task, commit() it or skip() it; \
-                     a partition holds its write until its parts' buffers are gone",
+                     a partition or a split holds its write until it is dropped, and its parts' buffers are gone",
                 ),
                 (false, at) => (
                     format!(

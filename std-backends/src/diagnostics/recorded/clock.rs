@@ -24,6 +24,10 @@ impl Clock {
         }
     }
 
+    pub(super) fn nanoseconds_at(&self, time: Instant) -> u64 {
+        time.saturating_duration_since(self.start).as_nanos() as u64
+    }
+
     /// Measured over the whole time so far.
     pub(super) fn nanoseconds_per_tick(&self) -> f64 {
         let nanoseconds = self.start.elapsed().as_nanos() as f64;

@@ -5,6 +5,7 @@
 use super::chunk::{self, Chunk};
 use super::clock::Clock;
 use super::entry::{self, Entry};
+use super::offloaded::Offloaded;
 use crate::diagnostics::Site;
 use crate::sync::lock_std;
 use epochal_core::trace::Access;
@@ -41,6 +42,7 @@ pub(super) struct Session {
     is_full: AtomicBool,
     dropped: [AtomicUsize; 2],
     logs: Mutex<Vec<Arc<Mutex<Log>>>>,
+    pub(super) offloaded: Mutex<Offloaded>,
 }
 
 /// Where a task was submitted, and its name.
@@ -76,9 +78,15 @@ impl Session {
             is_full: AtomicBool::new(false),
             dropped: Default::default(),
             logs: Mutex::default(),
+            offloaded: Mutex::default(),
         });
         lock_std(&OPEN).push(session.clone());
         session
+    }
+
+    /// `None` if that recording is over.
+    pub(super) fn numbered(number: u32) -> Option<Arc<Self>> {
+        lock_std(&OPEN).iter().find(|session| session.number == number).cloned()
     }
 
     /// Takes the logs' contents. No chunk is added afterwards.
@@ -99,7 +107,7 @@ impl Session {
         Dropped { tasks, activations }
     }
 
-    fn spend(&self, bytes: usize) -> bool {
+    pub(super) fn spend(&self, bytes: usize) -> bool {
         let spend = |left: usize| left.checked_sub(bytes + OVERHEAD);
         !self.is_full.load(Relaxed) && {
             let spent = self.bytes_left.fetch_update(Relaxed, Relaxed, spend);
@@ -123,8 +131,7 @@ impl LogWriter {
     /// `None` if that recording is over. A thread has one log at a time.
     #[cold]
     pub(super) fn for_this_thread(recording: u32) -> Option<Self> {
-        let session =
-            lock_std(&OPEN).iter().find(|session| session.number == recording).cloned()?;
+        let session = Session::numbered(recording)?;
         let (mut logs, thread) = (lock_std(&session.logs), thread::current());
         let own = logs.iter().find(|log| lock_std(log).thread.id() == thread.id()).cloned();
         let log = own.unwrap_or_else(|| {

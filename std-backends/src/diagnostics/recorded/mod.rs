@@ -8,6 +8,7 @@ mod entry;
 mod folded;
 mod kinds;
 mod log;
+pub(crate) mod offloaded;
 #[cfg(feature = "perfetto")]
 mod perfetto;
 mod replay;
@@ -87,8 +88,7 @@ impl Recording {
 
     /// Stops it. Activations that have not ended are left out, so wait for the tasks first.
     pub fn finish(self) -> Trace {
-        let (logs, tick) = (self.session.close(), self.session.clock.nanoseconds_per_tick());
-        Trace::new(logs, tick, self.session.dropped(), &self.slot_names)
+        Trace::new(&self.session, &self.slot_names)
     }
 }
 

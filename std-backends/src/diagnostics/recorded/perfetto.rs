@@ -14,7 +14,8 @@ pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
     write!(to, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{title}")?;
     let mut emit = |event: Value| write!(to, ",\n{event}");
 
-    for (track, name) in trace.tracks.iter().enumerate() {
+    let tracks = trace.tracks.iter().chain(trace.device_tracks.iter().map(|(name, _)| name));
+    for (track, name) in tracks.enumerate() {
         emit(
             json!({"ph": "M", "pid": 1, "tid": track + 1, "name": "thread_name", "args": {"name": name}}),
         )?;
@@ -28,11 +29,22 @@ pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
                 values.filter_map(|(value, _)| trace.value_names.get(value).map(|it| it.as_str())),
             )
         };
+        let mut args = json!({"submitted at": task.place(), "critical": task.is_critical, "reads": names(false), "writes": names(true)});
+        task.reason.iter().for_each(|reason| args["placed"] = reason.as_str().into());
         emit(json!({
             "ph": "X", "pid": 1, "tid": slice.track + 1, "cat": "task", "name": task.name(),
-            "ts": micros(slice.start), "dur": micros(slice.end - slice.start),
-            "args": {"submitted at": task.place(), "critical": task.is_critical, "reads": names(false), "writes": names(true)},
+            "ts": micros(slice.start), "dur": micros(slice.end - slice.start), "args": args,
         }))?;
+    }
+    for (track, (_, slices)) in (trace.tracks.len() + 1..).zip(&trace.device_tracks) {
+        for slice in slices {
+            let task = slice.task.map(|task| &trace.tasks[task]);
+            emit(json!({
+                "ph": "X", "pid": 1, "tid": track, "cat": "device", "name": trace.name_of(slice),
+                "ts": micros(slice.start), "dur": micros(slice.end - slice.start),
+                "args": {"task": task.map(|it| it.name()), "placed": task.and_then(|it| it.reason.as_ref())},
+            }))?;
+        }
     }
     for &(at, bytes) in &trace.bytes_alive {
         emit(

@@ -32,6 +32,8 @@ pub struct Summary {
     pub critical_tasks: Vec<(String, Duration)>,
     /// The name of each worker, and how long it did no work. That includes the runtime's own.
     pub idle: Vec<(String, Duration)>,
+    /// The name of each stream of a device, and how long it was busy with kernels or copies. The other figures are the host's.
+    pub on_devices: Vec<(String, Duration)>,
     /// The most bytes that were alive in [sized](crate::Async::sized) values, after any change meanwhile.
     pub peak_bytes: usize,
     /// Whether the mean task took under 2 µs.
@@ -83,6 +85,9 @@ impl Summary {
                 .map(|&(task, share)| (trace.tasks[task].name(), time(share)))
                 .collect(),
             idle: trace.tracks.iter().zip(&busy).take(workers).map(idle).collect(),
+            on_devices: Vec::from_iter(trace.device_tracks.iter().map(|(name, slices)| {
+                (name.clone(), time(slices.iter().map(|slice| slice.end - slice.start).sum()))
+            })),
             peak_bytes: trace.bytes_alive.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0),
             has_stray_batches: trace.tasks.iter().any(|task| task.location.is_none()),
             tasks_are_too_small: mean_task.is_some_and(|mean| mean < SMALL_TASK),
@@ -130,14 +135,18 @@ impl fmt::Display for Summary {
             write_shares(f, &self.critical_kinds, self.critical_path)?;
             f.write_str("\nwork by name:")?;
             write_shares(f, &self.work_by_name, self.work)?;
-            f.write_str("\nidle:")?;
-            for (worker, time) in &self.idle {
-                write!(
-                    f,
-                    "\n  {:3.0}%  {time:.2?} on {}",
-                    share(*time, self.elapsed),
-                    one_line(worker)
-                )?;
+            for (heading, times) in
+                [("idle", &self.idle), ("busy on devices, beside that work", &self.on_devices)]
+            {
+                times.first().map_or(Ok(()), |_| write!(f, "\n{heading}:"))?;
+                for (worker, time) in times {
+                    write!(
+                        f,
+                        "\n  {:3.0}%  {time:.2?} on {}",
+                        share(*time, self.elapsed),
+                        one_line(worker)
+                    )?;
+                }
             }
         }
         if self.peak_bytes > 0 {

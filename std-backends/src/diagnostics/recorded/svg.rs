@@ -2,6 +2,7 @@
 
 use super::Trace;
 use super::kinds::Kinds;
+use super::offloaded::DeviceSlice;
 use super::trace::Slice;
 use crate::diagnostics::text::{one_line, shortened};
 use std::io::{self, Write};
@@ -34,6 +35,38 @@ struct Timeline<'a> {
     scale: f64,
 }
 
+/// Some time on a row. With a label it is a device's copy, and otherwise its task's own work.
+struct Bar {
+    start: u64,
+    end: u64,
+    task: Option<usize>,
+    label: Option<&'static str>,
+    is_critical: bool,
+}
+
+/// Each row's name, and its bars by their start.
+fn rows(trace: &Trace) -> Vec<(&str, Vec<Bar>)> {
+    let mut rows = Vec::from_iter(trace.tracks.iter().map(|name| (name.as_str(), Vec::new())));
+    for &Slice { task, track, start, end, .. } in &trace.slices {
+        let is_critical = trace.tasks[task].is_critical;
+        rows[track].1.push(Bar { start, end, task: Some(task), label: None, is_critical });
+    }
+    let bar = |&DeviceSlice { label, task, start, end }: &DeviceSlice| Bar {
+        start,
+        end,
+        task,
+        label,
+        is_critical: false,
+    };
+    rows.extend(
+        trace
+            .device_tracks
+            .iter()
+            .map(|(name, slices)| (name.as_str(), slices.iter().map(bar).collect())),
+    );
+    rows
+}
+
 pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
     let ((start, end), Kinds { of_tasks: kinds, all: labels }) =
         (trace.span(), Kinds::new(trace, COLOURS.len()));
@@ -43,7 +76,8 @@ pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
     );
     legend.extend((labels.len() > COLOURS.len()).then_some((colour(usize::MAX), "others")));
     legend.push(("#000000", "on the critical path"));
-    let bottom = TOP + ROW * trace.tracks.len() as f64;
+    let rows = rows(trace);
+    let bottom = TOP + ROW * rows.len() as f64;
     let height = bottom + 36.0 + 20.0 * legend.len().div_ceil(LEGEND_COLUMNS) as f64;
 
     writeln!(
@@ -59,9 +93,7 @@ pub(super) fn write(trace: &Trace, mut to: impl Write) -> io::Result<()> {
     }
     timeline.write_axis(&mut to, end - start, bottom)?;
 
-    let mut rows = vec![Vec::new(); trace.tracks.len()];
-    trace.slices.iter().for_each(|slice| rows[slice.track].push(slice));
-    for (track, (name, slices)) in trace.tracks.iter().zip(rows).enumerate() {
+    for (track, (name, slices)) in rows.into_iter().enumerate() {
         let y = TOP + ROW * track as f64;
         writeln!(
             to,
@@ -116,36 +148,47 @@ impl Timeline<'_> {
         Ok(())
     }
 
+    fn title(&self, bar: &Bar) -> String {
+        let task = bar.task.filter(|_| bar.label.is_none()).map(|task| &self.trace.tasks[task]);
+        let name = task.map(|task| task.name()).or(bar.label.map(Into::into)).unwrap_or_default();
+        let reason =
+            task.and_then(|task| task.reason.as_ref()).map(|it| format!(": {}", text(it, 400)));
+        format!(
+            "{}, {:.1?}{}",
+            text(&name, 200),
+            Duration::from_nanos(bar.end - bar.start),
+            reason.unwrap_or_default()
+        )
+    }
+
     /// Slices that fit into one pixel are drawn as one, as pale as the worker was idle there.
-    fn write_row(&self, to: &mut impl Write, mut slices: &[&Slice], y: f64) -> io::Result<()> {
+    fn write_row(&self, to: &mut impl Write, mut slices: &[Bar], y: f64) -> io::Result<()> {
         while let [first, others @ ..] = slices {
             let x = self.x(first.start);
             let together = others.iter().take_while(|slice| self.x(slice.end) < x + 1.0).count();
             let group;
             (group, slices) = slices.split_at(1 + together);
-            let length = |slice: &&Slice| slice.end - slice.start;
-            let longest = group.iter().copied().max_by_key(length).unwrap_or(first);
+            let length = |slice: &Bar| slice.end - slice.start;
+            let longest = group.iter().max_by_key(|it| length(it)).unwrap_or(first);
             let width = (self.x(group[together].end) - x).max(0.2);
             let busy = (group.iter().map(length).sum::<u64>() as f64 * self.scale / width)
                 .clamp(0.25, 1.0);
             let title = match together {
-                0 => format!(
-                    "{}, {:.1?}",
-                    text(&self.trace.tasks[first.task].name(), 200),
-                    Duration::from_nanos(length(first))
-                ),
+                0 => self.title(first),
                 _ => format!("{} activations", group.len()),
             };
             // A gap sets neighbours of one colour apart.
+            let kind =
+                longest.task.filter(|_| longest.label.is_none()).map(|task| self.kinds[task]);
             let (fill, width) =
-                (colour(self.kinds[longest.task]), if width > 3.0 { width - 0.7 } else { width });
+                (colour(kind.unwrap_or(usize::MAX)), if width > 3.0 { width - 0.7 } else { width });
             let pale =
                 if busy < 0.995 { format!(r#" opacity="{busy:.2}""#) } else { String::new() };
             writeln!(
                 to,
                 r#"<rect x="{x:.2}" y="{y}" width="{width:.2}" height="{BAR}" fill="{fill}"{pale}><title>{title}</title></rect>"#
             )?;
-            if group.iter().any(|slice| self.trace.tasks[slice.task].is_critical) {
+            if group.iter().any(|slice| slice.is_critical) {
                 writeln!(
                     to,
                     r#"<rect x="{x:.2}" y="{}" width="{width:.2}" height="3"/>"#,

@@ -1,11 +1,13 @@
 //! A finished recording, with the threads' logs joined.
 
 use super::entry::{Entry, Use, value_and_use};
-use super::log::{Dropped, Log};
+use super::log::{Dropped, Log, Session};
+use super::offloaded::DeviceSlice;
 use super::replay::{self, Edge, Happening, Moment};
 use super::{Summary, dot, folded, svg};
 use crate::backend::Domain;
 use crate::diagnostics::Site;
+use crate::sync::lock_std;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::io::{self, BufWriter, Write};
@@ -19,6 +21,8 @@ pub struct Trace {
     /// The scheduler's slots, and then threads that ran without one.
     pub(super) tracks: Vec<String>,
     pub(super) slots: usize,
+    /// What devices did, with the name of each track. It has no part in the critical path.
+    pub(super) device_tracks: Vec<(String, Vec<DeviceSlice>)>,
     pub(super) edges: Vec<Edge>,
     /// Each task with its share of the length, first to last.
     pub(super) critical_path: Vec<(usize, u64)>,
@@ -41,6 +45,8 @@ pub(super) struct Task {
     pub(super) declared: Vec<(u64, Use)>,
     pub(super) work: u64,
     pub(super) is_critical: bool,
+    /// Why it ran where it did, if its backend had a choice.
+    pub(super) reason: Option<String>,
 }
 
 /// A stretch of time that a task spent on a track, and not blocked.
@@ -147,15 +153,22 @@ impl Reader {
 }
 
 impl Trace {
-    /// `tick` is in nanoseconds, as are all times from here on.
-    pub(super) fn new(logs: Vec<Log>, tick: f64, dropped: Dropped, slot_names: &[String]) -> Self {
+    /// Closes the session. All times from here on are in nanoseconds.
+    pub(super) fn new(session: &Session, slot_names: &[String]) -> Self {
+        let (logs, tick) = (session.close(), session.clock.nanoseconds_per_tick());
         let time = |ticks| (ticks as f64 * tick) as u64;
         let mut reader = Reader { tracks: slot_names.into(), ..Reader::default() };
         logs.iter().for_each(|log| reader.read_tasks(log));
         logs.iter().for_each(|log| reader.read_slices(log, slot_names.len(), time));
         let bytes_alive = bytes_alive(&logs, time);
         let value_names = logs.into_iter().flat_map(|log| log.value_names).collect();
-        let Reader { tasks, indices, mut slices, tracks, moments } = reader;
+        let Reader { mut tasks, indices, mut slices, tracks, moments } = reader;
+        let mut offloaded = std::mem::take(&mut *lock_std(&session.offloaded));
+        for (task, reason) in offloaded.reasons.drain(..) {
+            if let Some(&task) = indices.get(&task) {
+                tasks[task].reason = Some(reason);
+            }
+        }
         slices.sort_by_key(|slice| slice.start);
         let moment =
             |(task, at, what)| Some(Moment { task: *indices.get(&task)?, at: time(at), what });
@@ -166,11 +179,12 @@ impl Trace {
             slices,
             tracks,
             slots: slot_names.len(),
+            device_tracks: offloaded.into_tracks(session.clock, &indices),
             edges,
             critical_path,
             value_names,
             bytes_alive,
-            dropped,
+            dropped: session.dropped(),
         };
         on_critical_path.into_iter().for_each(|task| trace.tasks[task].is_critical = true);
         trace
@@ -178,8 +192,19 @@ impl Trace {
 
     /// From the first start to the last end.
     pub(super) fn span(&self) -> (u64, u64) {
-        let end = self.slices.iter().map(|slice| slice.end).max();
-        (self.slices.first().map_or(0, |slice| slice.start), end.unwrap_or(0))
+        let on_devices =
+            self.device_tracks.iter().flat_map(|it| &it.1).map(|it| (it.start, it.end));
+        let all = self.slices.iter().map(|slice| (slice.start, slice.end)).chain(on_devices);
+        all.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default()
+    }
+
+    #[cfg(feature = "perfetto")]
+    pub(super) fn name_of(&self, slice: &DeviceSlice) -> String {
+        slice
+            .label
+            .map(Into::into)
+            .or(slice.task.map(|task| self.tasks[task].name()))
+            .unwrap_or_default()
     }
 
     /// Where the time went. Display it to read it.

@@ -1,6 +1,6 @@
 //! The tests' kernels, and asking the driver itself.
 
-use epochal::{BoxError, Error, ErrorKind, JoinHandle};
+use epochal::{BoxError, Error, ErrorKind, JoinHandle, Reduction};
 use epochal_contract::child::in_child;
 use epochal_cuda::cudarc::driver::{CudaContext, result, sys};
 use epochal_cuda::prelude::*;
@@ -14,6 +14,10 @@ const SOURCE: &str = r#"
         unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
         if (i < n) out[i] = out[i] * 31 + in[i] + salt;
     }
+    extern "C" __global__ void add(unsigned *out, const unsigned *in, unsigned salt, unsigned n) {
+        unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) out[i] += in[i] + salt;
+    }
     // It gives up after about a minute, so that a failed test does not keep a real device.
     extern "C" __global__ void hold(volatile unsigned *flag) {
         for (long long start = clock64(); *flag == 0 && clock64() - start < 100000000000;) {}
@@ -21,6 +25,7 @@ const SOURCE: &str = r#"
     extern "C" __global__ void trap() { __trap(); }
 "#;
 pub static MIX: Kernel = Kernel::new("mix", SOURCE);
+pub static ADD: Kernel = Kernel::new("add", SOURCE);
 static HOLD: Kernel = Kernel::new("hold", SOURCE);
 static TRAP: Kernel = Kernel::new("trap", SOURCE);
 const ONE_THREAD: LaunchConfig =
@@ -31,6 +36,23 @@ pub type Array = CudaArray<u32>;
 #[expect(clippy::explicit_write, reason = "the harness would capture eprintln!, and hide it")]
 pub fn skipped(why: &str) {
     writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+}
+
+#[derive(PartialEq)]
+pub enum Merge {
+    Add,
+    /// It shows any change of order.
+    Mix,
+}
+
+impl Reduction<u32> for Merge {
+    fn identity(&self) -> u32 {
+        0
+    }
+
+    fn merge(&self, into: &mut u32, from: u32) {
+        *into = if *self == Self::Add { into.wrapping_add(from) } else { mixed(*into, from, 0) };
+    }
 }
 
 pub fn mixed(out: u32, input: u32, salt: u32) -> u32 {
@@ -44,10 +66,21 @@ pub fn mix(
     input: *const u32,
     salt: u32,
 ) -> Result<(), BoxError> {
+    launch(&MIX, stream, out, input, salt)
+}
+
+/// `MIX` or `ADD`.
+pub fn launch(
+    kernel: &'static Kernel,
+    stream: &Stream,
+    out: &DeviceViewMut<'_, u32>,
+    input: *const u32,
+    salt: u32,
+) -> Result<(), BoxError> {
     let (input, n) = (input as u64, out.len() as u32);
-    let threads = LaunchConfig::for_num_elems(n);
+    let threads = LaunchConfig::for_num_elems(n.max(1));
     // SAFETY: the arguments are the kernel's.
-    unsafe { stream.kernel(&MIX)?.arg(out).arg(&input).arg(&salt).arg(&n).launch(threads) }?;
+    unsafe { stream.kernel(kernel)?.arg(out).arg(&input).arg(&salt).arg(&n).launch(threads) }?;
     Ok(())
 }
 
@@ -82,7 +115,9 @@ impl Hold {
     pub fn new(s: &impl SubmitCuda) -> Self {
         let mut warm = Array::from(vec![0]);
         let flag = s.submit_cuda(warm.write(), |stream, _| {
-            [&MIX, &HOLD, &TRAP].into_iter().try_for_each(|it| stream.kernel(it).map(drop))?;
+            [&MIX, &ADD, &HOLD, &TRAP]
+                .into_iter()
+                .try_for_each(|it| stream.kernel(it).map(drop))?;
             let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
             // SAFETY: the memory is never freed, and is set before it is borrowed.
             unsafe {

@@ -1,4 +1,4 @@
-//! The tile kernels, with LAPACK's names in brackets. A tile of column `k` is `m` by `n`, and so
+//! The tile kernels in cuBLAS and cuSOLVER, with LAPACK's names in brackets. A tile of column `k` is `m` by `n`, and so
 //! `akk` and `ajk`, which are not in the last row if `aik` is below them, are `n` by `n`.
 
 use epochal::BoxError;
@@ -7,9 +7,6 @@ use epochal_cuda::cudarc::cublas::{Gemm, GemmConfig, sys as blas};
 use epochal_cuda::cudarc::cusolver::sys as solver;
 use epochal_cuda::cudarc::driver::DevicePtrMut;
 use epochal_cuda::{DeviceView, DeviceViewMut, Stream};
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
-use faer::{MatMut, Par};
 
 type Tile<'a> = DeviceView<'a, f64>;
 type TileMut<'a> = DeviceViewMut<'a, f64>;
@@ -31,17 +28,6 @@ pub fn factor(on: &Stream, n: i32, mut akk: TileMut, mut bad: DeviceViewMut<i32>
             .result()?;
     }
     Ok(())
-}
-
-/// The same, in faer.
-pub fn factor_on_host(n: i32, akk: &mut [f64], bad: &mut [i32]) {
-    let (n, options) = (n as usize, Default::default);
-    let mut memory = MemBuffer::new(cholesky_in_place_scratch::<f64>(n, Par::Seq, options()));
-    let (a, stack) = (MatMut::from_column_major_slice_mut(akk, n, n), MemStack::new(&mut memory));
-    bad[0] = match cholesky_in_place(a, Default::default(), Par::Seq, stack, options()) {
-        Ok(_) => 0,
-        Err(LltError::NonPositivePivot { index }) => index as i32 + 1,
-    };
 }
 
 /// `aik ← aik · akk⁻ᵀ` (trsm).

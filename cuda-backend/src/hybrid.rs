@@ -1,0 +1,104 @@
+//! Tasks with a body for the host and a body for a device.
+
+use crate::launch::Launch;
+use crate::placement::{Place, Request};
+use crate::{CudaBuffers, CudaView, Stream};
+use epochal::backend::{AccessKind, Accesses, Host, OnHost};
+use epochal::{BoxError, Repeatable, Submit, View};
+use std::convert::Infallible;
+
+/// What a hybrid task can declare: the buffers of arrays, of their parts and of ordinary values, or a tuple (of up to 12),
+/// array, `Option` or `Vec` of them, nested at will.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be declared to a hybrid task",
+    note = "declare `array.read()` or `array.write()`, or a tuple, array or `Vec` of those"
+)]
+pub trait HybridBuffers:
+    OnHost<Launch> + CudaBuffers + Accesses<Launch, Buffers: Repeatable>
+{
+}
+
+#[diagnostic::do_not_recommend]
+impl<B: OnHost<Launch> + CudaBuffers + Accesses<Launch, Buffers: Repeatable>> HybridBuffers for B {}
+
+/// Submits tasks that can run on a device, to any scheduler, scope or recording.
+///
+/// ```
+/// use epochal::Submit;
+/// use epochal_cuda::prelude::*;
+/// use epochal_cuda::{Place, SubmitHybrid};
+///
+/// fn copy<'scope>(to: &impl Submit<'scope>, from: &CudaArray<f32>, into: &mut CudaArray<f32>) {
+///     to.hybrid_task(
+///         Place::Anywhere,
+///         "copy",
+///         (from.read(), into.overwrite()),
+///         |(from, into)| Ok(into.copy_from_slice(from)),
+///         |stream, (from, mut into)| Ok(stream.memcpy_dtod(&from, &mut into)?),
+///     );
+/// }
+///
+/// let (from, mut into) = (CudaArray::from(vec![1.0; 8]), CudaArray::zeros(8));
+/// copy(&PoolScheduler::new(2)?, &from, &mut into); // It has no device, so this is on the host.
+/// assert_eq!(into.get_wait()?, [1.0; 8]);
+/// # Ok::<(), epochal::Error>(())
+/// ```
+pub trait SubmitHybrid<'scope>: Submit<'scope> {
+    /// Submits a task that runs one of two bodies: `host` as [`Submit::try_task`] would, or `cuda` as
+    /// [`submit_cuda`](crate::SubmitCuda::submit_cuda) would. On a scheduler with no device that is `host`, whatever `place` says.
+    ///
+    /// Otherwise, once its inputs are ready, it goes where within `place` it is expected to end first. Times are learned for
+    /// each `name` and size of the arrays, so give different work different names. Traces show the name too.
+    #[track_caller]
+    fn hybrid_task<B, H, C>(
+        &self,
+        place: Place,
+        name: &'static str,
+        buffers: B,
+        mut host: H,
+        mut cuda: C,
+    ) where
+        B: HybridBuffers,
+        H: FnMut(View<'_, B>) -> Result<(), BoxError> + Send + 'scope,
+        C: for<'a> FnMut(&'a Stream, CudaView<'a, B>) -> Result<(), BoxError> + Send + 'scope,
+    {
+        let placed = Placed(Request { place, name, has_host_body: true }, buffers);
+        self.labelled(name).try_task(placed, move |(ready, views)| {
+            if ready.is_on_host() {
+                // SAFETY: the launch has readied them there.
+                ready.run_on_host(|| host(unsafe { B::host_view(views) }))
+            } else {
+                ready.run_on_device(|stream| cuda(stream, views))
+            }
+        });
+    }
+
+    /// Like [`hybrid_task`](Self::hybrid_task), with no body for the host. It fails with
+    /// [`Refused`](epochal::ErrorKind::Refused) if `place` has none of the scheduler's devices.
+    #[track_caller]
+    fn cuda_task<B, C>(&self, place: Place, name: &'static str, buffers: B, mut cuda: C)
+    where
+        B: HybridBuffers,
+        C: for<'a> FnMut(&'a Stream, CudaView<'a, B>) -> Result<(), BoxError> + Send + 'scope,
+    {
+        let placed = Placed(Request { place, name, has_host_body: false }, buffers);
+        self.labelled(name).try_task(placed, move |(ready, views)| {
+            ready.run_on_device(|stream| cuda(stream, views))
+        });
+    }
+}
+
+impl<'scope, S: Submit<'scope>> SubmitHybrid<'scope> for S {}
+
+struct Placed<B>(Request, B);
+
+// SAFETY: it is no access to a value of that destination's own.
+unsafe impl<B: Accesses<Launch>> Accesses<Host> for Placed<B> {
+    type Buffers = (Launch, B::Buffers);
+
+    fn describe<'a>(&'a self, _: &mut impl FnMut(&'a Infallible, AccessKind)) {}
+
+    fn into_buffers(self, _: &mut Host) -> Self::Buffers {
+        Launch::with(Some(self.0), self.1)
+    }
+}
