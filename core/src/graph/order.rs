@@ -45,7 +45,11 @@ impl Edges {
             accesses.clear();
             for alike in sorted.chunk_by(|a, b| (a.epoch, a.kind) == (b.epoch, b.kind)) {
                 let Use { value, epoch, kind, .. } = alike[0];
-                if kind == Reduce {
+                if kind == Reduce && alike.iter().any(|it| it.is_prepared) {
+                    // These need the value's turn. The first waits for it as a writer would, and the others follow that.
+                    accesses.extend(alike.iter().zip(0..).map(|(it, index)| (it.task, index == 0)));
+                    accesses.push((merger(value, epoch), true));
+                } else if kind == Reduce {
                     // To the accumulators, the terms are as readers are to a value.
                     let (terms, merge) =
                         (alike.iter().map(|it| (it.task, false)), (merger(value, epoch), true));

@@ -57,6 +57,8 @@ pub(crate) struct Use {
     pub(crate) value: u32,
     pub(crate) epoch: u32,
     pub(crate) kind: AccessKind,
+    /// Whether it orders the data of a `Prepare`.
+    pub(crate) is_prepared: bool,
 }
 
 #[derive(Clone)]
@@ -154,7 +156,8 @@ impl Places {
         let place @ (address, stamp, _) = hold.place();
         let count = u32::try_from(self.values.len()).expect("a graph has fewer than 2^32 values");
         let number = *self.by_address.entry(address).or_insert(count);
-        let new = Use { task: self.task, value: number, epoch: stamp.epoch(), kind };
+        let new =
+            Use { task: self.task, value: number, epoch: stamp.epoch(), kind, is_prepared: false };
         let is_written = !matches!(kind, AccessKind::Read | AccessKind::Parts);
         if let Some(value) = self.values.get_mut(number as usize) {
             let last = mem::replace(&mut value.last_use, new);

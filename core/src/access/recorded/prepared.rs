@@ -30,7 +30,9 @@ impl<P: PrepareAgain> Record for P {
     fn record(self, places: &mut Places) -> Rounds<P> {
         let (buffers, mut state) = self.split();
         P::rewind(&mut state);
-        Rounds { state: state.into(), inner: buffers.record(places) }
+        let (before, inner) = (places.uses.len(), buffers.record(places));
+        places.uses[before..].iter_mut().for_each(|it| it.is_prepared = true);
+        Rounds { state: state.into(), inner }
     }
 
     fn is_filled(rounds: &Rounds<P>, pass: Pass) -> bool {
