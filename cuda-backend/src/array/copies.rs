@@ -15,11 +15,11 @@ use super::transfer::{Next, take_steps};
 use crate::device::for_device;
 use crate::driver::{CHUNK_BYTES, Chunk, Fence, Trouble};
 use crate::lock;
+use crate::placement::Outlook;
 use bytemuck::Pod;
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
 
 /// An array, one of its parts, or an accumulator. Of a whole and its parts only one side is in use at a time, and the other
 /// has no copy on any device.
@@ -29,6 +29,7 @@ pub(crate) struct Storage {
     /// Taken before `copies`, if both are.
     pub(super) deferred: Mutex<Deferred>,
     copies: Mutex<Copies>,
+    pub(crate) outlook: Mutex<Outlook>,
 }
 
 /// What it would take to bring some content to a place.
@@ -42,8 +43,6 @@ pub(crate) enum Journey {
 
 pub(super) struct Copies {
     on_host: OnHost,
-    /// When a device is expected to have written it.
-    expected_at: Option<Instant>,
     pub(super) devices: Vec<DeviceCopy>,
 }
 
@@ -66,11 +65,12 @@ impl Storage {
     }
 
     pub(super) fn in_memory(host: HostMemory) -> Arc<Self> {
-        let copies = Copies { on_host: OnHost::Valid, expected_at: None, devices: Vec::new() };
+        let copies = Copies { on_host: OnHost::Valid, devices: Vec::new() };
         Arc::new(Self {
             bytes: host.as_ptr().len(),
             host,
             deferred: Mutex::default(),
+            outlook: Mutex::default(),
             copies: Mutex::new(copies),
         })
     }
@@ -92,14 +92,6 @@ impl Storage {
             (OnHost::Valid, _) if memory.is_some() => Journey::FromHost,
             _ => Journey::None,
         }
-    }
-
-    pub(crate) fn expected_at(&self) -> Option<Instant> {
-        self.lock().expected_at
-    }
-
-    pub(crate) fn expect_at(&self, time: Instant) {
-        self.lock().expected_at = Some(time);
     }
 
     /// The fence behind the content, if that must come to `memory` from another device's.
@@ -132,8 +124,7 @@ impl Storage {
     /// Makes the host's copy the only one, whatever it holds, and returns the others. No task is using those.
     pub(super) fn keep_on_host(&self, is_zero: bool) -> Vec<DeviceCopy> {
         let mut copies = self.lock();
-        (copies.on_host, copies.expected_at) =
-            (if is_zero { OnHost::Zeros } else { OnHost::Valid }, None);
+        copies.on_host = if is_zero { OnHost::Zeros } else { OnHost::Valid };
         mem::take(&mut copies.devices)
     }
 }

@@ -3,7 +3,7 @@
 
 mod model;
 
-use crate::array::{Access, Journey, Storage};
+use crate::array::{Access, Journey};
 use crate::device::Device;
 use crate::driver::Way;
 use crate::{Site, lock};
@@ -37,6 +37,15 @@ pub(crate) struct Request {
     pub(crate) place: Place,
     pub(crate) name: &'static str,
     pub(crate) has_host_body: bool,
+}
+
+/// What placement remembers of an array or a part.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outlook {
+    /// When a device is expected to have written it.
+    written_at: Option<Instant>,
+    /// Its share of the seconds that its tasks on the host would have saved on a device.
+    forgone: f64,
 }
 
 static FLEETS: Mutex<Vec<(Route, Weak<Fleet>)>> = Mutex::new(Vec::new());
@@ -191,62 +200,72 @@ impl Fleet {
         start: Instant,
         waker: Option<&Waker>,
     ) -> Option<Booking> {
-        let pieces = |keep: fn(AccessKind) -> bool| {
-            accesses.iter().filter(move |it| keep(it.kind)).flat_map(|it| it.extent.pieces())
-        };
         let (now, waker) = (Instant::now(), waker.cloned());
-        let inputs_due =
-            pieces(|kind| kind != AccessKind::Reduce).filter_map(|it| it.expected_at()).max();
-        let inputs_due = inputs_due.map_or(0.0, |at| (at - now).as_secs_f64());
-        let candidates = Vec::from_iter(
-            places
-                .iter()
-                .map(|&place| Candidate { place, copies: self.copies_to(place, accesses) }),
-        );
+        let own = accesses.iter().filter(|it| it.kind != AccessKind::Reduce);
+        let pieces =
+            own.flat_map(|it| it.extent.pieces().iter().map(|piece| (&piece.outlook, it.kind)));
+        let (mut written_at, mut forgone) = (now, 0.0);
+        for outlook in pieces.clone().map(|(outlook, _)| *lock(outlook)) {
+            (written_at, forgone) = (
+                outlook.written_at.map_or(written_at, |at| at.max(written_at)),
+                forgone + outlook.forgone,
+            );
+        }
+        let candidates =
+            Vec::from_iter(places.iter().map(|&place| self.candidate(place, accesses)));
 
         let mut state = lock(&self.state);
-        let estimates = Vec::from_iter(
-            candidates.into_iter().map(|it| state.model.estimate(kind, it, inputs_due)),
-        );
-        let Some(choice) = state.model.choose(kind, &estimates, (now - start).as_secs_f64()) else {
+        let estimate = |it| state.model.estimate(kind, it, (written_at - now).as_secs_f64());
+        let estimates = Vec::from_iter(candidates.into_iter().map(estimate));
+        let Some(choice) =
+            state.model.choose(kind, &estimates, forgone, (now - start).as_secs_f64())
+        else {
             state.waiting.extend(waker);
             return None;
         };
         drop(state);
-        let booking = Booking { fleet: self.clone(), kind, choice, sample: None };
-        if choice.estimate.place != HOST {
-            let end = now + Duration::from_secs_f64(choice.estimate.end().max(0.0));
-            pieces(|kind| kind != AccessKind::Read).for_each(|piece| piece.expect_at(end));
+        let (booking, chosen) =
+            (Booking { fleet: self.clone(), kind, choice, sample: None }, choice.estimate);
+
+        let savings = estimates.iter().filter_map(|other| Some(chosen.work? - other.work?));
+        let share = savings.fold(0.0, f64::max) / pieces.clone().count() as f64;
+        for (outlook, kind) in pieces {
+            let (mut outlook, is_on_host) = (lock(outlook), chosen.place == HOST);
+            outlook.forgone = if is_on_host { outlook.forgone + share } else { 0.0 };
+            if kind != AccessKind::Read {
+                outlook.written_at =
+                    (!is_on_host).then(|| now + Duration::from_secs_f64(chosen.end().max(0.0)));
+            }
         }
         DeviceTrace::of(self.route).inspect(|it| it.explain(self.explain(choice, &estimates)));
         Some(booking)
     }
 
-    /// The seconds that it would take to bring the arrays there. What the host has and a device changes must also come back.
-    fn copies_to(&self, place: usize, accesses: &[Access]) -> f64 {
-        let memory = self.device(place).map(|device| &*device.memory);
-        let of_access = |access: &Access| {
-            let (kind, pieces) = (access.kind, access.extent.pieces().iter());
-            let of_piece = |piece: &Arc<Storage>| {
+    fn candidate(&self, place: usize, accesses: &[Access]) -> Candidate {
+        let (device, mut candidate) =
+            (self.device(place), Candidate { place, copies: 0.0, way_back: 0.0 });
+        for Access { extent, kind, .. } in accesses
+            .iter()
+            .filter(|it| !matches!(it.kind, AccessKind::Overwrite | AccessKind::Reduce))
+        {
+            for piece in extent.pieces() {
                 let by = |device: &Device, way| device.memory.meter.expected(way, piece.bytes);
-                match (piece.journey_to(memory), self.device(place)) {
-                    (Journey::FromHost, Some(to)) if kind == AccessKind::Read => by(to, Way::Up),
-                    (Journey::FromHost, Some(to)) => by(to, Way::Up) + by(to, Way::Down),
-                    (Journey::FromDevice(_), Some(to)) => by(to, Way::FromPeer),
+                match (piece.journey_to(device.map(|it| &*it.memory)), device) {
+                    (Journey::FromHost, Some(to)) => {
+                        candidate.copies += by(to, Way::Up);
+                        candidate.way_back +=
+                            if *kind == AccessKind::Read { 0.0 } else { by(to, Way::Down) };
+                    }
+                    (Journey::FromDevice(_), Some(to)) => candidate.copies += by(to, Way::FromPeer),
                     (Journey::FromDevice(number), None) => {
                         let from = self.devices.iter().find(|it| it.context.ordinal() == number);
-                        by(from.unwrap_or(&self.devices[0]), Way::Down)
+                        candidate.copies += by(from.unwrap_or(&self.devices[0]), Way::Down);
                     }
-                    _ => 0.0,
+                    _ => {}
                 }
-            };
-            if matches!(kind, AccessKind::Overwrite | AccessKind::Reduce) {
-                0.0
-            } else {
-                pieces.map(of_piece).sum()
             }
-        };
-        accesses.iter().map(of_access).sum()
+        }
+        candidate
     }
 
     fn name(&self, place: usize) -> String {
@@ -261,13 +280,14 @@ impl Fleet {
             (_, false) => "where it should end first",
         };
         let time = |seconds: f64| Duration::from_secs_f64(seconds.max(0.0));
-        let describe = |&Estimate { place, wait, copies, work }: &Estimate| {
+        let describe = |&Estimate { place, wait, copies, way_back, work }: &Estimate| {
             let work = work.map_or("unknown".into(), |work| format!("{:.1?}", time(work)));
             format!(
-                "; {}: wait {:.1?}, copies {:.1?}, work {work}",
+                "; {}: wait {:.1?}, copies {:.1?}, way back {:.1?}, work {work}",
                 self.name(place),
                 time(wait),
-                time(copies)
+                time(copies),
+                time(way_back)
             )
         };
         format!(

@@ -52,6 +52,8 @@ pub(super) struct Sample {
 pub(super) struct Candidate {
     pub(super) place: usize,
     pub(super) copies: f64,
+    /// For what it would change there, and the host has now.
+    pub(super) way_back: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,6 +62,7 @@ pub(super) struct Estimate {
     /// For its inputs' kernels, and for the tasks before it.
     pub(super) wait: f64,
     pub(super) copies: f64,
+    pub(super) way_back: f64,
     /// `None` until it has been measured.
     pub(super) work: Option<f64>,
 }
@@ -94,7 +97,7 @@ impl Model {
     pub(super) fn estimate(
         &mut self,
         kind: Kind,
-        Candidate { place, copies }: Candidate,
+        Candidate { place, copies, way_back }: Candidate,
         inputs_due: f64,
     ) -> Estimate {
         let times = self.times_of(kind);
@@ -111,14 +114,18 @@ impl Model {
             if queue.tasks < queue.workers { 0.0 } else { queue.work / queue.workers as f64 };
         // Its copies run beside the work before it.
         let copies_start = inputs_due.min(longest).max(queue.copies);
-        Estimate { place, wait: copies_start.max(worker_is_free - copies), copies, work }
+        Estimate { place, wait: copies_start.max(worker_is_free - copies), copies, way_back, work }
     }
 
     /// Queues a task in one of those places, of which there are some. `None` if it should wait for another to end, and ask again.
+    ///
+    /// A copy can pay off over several tasks. So `forgone`, the time that the earlier ones on these arrays would have saved on a
+    /// device, counts against it. Waiting until that covers the copy costs at most twice what foresight would.
     pub(super) fn choose(
         &mut self,
         kind: Kind,
         estimates: &[Estimate],
+        forgone: f64,
         now: f64,
     ) -> Option<Choice> {
         let times = self.times_of(kind);
@@ -127,7 +134,16 @@ impl Model {
                 .iter()
                 .find_map(|it| it.trial_began_at)
         };
-        let earliest = |a: &&Estimate, b: &&Estimate| a.end().total_cmp(&b.end());
+        let cost = |it: &Estimate| {
+            let credit = if it.place == HOST { 0.0 } else { forgone.min(it.copies + it.way_back) };
+            it.end() + it.way_back - credit
+        };
+        let earliest = |a: &&Estimate, b: &&Estimate| cost(a).total_cmp(&cost(b));
+        // Nothing may be left to run beside the way back, so a long queue on the host is no reason to take a longer one.
+        let on_host = estimates.iter().find(|it| it.place == HOST).and_then(|it| it.work);
+        let is_worth_it = |it: &&Estimate| {
+            it.work.is_some() && on_host.is_none_or(|work| it.way_back <= work + forgone)
+        };
         let unknown = || estimates.iter().filter(|it| it.work.is_none());
         let untried = unknown().filter(|it| trial_of(it.place).is_none());
         let trial =
@@ -138,7 +154,7 @@ impl Model {
         let estimate = match (estimates, trial) {
             (&[only], _) | (_, Some(&only)) => only,
             _ => {
-                let best = *estimates.iter().filter(|it| it.work.is_some()).min_by(earliest)?;
+                let best = *estimates.iter().filter(is_worth_it).min_by(earliest)?;
                 // A place that is on trial may turn out faster, but will take at least as long as it has.
                 let is_hasty = longest_trial
                     .is_some_and(|trial| self.queues[best.place].tasks > 0 && best.wait > trial);

@@ -8,8 +8,12 @@ const KIND: Kind = ("task", 0);
 #[derive(Clone, Copy)]
 struct Costs([f64; 2], f64);
 
+fn candidate(place: usize, copy: f64) -> Candidate {
+    Candidate { place, copies: place as f64 * copy, way_back: place as f64 * copy }
+}
+
 /// Runs that many independent tasks on two host workers and a device, which takes `warm_up` longer for its first. Returns when
-/// the last ends, and how many ran in each of those places.
+/// the last ends and the results have been fetched, and how many ran in each of those places.
 fn simulate(
     tasks: usize,
     Costs(work, copy): Costs,
@@ -21,12 +25,10 @@ fn simulate(
     let (mut workers, mut link) = ([vec![0f64; 2], vec![0.0]], 0f64);
     loop {
         while counts[0] + counts[1] < tasks {
-            let estimate = |&place: &usize| {
-                model.estimate(KIND, Candidate { place, copies: place as f64 * copy }, 0.0)
-            };
+            let estimate = |&place: &usize| model.estimate(KIND, candidate(place, copy), 0.0);
             let estimates = Vec::from_iter(places.iter().map(estimate));
             let Some(choice @ Choice { estimate: Estimate { place, .. }, .. }) =
-                model.choose(KIND, &estimates, now)
+                model.choose(KIND, &estimates, 0.0, now)
             else {
                 break;
             };
@@ -46,7 +48,9 @@ fn simulate(
             counts[place] += 1;
         }
         running.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let Some((end, choice, sample)) = running.pop() else { return (now, counts) };
+        let Some((end, choice, sample)) = running.pop() else {
+            return (now + counts[1] as f64 * copy, counts);
+        };
         now = end;
         model.end(KIND, choice, Some(sample));
     }
@@ -87,9 +91,8 @@ fn a_slow_first_launch_does_not_put_the_device_off() {
 fn a_task_does_not_go_to_an_idle_host_to_wait_for_a_busy_device() {
     let mut model = Model::new(2, 1);
     let choose = |model: &mut Model, inputs_due| {
-        let estimates =
-            [0, 1].map(|place| model.estimate(KIND, Candidate { place, copies: 0.0 }, inputs_due));
-        model.choose(KIND, &estimates, 0.0).unwrap()
+        let estimates = [0, 1].map(|place| model.estimate(KIND, candidate(place, 0.0), inputs_due));
+        model.choose(KIND, &estimates, 0.0, 0.0).unwrap()
     };
     for seconds in [1.0, 5.0] {
         let trial = choose(&mut model, 0.0);
@@ -102,9 +105,26 @@ fn a_task_does_not_go_to_an_idle_host_to_wait_for_a_busy_device() {
 #[test]
 fn a_trial_that_never_runs_is_made_again() {
     let mut model = Model::new(1, 2);
-    let estimates = [1, 2].map(|place| model.estimate(KIND, Candidate { place, copies: 0.0 }, 0.0));
-    let trial = model.choose(KIND, &estimates, 0.0).unwrap();
-    assert!(trial.is_trial && model.choose(KIND, &estimates, 0.0).is_none());
+    let estimates = [1, 2].map(|place| model.estimate(KIND, candidate(place, 0.0), 0.0));
+    let trial = model.choose(KIND, &estimates, 0.0, 0.0).unwrap();
+    assert!(trial.is_trial && model.choose(KIND, &estimates, 0.0, 0.0).is_none());
     model.end(KIND, trial, None);
-    assert_eq!(model.choose(KIND, &estimates, 0.0), Some(trial));
+    assert_eq!(model.choose(KIND, &estimates, 0.0, 0.0), Some(trial));
+}
+
+#[test]
+fn an_array_moves_once_its_tasks_have_lost_what_that_costs() {
+    let mut model = Model::new(2, 1);
+    let mut choose = |forgone| {
+        let estimates = [0, 1].map(|place| model.estimate(KIND, candidate(place, 5.0), 0.0));
+        let choice = model.choose(KIND, &estimates, forgone, 0.0).unwrap();
+        let seconds = [1.0, 0.1][choice.estimate.place];
+        model.end(
+            KIND,
+            choice,
+            Some(Sample { seconds, is_upper_bound: false, is_doubtful: false }),
+        );
+        choice.estimate.place
+    };
+    assert_eq!([0.0, 0.0, 0.0, 9.0, 9.5].map(&mut choose), [1, HOST, HOST, HOST, 1]);
 }

@@ -8,8 +8,7 @@ use epochal_cuda::{Place, Stream, SubmitHybrid};
 use std::thread;
 use std::time::{Duration, Instant};
 
-const ARRAYS: usize = 200;
-const STEPS: usize = 3;
+const TASKS: usize = 600;
 const RUNS: usize = 5;
 
 static SPIN: Kernel = Kernel::new(
@@ -29,15 +28,19 @@ fn spin(stream: &Stream, micros: u32) -> Result<(), BoxError> {
 }
 
 /// The milliseconds from arrays on the host to results on the host. The scheduler is new, so its learning counts.
-fn run(place: Place, [host, device]: [u32; 2], bytes: usize) -> Result<f64, BoxError> {
+fn run(
+    place: Place,
+    [host, device]: [u32; 2],
+    (arrays, bytes): (usize, usize),
+) -> Result<f64, BoxError> {
     let cuda = CudaScheduler::builder()
         .host(PoolScheduler::builder().participants(2))
         .devices([0])
         .build()?;
     cuda.block_on(cuda.submit_cuda((), |stream, ()| spin(stream, 0)))?;
-    let mut arrays = Vec::from_iter((0..ARRAYS).map(|_| CudaArray::from(vec![1u8; bytes])));
+    let mut arrays = Vec::from_iter((0..arrays).map(|_| CudaArray::from(vec![1u8; bytes])));
     let start = Instant::now();
-    for index in (0..STEPS).flat_map(|_| 0..ARRAYS) {
+    for index in (0..arrays.len()).cycle().take(TASKS) {
         let on_host =
             move |_: &mut [u8]| (thread::sleep(Duration::from_micros(host.into())), Ok(())).1;
         cuda.hybrid_task(place, "work", arrays[index].write(), on_host, move |stream, _| {
@@ -50,17 +53,18 @@ fn run(place: Place, [host, device]: [u32; 2], bytes: usize) -> Result<f64, BoxE
 
 fn main() -> Result<(), BoxError> {
     println!("| Case | Placed | Host only | Device only | Placed / best |\n|---|--:|--:|--:|--:|");
-    for (case, micros, bytes) in [
-        ("the device far faster: 10 ms and 0.5 ms", [10_000, 500], 64),
-        ("the host faster: 1 ms and 5 ms", [1000, 5000], 64),
-        ("copies dominant: 1 ms and 0.1 ms, and 64 KiB", [1000, 100], 64 << 10),
+    for (case, micros, arrays) in [
+        ("the device far faster: 10 ms and 0.5 ms", [10_000, 500], (200, 64)),
+        ("the host faster: 1 ms and 5 ms", [1000, 5000], (200, 64)),
+        ("copies dominant: 1 ms and 0.1 ms, and 64 KiB", [1000, 100], (200, 64 << 10)),
+        ("the same, with all tasks on 4 arrays", [1000, 100], (4, 64 << 10)),
     ] {
         let mut times = [const { Vec::new() }; 3];
         for _ in 0..RUNS {
             for (times, place) in
                 times.iter_mut().zip([Place::Anywhere, Place::Host, Place::AnyDevice])
             {
-                times.push(run(place, micros, bytes)?);
+                times.push(run(place, micros, arrays)?);
             }
         }
         let [placed, host, device] =
