@@ -1,6 +1,6 @@
 //! Tasks with a body for the host and a body for a device.
 
-use crate::launch::Launch;
+use crate::launch::{Launch, Launching};
 use crate::placement::{Place, Request};
 use crate::{CudaBuffers, CudaView, Stream};
 use epochal::backend::{AccessKind, Accesses, Host, OnHost};
@@ -93,8 +93,8 @@ impl<'scope, S: Submit<'scope>> SubmitHybrid<'scope> for S {}
 struct Placed<B>(Request, B);
 
 // SAFETY: it is no access to a value of that destination's own.
-unsafe impl<B: Accesses<Launch>> Accesses<Host> for Placed<B> {
-    type Buffers = (Launch, B::Buffers);
+unsafe impl<B: CudaBuffers> Accesses<Host> for Placed<B> {
+    type Buffers = Launching<B::Buffers>;
 
     fn describe<'a>(&'a self, _: &mut impl FnMut(&'a Infallible, AccessKind)) {}
 

@@ -71,7 +71,7 @@ struct Manual;
 
 type Site = &'static std::panic::Location<'static>;
 
-/// No code of the user's runs under a lock here, so none is poisoned halfway through a change.
+/// Of the user's code only a merge runs under a lock here, and its panic is caught. So none is poisoned halfway through a change.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -1,9 +1,10 @@
 //! An array's buffers, and what tasks on the host and on a device make of them.
 
+use super::delegate::Lease;
 use super::extent::{Access, Target};
 use super::order::{Order, OrderBuffer, WriteMode};
+use super::terms::Setback;
 use crate::device::waits_in_place;
-use crate::driver::Pending;
 use crate::launch::{Launch, Leaf};
 use crate::{DeviceView, DeviceViewMut, Site};
 use bytemuck::Pod;
@@ -13,13 +14,19 @@ use epochal::partition::PartReadBuffer;
 use epochal::{Error, ReadBuffer, View, WriteBuffer};
 use std::convert::Infallible;
 use std::marker::PhantomData;
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{fmt, ptr};
+
+type Fetching = Pin<Box<dyn Future<Output = Result<Target, Setback>> + Send>>;
+
+/// What orders an access whose array's order has the buffer `B`.
+type Places<B> = (B, Option<ReadBuffer<Lease>>);
 
 /// A host task's way to an array's content. Users cannot name this type.
 pub struct Fetch {
     access: Access,
-    fetching: Option<Pending<Target>>,
+    fetching: Option<Fetching>,
     target: Option<Target>,
 }
 
@@ -31,7 +38,7 @@ impl Fetch {
                 Box::pin(async move { access.ready_on_host(!waits_in_place()).await })
             });
             let target =
-                ready!(fetching.as_mut().poll(cx)).map_err(|trouble| trouble.at(location))?;
+                ready!(fetching.as_mut().poll(cx)).map_err(|setback| setback.at(location))?;
             (self.fetching, self.target) = (None, Some(target));
         }
         Poll::Ready(Ok(()))
@@ -57,15 +64,16 @@ macro_rules! buffer {
     ) => {
         $(#[$doc])*
         pub struct $name<T $(, $extra $(: $kind)? $(= $default)?)?> {
-            order: $order,
+            places: Places<$order>,
             access: Access,
             item: PhantomData<T>,
         }
 
         impl<T $(, $extra $(: $kind)?)?> $name<T $(, $extra)?> {
             /// `order` orders `access`, whose items are `T`s.
-            pub(super) fn new(order: $order, access: Access) -> Self {
-                Self { order, access, item: PhantomData }
+            pub(super) fn new(order: $order, mut access: Access) -> Self {
+                let lease = access.extent.lease.take().map(|lease| lease.read());
+                Self { places: (order, lease), access, item: PhantomData }
             }
         }
 
@@ -79,19 +87,19 @@ macro_rules! buffer {
     };
     (@declare [$($parameters:tt)*] $buffer:ty, $order:ty, $view:ident, [$($mutable:tt)?]) => {
         impl<$($parameters)*> Prepare for $buffer {
-            type Buffers = $order;
+            type Buffers = Places<$order>;
             type State = Fetch;
             type View<'a> = &'a $($mutable)? [T];
 
-            fn split(self) -> ($order, Fetch) {
-                (self.order, Fetch { access: self.access, fetching: None, target: None })
+            fn split(self) -> (Self::Buffers, Fetch) {
+                (self.places, Fetch { access: self.access, fetching: None, target: None })
             }
 
             unsafe fn poll_ready(it: &mut Fetch, at: Site, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
                 it.poll(at, cx)
             }
 
-            unsafe fn view<'a>(fetch: &'a mut Fetch, order: View<'a, $order>) -> Self::View<'a> {
+            unsafe fn view<'a>(fetch: &'a mut Fetch, (order, _): View<'a, Self::Buffers>) -> Self::View<'a> {
                 let target = fetch.target.as_ref().expect("the last poll was ready");
                 let items = items::<T>(target.on_host());
                 <$order>::begin(order, target, items.len());
@@ -131,19 +139,19 @@ macro_rules! buffer {
         }
 
         impl<$($parameters)*> Prepare for Launched<$buffer> {
-            type Buffers = $order;
+            type Buffers = Places<$order>;
             type State = Leaf;
             type View<'a> = $view<'a, T>;
 
-            fn split(self) -> ($order, Leaf) {
-                (self.0.order, self.1)
+            fn split(self) -> (Self::Buffers, Leaf) {
+                (self.0.places, self.1)
             }
 
             unsafe fn poll_ready(_: &mut Leaf, _: Site, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
                 Poll::Ready(Ok(()))
             }
 
-            unsafe fn view<'a>(leaf: &'a mut Leaf, order: View<'a, $order>) -> Self::View<'a> {
+            unsafe fn view<'a>(leaf: &'a mut Leaf, (order, _): View<'a, Self::Buffers>) -> Self::View<'a> {
                 let (target, place, stream) = leaf.get();
                 let view = $view::new(place, stream);
                 <$order>::begin(order, target, view.len());
@@ -196,6 +204,6 @@ buffer! {
 impl<T, M: Mode> ArrayWrite<T, M> {
     /// Passes the array on unchanged. It does not wait for its turn.
     pub fn skip(self) {
-        self.order.skip();
+        self.places.0.skip();
     }
 }

@@ -5,11 +5,10 @@
 #![forbid(unsafe_code)]
 
 use super::Storage;
-use super::order::Order;
-use super::terms::{self, Loan, Operation, Terms};
-use crate::driver::Trouble;
+use super::delegate::Lease;
+use super::terms::{self, Loan, Operation, Setback, Terms};
 use crate::lock;
-use epochal::WriteBuffer;
+use epochal::Async;
 use epochal::backend::AccessKind;
 use std::ops::Range;
 use std::slice;
@@ -30,24 +29,7 @@ pub(crate) struct Extent {
     pub(super) whole: Arc<Storage>,
     parts: Option<(Parts, Range<usize>)>,
     /// For a delegated array.
-    pub(super) lease: Option<Arc<Lease>>,
-}
-
-/// Keeps an array's later accesses waiting for as long as a stand-in or its buffers can reach the content.
-pub(super) struct Lease {
-    pub(super) write: Option<WriteBuffer<Order>>,
-    /// If the array that it is of is a stand-in itself.
-    pub(super) outer: Option<Arc<Lease>>,
-}
-
-impl Drop for Lease {
-    /// In a loop, since delegation can be deep.
-    fn drop(&mut self) {
-        self.write.take().into_iter().for_each(WriteBuffer::skip);
-        while let Some(mut outer) = self.outer.take().and_then(Arc::into_inner) {
-            self.outer = outer.outer.take();
-        }
-    }
+    pub(super) lease: Option<Arc<Async<Lease>>>,
 }
 
 impl Extent {
@@ -84,7 +66,7 @@ impl Extent {
     }
 
     /// Moves the content, by way of the host, from the whole or its earlier parts to our pieces.
-    async fn take_content(&self, is_needed: bool, takes_turns: bool) -> Result<(), Trouble> {
+    async fn take_content(&self, is_needed: bool, takes_turns: bool) -> Result<(), Setback> {
         let own = self.parts.as_ref().map(|(parts, _)| parts);
         let is_own =
             |parts: &Option<Parts>| parts.as_ref().map(Arc::as_ptr) == own.map(Arc::as_ptr);
@@ -142,7 +124,7 @@ impl Access {
         &self,
         device: Option<usize>,
         takes_turns: bool,
-    ) -> Result<Target, Trouble> {
+    ) -> Result<Target, Setback> {
         let Self { extent, kind, reduction } = self;
         let replaces_all = *kind == AccessKind::Overwrite && extent.parts.is_none();
         extent.take_content(!replaces_all, takes_turns).await?;
@@ -164,7 +146,7 @@ impl Access {
     }
 
     /// Makes the host's copy valid, and unless this only reads, the only one. Its turn has come.
-    pub(crate) async fn ready_on_host(&self, takes_turns: bool) -> Result<Target, Trouble> {
+    pub(crate) async fn ready_on_host(&self, takes_turns: bool) -> Result<Target, Setback> {
         let target = self.settle(None, takes_turns).await?;
         for piece in target.extent.pieces() {
             if target.kind != AccessKind::Overwrite {

@@ -138,7 +138,8 @@ impl Memory {
         match distinct_bytes(arrays) {
             need if need <= self.budget => Ok(()),
             need => Err(Trouble(format!(
-                "the task's arrays take {need} bytes, but the memory budget of CUDA device {} is {} bytes",
+                "the task's arrays take {need} bytes, but the memory budget of CUDA device {} is {} bytes; \
+                 a range of parts takes its room twice",
                 self.context.ordinal(),
                 self.budget
             ))),
@@ -288,6 +289,6 @@ fn default_budget(context: &Context) -> Result<usize, Trouble> {
     Ok(free - (1 << 30).clamp(free / 10, free / 4))
 }
 
-fn distinct_bytes<'a>(arrays: impl Iterator<Item = &'a Arc<Storage>>) -> usize {
+pub(crate) fn distinct_bytes<'a>(arrays: impl Iterator<Item = &'a Arc<Storage>>) -> usize {
     BTreeMap::from_iter(arrays.map(|array| (Arc::as_ptr(array), array.bytes))).values().sum()
 }

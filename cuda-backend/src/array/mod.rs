@@ -28,7 +28,7 @@ pub use partition::ArrayParts;
 
 pub(crate) use copies::{Journey, Storage};
 pub(crate) use extent::{Access, Target};
-pub(crate) use memory::Memory;
+pub(crate) use memory::{Memory, distinct_bytes};
 pub(crate) use residence::Residence;
 
 use bytemuck::Pod;
@@ -193,7 +193,7 @@ unsafe fn fetch_now<'a, T>(extent: Extent) -> Result<&'a [T], Error> {
     })?;
     let Poll::Ready(target) = outcome else { unreachable!("the wait ended with it") };
     // SAFETY: the host's copy is valid, and the rest is passed on from the caller.
-    Ok(unsafe { &*buffers::items(target.map_err(|trouble| trouble.at(location))?.on_host()) })
+    Ok(unsafe { &*buffers::items(target.map_err(|setback| setback.at(location))?.on_host()) })
 }
 
 impl<T> fmt::Debug for CudaArray<T> {

@@ -2,22 +2,21 @@
 
 use super::Storage;
 use crate::driver::Trouble;
-use crate::lock;
+use crate::{Site, lock};
 use bytemuck::Pod;
-use epochal::Reduction;
+use epochal::{Error, ErrorKind, Reduction};
 use std::any::Any;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::panic::{self, AssertUnwindSafe, Location};
+use std::sync::{Arc, Mutex};
 
 /// With more than this waiting, a reduction's task merges some itself.
 const MOST_UNMERGED: usize = 8;
 
 /// A reduction of an array's items, whatever their type. Users cannot name this type.
 #[derive(Clone)]
-pub struct Operation(Arc<dyn OnItems>);
+pub struct Operation(Arc<dyn OnItems>, Site);
 
 trait OnItems: Any + Send + Sync {
     fn accumulator(&self, bytes: usize) -> Arc<Storage>;
@@ -47,8 +46,17 @@ impl<T: Pod + Send + Sync, R: Reduction<T>> OnItems for Typed<T, R> {
 }
 
 impl Operation {
+    #[track_caller]
     pub(super) fn new<T: Pod + Send + Sync>(operation: impl Reduction<T>) -> Self {
-        Self(Arc::new(Typed(operation, PhantomData)))
+        Self(Arc::new(Typed(operation, PhantomData)), Location::caller())
+    }
+
+    fn merge(&self, into: &mut [u8], from: &[u8]) -> Result<(), String> {
+        panic::catch_unwind(AssertUnwindSafe(|| self.0.merge(into, from))).map_err(|payload| {
+            let owned = payload.downcast_ref::<String>().map(String::as_str);
+            let text = owned.or(payload.downcast_ref::<&str>().copied());
+            format!("in the merge of its reduction: {}", text.unwrap_or("no message"))
+        })
     }
 }
 
@@ -64,10 +72,23 @@ struct Term {
     operation: Operation,
     in_order: bool,
     device: Option<usize>,
-    is_lent: AtomicBool,
+    user: Mutex<Option<User>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum User {
+    Task,
+    /// Any number can be under way, and it is never lent again.
+    Merge,
 }
 
 impl Term {
+    fn claim(&self, by: User) -> bool {
+        let mut user = lock(&self.user);
+        let is_free = user.is_none_or(|user| (user, by) == (User::Merge, User::Merge));
+        is_free.then(|| *user = Some(by)).is_some()
+    }
+
     fn is_reusable_by(&self, (operation, in_order): (&Operation, bool)) -> bool {
         !in_order && !self.in_order && self.operation == *operation
     }
@@ -78,7 +99,29 @@ pub(super) struct Terms {
     /// The oldest first.
     unmerged: VecDeque<Arc<Term>>,
     /// After a panic in a merge, the content is in no known state.
-    failure: Option<Trouble>,
+    failure: Option<(Site, String)>,
+}
+
+/// Why an access cannot have an array's content.
+pub(crate) enum Setback {
+    Device(Trouble),
+    /// With where the reduction was taken.
+    MergePanicked(Site, String),
+}
+
+impl From<Trouble> for Setback {
+    fn from(trouble: Trouble) -> Self {
+        Self::Device(trouble)
+    }
+}
+
+impl Setback {
+    pub(crate) fn at(self, location: Site) -> Error {
+        match self {
+            Self::Device(trouble) => trouble.at(location),
+            Self::MergePanicked(taken_at, why) => Error::new(ErrorKind::Panicked, taken_at, why),
+        }
+    }
 }
 
 /// One task's use of an accumulator.
@@ -101,7 +144,7 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.0.0.is_lent.store(false, SeqCst);
+        *lock(&self.0.0.user) = None;
     }
 }
 
@@ -117,27 +160,25 @@ pub(super) async fn lend(
     reduction @ (operation, in_order): (&Operation, bool),
     device: Option<usize>,
     takes_turns: bool,
-) -> Result<Loan, Trouble> {
-    // One that this task could reuse may be lent to another.
+) -> Result<Loan, Setback> {
     let is_due = |term: &Term, count| count > MOST_UNMERGED && !term.is_reusable_by(reduction);
     merge_while(array, is_due, takes_turns).await?;
 
     let listed = lock(&array.deferred).terms.unmerged.clone();
     let mut reusable = listed.into_iter().rev().take_while(|term| term.is_reusable_by(reduction));
-    if let Some(idle) =
-        reusable.find(|term| term.device == device && !term.is_lent.swap(true, SeqCst))
-    {
+    if let Some(idle) = reusable.find(|term| term.device == device && term.claim(User::Task)) {
         return Ok(Loan(Due(idle, array.clone())));
     }
     let (accumulator, operation) = (operation.0.accumulator(array.bytes), operation.clone());
-    let term = Term { accumulator, operation, in_order, device, is_lent: AtomicBool::new(true) };
+    let term =
+        Term { accumulator, operation, in_order, device, user: Mutex::new(Some(User::Task)) };
     let new = Due(Arc::new(term), array.clone());
     (!in_order).then(|| new.clone().list());
     Ok(Loan(new))
 }
 
 /// The turn of another kind of access has come.
-pub(super) async fn merge_all(array: &Storage, takes_turns: bool) -> Result<(), Trouble> {
+pub(super) async fn merge_all(array: &Storage, takes_turns: bool) -> Result<(), Setback> {
     merge_while(array, |_, _| true, takes_turns).await
 }
 
@@ -145,19 +186,22 @@ pub(super) fn discard(array: &Storage) {
     let _dropped_after_the_lock = std::mem::take(&mut lock(&array.deferred).terms);
 }
 
-/// `is_due` gets the oldest term and the number of them. It accepts none that a task may be using.
+/// `is_due` gets the oldest term and the number of them. It stops at one that a task has, as only another reduction can find.
 async fn merge_while(
     array: &Storage,
     is_due: impl Fn(&Term, usize) -> bool,
     takes_turns: bool,
-) -> Result<(), Trouble> {
+) -> Result<(), Setback> {
     loop {
         let (oldest, count) = {
             let Terms { unmerged, failure } = &lock(&array.deferred).terms;
-            failure.clone().map_or(Ok(()), Err)?;
+            failure.clone().map_or(Ok(()), |(at, why)| Err(Setback::MergePanicked(at, why)))?;
             (unmerged.front().cloned(), unmerged.len())
         };
-        let Some(oldest) = oldest.filter(|term| is_due(term, count)) else { return Ok(()) };
+        let Some(oldest) = oldest.filter(|term| is_due(term, count) && term.claim(User::Merge))
+        else {
+            return Ok(());
+        };
         oldest.accumulator.fetch(takes_turns).await?;
         array.fetch(takes_turns).await?;
 
@@ -166,14 +210,11 @@ async fn merge_while(
         if failure.is_none() && unmerged.pop_front_if(|term| Arc::ptr_eq(term, &oldest)).is_some() {
             _stale = array.keep_on_host(false);
             // SAFETY: both are valid on the host. No access uses the array's content until it has found no term under this
-            // lock, and no task has the accumulator.
+            // lock, and the claim keeps tasks from the accumulator.
             let (into, from) =
                 unsafe { (&mut *array.host.as_ptr(), &*oldest.accumulator.host.as_ptr()) };
-            if panic::catch_unwind(AssertUnwindSafe(|| oldest.operation.0.merge(into, from)))
-                .is_err()
-            {
-                *failure = Some(Trouble("the merge of a reduction of the array panicked".into()));
-            }
+            *failure =
+                oldest.operation.merge(into, from).err().map(|why| (oldest.operation.1, why));
         }
     }
 }

@@ -32,8 +32,6 @@ use std::panic::Location;
 #[derive(Clone, Debug)]
 pub(crate) struct Trouble(pub(crate) String);
 
-pub(crate) type Pending<T> = std::pin::Pin<Box<dyn Future<Output = Result<T, Trouble>> + Send>>;
-
 impl Trouble {
     pub(crate) fn at(self, location: Site) -> Error {
         Error::new(ErrorKind::Device, location, self.0)

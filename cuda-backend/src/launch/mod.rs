@@ -9,7 +9,7 @@ use crate::{Site, Stream, lock};
 use epochal::backend::{
     self, Accesses, Destination, Domain, Prepare, PrepareAgain, TakesPlainBuffers,
 };
-use epochal::{BoxError, Error};
+use epochal::{BoxError, Buffers, Error, Repeatable, View};
 use gather::{Gathered, gather};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
@@ -18,7 +18,11 @@ use std::time::Instant;
 
 type Preparing = Pin<Box<dyn Future<Output = Result<Ready, Error>> + Send>>;
 
-/// Declared beside a task's accesses, it readies their arrays. Users cannot name this type.
+/// A task's buffers, and its launch. That begins once they are ready, so it holds no stream while they wait for room in the host's
+/// budget. Users cannot name this type.
+pub struct Launching<B>(Launch, B);
+
+/// It readies the arrays of a task's accesses. Users cannot name this type.
 pub struct Launch {
     plan: Arc<Plan>,
     leaves: usize,
@@ -47,13 +51,13 @@ impl Launch {
     pub(crate) fn with<B: Accesses<Self>>(
         request: Option<Request>,
         declared: B,
-    ) -> (Self, B::Buffers) {
+    ) -> Launching<B::Buffers> {
         let mut accesses = Vec::new();
         declared.describe(&mut |access, _| accesses.push(access.clone()));
         let plan = Arc::new(Plan { accesses, request, ready: Mutex::new(None) });
         let mut launch = Self { plan, leaves: 0, is_recorded: false, preparing: None, ready: None };
         let buffers = declared.into_buffers(&mut launch);
-        (launch, buffers)
+        Launching(launch, buffers)
     }
 
     pub(crate) fn next_leaf(&mut self) -> Leaf {
@@ -156,7 +160,7 @@ async fn prepare(plan: Arc<Plan>, can_move: bool, location: Site) -> Result<Read
             Some(_) => access.settle(number, takes_turns).await,
             None => access.ready_on_host(takes_turns).await,
         };
-        targets.push(target.map_err(|trouble| trouble.at(location))?);
+        targets.push(target.map_err(|setback| setback.at(location))?);
     }
     let gathered = match device {
         Some(device) => {
@@ -172,18 +176,18 @@ async fn prepare(plan: Arc<Plan>, can_move: bool, location: Site) -> Result<Read
     Ok(Ready { gathered, targets, booking: Mutex::new(booking), location })
 }
 
-impl Prepare for Launch {
-    type Buffers = ();
-    type State = Self;
-    type View<'a> = &'a Ready;
+impl<B: Buffers + 'static> Prepare for Launching<B> {
+    type Buffers = B;
+    type State = Launch;
+    type View<'a> = (&'a Ready, View<'a, B>);
     const STARTS_ON_DEVICE: bool = true;
 
-    fn split(self) -> ((), Self) {
-        ((), self)
+    fn split(self) -> (B, Launch) {
+        (self.1, self.0)
     }
 
     unsafe fn poll_ready(
-        this: &mut Self,
+        this: &mut Launch,
         at: Site,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
@@ -199,13 +203,13 @@ impl Prepare for Launch {
         Poll::Ready(Ok(()))
     }
 
-    unsafe fn view<'a>(this: &'a mut Self, (): epochal::View<'a, ()>) -> &'a Ready {
-        this.ready.as_ref().expect("the last poll was ready")
+    unsafe fn view<'a>(this: &'a mut Launch, views: View<'a, B>) -> Self::View<'a> {
+        (this.ready.as_ref().expect("the last poll was ready"), views)
     }
 }
 
-impl PrepareAgain for Launch {
-    fn rewind(this: &mut Self) {
+impl<B: Repeatable + 'static> PrepareAgain for Launching<B> {
+    fn rewind(this: &mut Launch) {
         let _dropped_after_the_lock = lock(&this.plan.ready).take();
         (this.is_recorded, this.preparing, this.ready) = (true, None, None);
     }

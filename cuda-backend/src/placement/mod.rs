@@ -3,7 +3,7 @@
 
 mod model;
 
-use crate::array::{Access, Journey};
+use crate::array::{Access, Journey, distinct_bytes};
 use crate::device::Device;
 use crate::driver::Way;
 use crate::{Site, lock};
@@ -149,9 +149,10 @@ impl Fleet {
             (Some(device), Place::Device(number)) => device.context.ordinal() == number,
             (Some(_), wanted) => wanted != Place::Host,
         };
-        // Several parts take room twice.
-        let room = |Access { extent, .. }: &Access| extent.bytes() * extent.pieces().len().min(2);
-        let needed: usize = accesses.iter().map(room).sum();
+        let pieces = accesses.iter().flat_map(|access| access.extent.pieces());
+        // Several parts are also copied side by side.
+        let ranges = accesses.iter().filter(|access| access.extent.pieces().len() > 1);
+        let needed = distinct_bytes(pieces) + ranges.map(|it| it.extent.bytes()).sum::<usize>();
         let is_able = |device: &Arc<Device>| {
             device.context.check().is_ok() && needed <= device.memory.budget()
         };

@@ -6,6 +6,8 @@ use epochal_contract::support::{gate, join, quiet_panic};
 use epochal_cuda::prelude::*;
 use epochal_cuda::{Place, SubmitHybrid};
 use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// `x ← 32 x + salt`.
 fn step<'scope>(to: &impl Submit<'scope>, x: &mut Array, salt: u32) {
@@ -76,7 +78,7 @@ on_both! {
         join(&cuda, cuda.submit_cuda(x.reduce(Least), |_, _| Ok(())));
         assert_eq!(x.get_wait().unwrap(), [50, 5]);
         cuda.submit(x.reduce(Least), |least| least[0] = 13);
-        assert!(x.get_wait().unwrap_err().to_string().contains("merge"));
+        assert_fails(x.get_wait(), ErrorKind::Panicked, "in the merge of its reduction");
         cuda.submit(x.overwrite(), |x| x.fill(1));
         assert_all(&x, 1);
     }
@@ -125,13 +127,93 @@ on_both! {
     fn a_delegated_array_that_is_replaced_fails_and_waits_for_the_one_that_was_kept() {
         let (cuda, mut x) = (Cuda::new().unwrap(), Array::zeros(4));
         let mut kept = join(&cuda, cuda.submit(delegate(&mut x), |x| mem::replace(x, Array::zeros(9))));
-        let seen = cuda.submit(x.read(), |_| ());
+        assert_fails(x.get_wait(), ErrorKind::Refused, "replaced a CudaArray");
         let healed = cuda.submit(x.overwrite(), |x| x.fill(7));
         step(&cuda, &mut kept, 1);
         assert_all(&kept, 1);
         assert!(!healed.is_finished());
         drop(kept);
-        assert_fails(cuda.block_on(seen), ErrorKind::Failed, "replaced a CudaArray");
         assert_eq!(x.get_wait().unwrap(), [7; 4]);
     }
+
+    fn a_graph_on_an_array_that_was_taken_from_its_parent_keeps_later_writes_waiting() {
+        let (cuda, mut x, (late, key)) = (Cuda::new().unwrap(), Array::zeros(4), gate());
+        let mut kept = join(&cuda, cuda.submit(delegate(&mut x), |x| mem::replace(x, Array::zeros(9))));
+        let run = cuda.repeat(2, |g| g.submit((late.read(), kept.write()), |(_, kept)| kept.fill(1)));
+        drop(kept);
+        let healed = cuda.submit(x.overwrite(), |x| x.fill(7));
+        cuda.run_all();
+        assert!(!healed.is_finished());
+        key.skip();
+        join(&cuda, run);
+        assert_all(&x, 7);
+    }
+
+    fn a_graph_that_a_parent_recorded_and_kept_does_not_hold_its_array() {
+        let (cuda, mut x) = (Cuda::new().unwrap(), Array::zeros(4));
+        let s = cuda.route();
+        let _kept = join(&cuda, cuda.submit(delegate(&mut x), move |x| {
+            let mut graph = Graph::record(|g| step(g, x, 1)).unwrap();
+            graph.repeat(&s, 1, x.write());
+            graph
+        }));
+        step(&cuda, &mut x, 2);
+        assert_all(&x, 34);
+    }
+}
+
+/// Two are equal if they are near, which is not transitive.
+struct Near(i32);
+
+impl PartialEq for Near {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.abs_diff(other.0) <= 1
+    }
+}
+
+impl Reduction<u32> for Near {
+    fn identity(&self) -> u32 {
+        0
+    }
+
+    fn merge(&self, into: &mut u32, from: u32) {
+        *into += from;
+    }
+}
+
+#[test]
+fn an_accumulator_is_not_merged_while_a_task_has_it_whatever_its_operation_equals() {
+    let (pool, mut x) = (PoolScheduler::new(2).unwrap(), Array::zeros(1));
+    let (first, (has_it, tell), (others_ended, key)) = (x.reduce(Near(0)), gate(), gate());
+    pool.submit(x.reduce(Near(1)), move |term| {
+        term[0] += 1000;
+        tell.skip();
+        others_ended.get_wait().unwrap();
+        term[0] -= 999;
+    });
+    has_it.get_wait().unwrap();
+    for near in [-1, 1].repeat(10) {
+        join(&pool, pool.submit(x.reduce(Near(near)), |term| term[0] += 1));
+    }
+    pool.submit(first, |term| term[0] += 1);
+    key.skip();
+    assert_all(&x, 22);
+}
+
+#[test]
+fn a_task_that_waits_for_the_hosts_budget_holds_no_stream() {
+    let host = PoolScheduler::builder().participants(2).memory_budget(1000);
+    let cuda = CudaScheduler::builder().host(host).streams_per_device(1).build().unwrap();
+    let (alive, most, mut x) = (Arc::new(()), Arc::new(AtomicUsize::new(0)), Array::zeros(1));
+    for _ in 0..10 {
+        let (mut sized, alive, most) = (Async::sized(1000), Arc::downgrade(&alive), most.clone());
+        cuda.submit_cuda(sized.overwrite(), move |_, sized| {
+            *sized = alive.upgrade();
+            Ok(most.fetch_max(alive.strong_count() - 1, SeqCst))
+        });
+        cuda.submit_cuda((sized.read(), x.write()), |_, _| Ok(()));
+    }
+    x.get_wait().unwrap();
+    // A value can be dropped just after its reader has let the next one go on.
+    assert!(most.load(SeqCst) <= 2, "{most:?} were alive");
 }
