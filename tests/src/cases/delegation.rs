@@ -154,17 +154,6 @@ cases! { delegation_cases:
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Refused);
     }
 
-    fn a_value_comes_back_though_its_parents_scheduler_has_gone(s) {
-        let (parents, mut value, (late, key), route) = (s.another(), Async::new(1), gate(), s.route());
-        join(&parents, parents.submit(delegate(&mut value), move |value| {
-            route.task((late.read(), value.write()), |(_, value)| *value += 1);
-        }));
-        parents.run_all();
-        drop(parents);
-        key.skip();
-        assert_eq!(*value.get_wait().unwrap(), 2);
-    }
-
     fn a_task_that_delegates_a_value_that_it_also_writes_is_refused(s) {
         let (mut a, mut b) = (Async::new(0), Async::new([0; 2]).partition(2, 1));
         assert!(panic_text(|| s.submit((delegate(&a), a.write()), |_| ())).contains("twice"));

@@ -3,7 +3,7 @@
 use crate::patient;
 use epochal::prelude::*;
 use epochal::{Route, Submit, Sum};
-use epochal_contract::support::{Count, gate};
+use epochal_contract::support::{Count, gate, within_deadline};
 
 const PARENTS: usize = if cfg!(epochal_sanitizer) { 10_000 } else { 100_000 };
 
@@ -72,4 +72,19 @@ fn a_sized_value_that_children_fill_counts_until_it_is_dropped() {
     assert!((1000..=4000).contains(&counters.peak_bytes) && counters.bytes_alive == 0, "{counters:?}");
 }
 
+}
+
+#[test]
+fn a_value_comes_back_though_its_parents_pool_has_gone() {
+    within_deadline(|| {
+        let [parents, children] = [1, 1].map(|size| PoolScheduler::new(size).unwrap());
+        let (mut value, (late, key), route) = (Async::new(1), gate(), children.route());
+        parents.nest(&mut value, move |_, value| {
+            route.task((late.read(), value.write()), |(_, value)| *value += 1);
+        });
+        parents.run_all();
+        drop(parents);
+        key.skip();
+        assert_eq!(*value.get_wait().unwrap(), 2);
+    });
 }

@@ -121,8 +121,8 @@ impl<V: Lendable + ?Sized> Input for Loan<V> {
             let why = "it replaced a partition that was delegated to it, and parts cannot move";
             let location = context::task_location().unwrap_or(Location::caller());
             let error = Error::new(ErrorKind::Refused, location, why).unseen_here();
-            // SAFETY: the innermost task is the one that is ending.
             context::with_running_task(|task, _| {
+                // SAFETY: the innermost task is the one that is ending.
                 unsafe { task.header().extension.scope() }.map(|it| it.record(&error))
             });
             self.writes.iter().for_each(|write| write.sequel.set(Sequel::Fail(error.clone())));

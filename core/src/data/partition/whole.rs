@@ -129,8 +129,8 @@ impl<T: Split> PartedWrite<T> {
     pub(super) unsafe fn check(&self, location: Site) -> Result<(), Error> {
         // SAFETY: the value's failure changes only as the write ends.
         unsafe { check::<T, Optional>(self.epoch, location) }?;
-        // SAFETY: passed on from the caller.
         if self.whole().is_found.load(Acquire) == 0 {
+            // SAFETY: passed on from the caller.
             unsafe { self.find(location) }
         } else {
             Ok(())
