@@ -8,12 +8,14 @@ mod example {
     pub mod check;
     pub mod factorise;
     pub mod kernels;
+    pub mod on_host;
     pub mod tiles;
 }
 
 use epochal::prelude::*;
 use epochal_benches::Run;
-use example::{check, factorise, kernels, tiles};
+use example::{check, factorise, kernels, on_host::OnHost, tiles};
+use factorise::Layout;
 use faer::{Mat, Par};
 use std::time::{Duration, Instant};
 use tiles::Tiles;
@@ -25,15 +27,20 @@ fn timed(work: impl FnOnce()) -> Duration {
 }
 
 fn plain_loop(a: &mut [Vec<Mat<f64>>]) {
+    /// A `Mat` knows its shape.
+    const ANY: [usize; 2] = [0; 2];
     for k in 0..a.len() {
         let (done, rest) = a.split_at_mut(k + 1);
-        kernels::factor(&mut done[k][k], 0).unwrap();
-        rest.iter_mut().for_each(|row| kernels::solve(&done[k][k], &mut row[k]));
+        kernels::factor(done[k][k].as_mut(), Par::Seq).unwrap();
+        rest.iter_mut().for_each(|row| kernels::solve(ANY, &done[k][k], &mut row[k]));
         for i in 0..rest.len() {
             let (above, own) = rest.split_at_mut(i);
             let (left, right) = own[0].split_at_mut(k + 1);
-            kernels::update_diagonal(&left[k], &mut right[i]);
-            above.iter().zip(right).for_each(|(row, aij)| kernels::update(&left[k], &row[k], aij));
+            kernels::update_diagonal(ANY, &left[k], &mut right[i]);
+            above
+                .iter()
+                .zip(right)
+                .for_each(|(row, aij)| kernels::update(ANY, &left[k], &row[k], aij));
         }
     }
 }
@@ -48,12 +55,20 @@ fn main() {
         let time = match run.workload {
             "loop" => timed(|| plain_loop(&mut matrix.rows)),
             "faer" => timed(|| {
-                kernels::factor_with(&mut matrix.rows[0][0], Par::rayon(run.threads)).unwrap()
+                kernels::factor(matrix.rows[0][0].as_mut(), Par::rayon(run.threads)).unwrap()
             }),
             "epochal" => {
                 let mut values = matrix.map(Async::new);
-                let time =
-                    timed(|| (factorise::factorise(&pool, &mut values, |_| ()), pool.run_all()).1);
+                let layout = Layout { size: run.size, tile };
+                let time = timed(|| {
+                    factorise::factorise(
+                        &pool,
+                        &mut OnHost::new(layout, |_| ()),
+                        layout,
+                        &mut values.rows,
+                    );
+                    pool.run_all();
+                });
                 matrix = values.map(|mut tile| tile.take_wait().unwrap());
                 time
             }

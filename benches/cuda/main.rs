@@ -1,20 +1,23 @@
 //! What Epochal costs on a CUDA device, beside the driver and cuSOLVER. `docs/cuda.md` has the method.
 
 mod copies;
-#[path = "../../cuda-backend/examples/cuda_cholesky/factorise.rs"]
+#[path = "../../std-backends/examples/cholesky/factorise.rs"]
 mod factorise;
+#[path = "../../cuda-backend/examples/cuda_cholesky/hybrid.rs"]
+mod hybrid;
+#[path = "../../std-backends/examples/cholesky/kernels.rs"]
+mod kernels;
 #[path = "../../cuda-backend/examples/cuda_cholesky/measure.rs"]
 mod measure;
 #[path = "../../cuda-backend/examples/cuda_cholesky/on_device.rs"]
 mod on_device;
-#[path = "../../cuda-backend/examples/cuda_cholesky/on_host.rs"]
-mod on_host;
 
 use epochal::BoxError;
 use epochal_benches::medians;
 use epochal_cuda::prelude::*;
 use epochal_cuda::{DeviceViewMut, Place, Stream};
-use factorise::{Layout, Places};
+use factorise::Layout;
+use hybrid::Places;
 use std::time::Instant;
 
 const KERNELS: u32 = 10_000;
@@ -48,7 +51,9 @@ fn chain(cuda: &CudaScheduler, tasks: u32) -> f64 {
 }
 
 fn cholesky(cuda: &CudaScheduler, size: u32, tile: u32, places: Places) -> f64 {
-    let (seconds, _) = measure::measure(cuda, 1, Layout { size, tile }, places).unwrap();
+    let (seconds, _) =
+        measure::measure(cuda, 1, Layout { size: size as usize, tile: tile as usize }, places)
+            .unwrap();
     f64::from(size).powi(3) / 3.0 / seconds / 1e9
 }
 

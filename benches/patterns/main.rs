@@ -1,6 +1,10 @@
 //! The heat and conjugate-gradient examples, beside their kernels under rayon. It is called as
 //! `PROGRAM heat|cg|heat-rayon|cg-rayon THREADS SIDE BAND`, and its checksum is the sum of the result.
 
+#[path = "../../std-backends/examples/cg/set_up.rs"]
+mod cg;
+#[path = "../../std-backends/examples/heat/set_up.rs"]
+mod heat;
 #[path = "../../std-backends/examples/cg/kernels.rs"]
 mod kernels;
 #[path = "../../std-backends/examples/cg/solve.rs"]
@@ -53,8 +57,8 @@ fn main() {
         let problem = solve::Problem { side, band, tolerance: 0.0, most_iterations: iterations };
         let start = Instant::now();
         let result = match run.workload {
-            "heat" => stencil::simulate(&pool, grid, side, band, steps).take_wait().unwrap(),
-            "cg" => solve::solve(&pool, problem, &b).unwrap().0,
+            "heat" => heat::simulate(&pool, grid, side, band, steps).take_wait().unwrap(),
+            "cg" => cg::solve(&pool, problem, &b).unwrap().0,
             "heat-rayon" => rayon.install(|| heat_on_rayon(grid, side, band, steps)),
             "cg-rayon" => rayon.install(|| cg_on_rayon(&b, side, band, iterations)),
             _ => run.unknown(),

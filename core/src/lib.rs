@@ -69,7 +69,9 @@ pub use {
     data::{Delegate, delegate},
     fork::{Chunks, Divisible, Items, chunks, join_on},
     raw::{OutsideWake, migrate, wait::blocking},
-    submit::{Graph, Recorder, ScopedScheduler, Submit},
+    submit::{
+        Graph, Iterate, Parts, Reads, Recorder, ScopedScheduler, Submit, Until, Value, Writes,
+    },
 };
 #[cfg(feature = "alloc")]
 pub use {

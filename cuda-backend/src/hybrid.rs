@@ -2,10 +2,10 @@
 
 use crate::launch::{Launch, Launching};
 use crate::placement::{Place, Request};
-use crate::{CudaBuffers, CudaView, Stream};
-use epochal::backend::{AccessKind, Accesses, Host, OnHost};
+use crate::{ArrayRead, ArrayWrite, CudaArray, CudaBuffers, CudaView, Pod, Stream};
+use epochal::backend::{AccessKind, Accesses, Destination, Host, OnHost};
+use epochal::mode::Overwrite;
 use epochal::{BoxError, Repeatable, Submit, View};
-use std::convert::Infallible;
 
 /// What a hybrid task can declare: the buffers of arrays, of their parts and of ordinary values, or a tuple (of up to 12),
 /// array, `Option` or `Vec` of them, nested at will.
@@ -21,7 +21,7 @@ pub trait HybridBuffers:
 #[diagnostic::do_not_recommend]
 impl<B: OnHost<Launch> + CudaBuffers + Accesses<Launch, Buffers: Repeatable>> HybridBuffers for B {}
 
-/// Submits tasks that can run on a device, to any scheduler, scope or recording.
+/// Submits tasks that can run on a device, to any scheduler, scope, recording or cluster.
 ///
 /// ```
 /// use epochal::Submit;
@@ -43,7 +43,7 @@ impl<B: OnHost<Launch> + CudaBuffers + Accesses<Launch, Buffers: Repeatable>> Hy
 /// assert_eq!(into.get_wait()?, [1.0; 8]);
 /// # Ok::<(), epochal::Error>(())
 /// ```
-pub trait SubmitHybrid<'scope>: Submit<'scope> {
+pub trait SubmitHybrid<'scope, D: Destination = Host>: Submit<'scope, D> {
     /// Submits a task that runs one of two bodies: `host` as [`Submit::try_task`] would, or `cuda` as
     /// [`submit_cuda`](crate::SubmitCuda::submit_cuda) would. On a scheduler with no device that is `host`, whatever `place` says.
     ///
@@ -58,15 +58,17 @@ pub trait SubmitHybrid<'scope>: Submit<'scope> {
         mut host: H,
         mut cuda: C,
     ) where
-        B: HybridBuffers,
-        H: FnMut(View<'_, B>) -> Result<(), BoxError> + Send + 'scope,
-        C: for<'a> FnMut(&'a Stream, CudaView<'a, B>) -> Result<(), BoxError> + Send + 'scope,
+        B: Accesses<D, Buffers: HybridBuffers> + 'scope,
+        H: FnMut(View<'_, B::Buffers>) -> Result<(), BoxError> + Send + 'scope,
+        C: for<'a> FnMut(&'a Stream, CudaView<'a, B::Buffers>) -> Result<(), BoxError>
+            + Send
+            + 'scope,
     {
         let placed = Placed(Request { place, name, has_host_body: true }, buffers);
         self.labelled(name).try_task(placed, move |(ready, views)| {
             if ready.is_on_host() {
                 // SAFETY: the launch has readied them there.
-                ready.run_on_host(|| host(unsafe { B::host_view(views) }))
+                ready.run_on_host(|| host(unsafe { <B::Buffers>::host_view(views) }))
             } else {
                 ready.run_on_device(|stream| cuda(stream, views))
             }
@@ -78,8 +80,10 @@ pub trait SubmitHybrid<'scope>: Submit<'scope> {
     #[track_caller]
     fn cuda_task<B, C>(&self, place: Place, name: &'static str, buffers: B, mut cuda: C)
     where
-        B: HybridBuffers,
-        C: for<'a> FnMut(&'a Stream, CudaView<'a, B>) -> Result<(), BoxError> + Send + 'scope,
+        B: Accesses<D, Buffers: HybridBuffers> + 'scope,
+        C: for<'a> FnMut(&'a Stream, CudaView<'a, B::Buffers>) -> Result<(), BoxError>
+            + Send
+            + 'scope,
     {
         let placed = Placed(Request { place, name, has_host_body: false }, buffers);
         self.labelled(name).try_task(placed, move |(ready, views)| {
@@ -88,17 +92,57 @@ pub trait SubmitHybrid<'scope>: Submit<'scope> {
     }
 }
 
-impl<'scope, S: Submit<'scope>> SubmitHybrid<'scope> for S {}
+impl<'scope, D: Destination, S: Submit<'scope, D>> SubmitHybrid<'scope, D> for S {}
 
 struct Placed<B>(Request, B);
 
-// SAFETY: it is no access to a value of that destination's own.
-unsafe impl<B: CudaBuffers> Accesses<Host> for Placed<B> {
-    type Buffers = Launching<B::Buffers>;
+// SAFETY: it has the accesses that `B` has.
+unsafe impl<D: Destination, B: Accesses<D, Buffers: CudaBuffers>> Accesses<D> for Placed<B> {
+    type Buffers = Launching<<B::Buffers as Accesses<Launch>>::Buffers>;
 
-    fn describe<'a>(&'a self, _: &mut impl FnMut(&'a Infallible, AccessKind)) {}
+    fn describe<'a>(&'a self, f: &mut impl FnMut(&'a D::Value, AccessKind)) {
+        self.1.describe(f);
+    }
 
-    fn into_buffers(self, _: &mut Host) -> Self::Buffers {
-        Launch::with(Some(self.0), self.1)
+    fn into_buffers(self, destination: &mut D) -> Self::Buffers {
+        Launch::with(Some(self.0), self.1.into_buffers(destination))
+    }
+
+    fn duplicate(&self) -> Option<Self> {
+        Some(Self(self.0, self.1.duplicate()?))
+    }
+}
+
+/// An array of `T`s for hybrid tasks that go to `D`: a [`CudaArray`], or a cluster's. It is to those what
+/// [`Value`](epochal::Value) is to ordinary values.
+pub trait DeviceArray<T: Pod + Send + Sync, D: Destination = Host> {
+    /// As [`CudaArray::read`].
+    #[track_caller]
+    fn read(&self) -> impl Accesses<D, Buffers = ArrayRead<T>> + use<Self, T, D> + 'static;
+
+    /// As [`CudaArray::write`].
+    #[track_caller]
+    fn write(&mut self) -> impl Accesses<D, Buffers = ArrayWrite<T>> + use<Self, T, D> + 'static;
+
+    /// As [`CudaArray::overwrite`].
+    #[track_caller]
+    fn overwrite(
+        &mut self,
+    ) -> impl Accesses<D, Buffers = ArrayWrite<T, Overwrite>> + use<Self, T, D> + 'static;
+}
+
+impl<T: Pod + Send + Sync> DeviceArray<T> for CudaArray<T> {
+    fn read(&self) -> impl Accesses<Host, Buffers = ArrayRead<T>> + use<T> + 'static {
+        self.read()
+    }
+
+    fn write(&mut self) -> impl Accesses<Host, Buffers = ArrayWrite<T>> + use<T> + 'static {
+        self.write()
+    }
+
+    fn overwrite(
+        &mut self,
+    ) -> impl Accesses<Host, Buffers = ArrayWrite<T, Overwrite>> + use<T> + 'static {
+        self.overwrite()
     }
 }

@@ -50,7 +50,7 @@ pub use bytemuck::Pod;
 pub use cudarc;
 pub use device::{DeviceStatus, current_device, set_device};
 pub use driver::device_count;
-pub use hybrid::{HybridBuffers, SubmitHybrid};
+pub use hybrid::{DeviceArray, HybridBuffers, SubmitHybrid};
 pub use kernel::Kernel;
 pub use placement::Place;
 pub use scheduler::{CudaScheduler, DebugCudaScheduler, SubmitCuda};

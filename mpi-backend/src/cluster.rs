@@ -1,9 +1,9 @@
 //! A cluster: its life, and sending and receiving by hand.
 #![forbid(unsafe_code)]
 
-use crate::program::Position;
+use crate::program::{Budgets, Position};
 use crate::transport::{Endpoint, Key, Receiving, Sending};
-use crate::{ClusterBuilder, Counters, Portable, codec};
+use crate::{ClusterBuilder, Counters, Portable};
 use epochal::backend::Link;
 use epochal::mode::Overwrite;
 use epochal::{Async, Error, JoinHandle, Priority, ReadBuffer, Route, Scheduler, WriteBuffer};
@@ -22,6 +22,7 @@ pub struct Cluster {
     pub(crate) endpoint: Arc<Endpoint>,
     pub(crate) route: Route,
     pub(crate) position: Position,
+    pub(crate) budgets: Budgets,
     /// Each task of the cluster holds a read of this until it ends.
     pub(crate) unfinished: Async<()>,
 }
@@ -49,8 +50,9 @@ impl Cluster {
         ClusterBuilder::new()
     }
 
-    pub(crate) fn around(endpoint: Arc<Endpoint>, route: Route) -> Self {
-        Self { endpoint, route, position: Position::default(), unfinished: Async::new(()) }
+    pub(crate) fn around(endpoint: Arc<Endpoint>, route: Route, budgets: Vec<u64>) -> Self {
+        let (position, budgets) = (Position::default(), Budgets::new(budgets));
+        Self { endpoint, route, position, budgets, unfinished: Async::new(()) }
     }
 
     /// This process's rank, as in the communicator.
@@ -65,13 +67,13 @@ impl Cluster {
 
     /// What this rank has sent, received and kept so far.
     pub fn counters(&self) -> Counters {
-        self.endpoint.counters()
+        self.budgets.count_copies(self.endpoint.counters())
     }
 
     /// Admits a task that sends a value to rank `to`. Sends and receives with the same two ranks and
     /// tag pair up in the order of their calls.
     ///
-    /// The value is released once it is serialised. The task ends only after the receive's turn has
+    /// The value is released once it is serialised, copied or sent. The task ends only after the receive's turn has
     /// come, so admit your own receives before you wait for it.
     ///
     /// If the value has failed, is empty or cannot be serialised, or the task is cancelled before the
@@ -87,8 +89,7 @@ impl Cluster {
         // Not declared, since a task that is skipped could not pass the failure on.
         let value = IntoFuture::into_future(value);
         self.courier().named("send").submit_async((), async move |()| {
-            let bytes = value.await.and_then(|value| codec::encode(&*value, site));
-            let [value, delivery] = sending.send::<T>(bytes).await;
+            let [value, delivery] = sending.send(value.await, |value| Some(&**value)).await;
             Ok(value.and(delivery)?)
         })
     }
@@ -109,11 +110,9 @@ impl Cluster {
         tag: u64,
     ) -> JoinHandle<()> {
         self.check_rank(from);
-        let (site, unfinished) = (Location::caller(), self.unfinished.read());
-        let receiving = Receiving::open(&self.endpoint, from, (Key::Tag(tag), 0), site);
+        let receiving = Receiving::open(self, from, (Key::Tag(tag), 0), Location::caller());
         self.courier().named("receive").submit_async(value, async move |value| {
-            let _unfinished = unfinished;
-            *value = Some(receiving.receive().await?);
+            *value = receiving.receive().await?;
             Ok(())
         })
     }

@@ -17,6 +17,9 @@
 //! # Ok::<(), epochal::Error>(())
 //! ```
 //!
+//! An algorithm that is written against [`Submit`](epochal::Submit) or [`Iterate`](epochal::Iterate) takes a cluster as it does a
+//! scheduler. The feature `cuda` adds `DistributedArray`, for hybrid tasks.
+//!
 //! Ranks that run different programs use [`Cluster::send`] and [`Cluster::receive`], which are tasks
 //! on ordinary [`Async`](epochal::Async) values.
 
@@ -33,8 +36,11 @@ pub use cluster::Cluster;
 pub use codec::Portable;
 pub use counters::Counters;
 pub use mpi;
+#[cfg(feature = "cuda")]
+pub use program::DistributedArray;
 pub use program::{
-    Distributed, DistributedBuffers, DistributedRead, DistributedView, DistributedWrite, Submitter,
+    ClusterRecorder, Distributed, DistributedAccess, DistributedBuffers, DistributedParts,
+    DistributedRead, DistributedView, DistributedWrite, Ranks, Submitter,
 };
 pub use remote::RemoteError;
 
@@ -51,7 +57,7 @@ struct Manual;
 
 type Site = &'static std::panic::Location<'static>;
 
-/// No code of the user's runs under a lock here, so none is poisoned halfway through a change.
+/// The user's code runs only under locks that its panic leaves whole: a value's, in a comparison of reductions, and a recorded body's.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -95,6 +95,13 @@ macro_rules! sequence {
                 let ($items, $f) = (self, |accesses: A| accesses.into_buffers(destination));
                 $map
             }
+
+            fn duplicate(&self) -> Option<Self> {
+                let ($items, $f) = (self.$borrow(), A::duplicate);
+                let duplicates: $shape!(Option<A>) = $map;
+                let ($items, $f) = (duplicates.iter().all(Option::is_some).then_some(duplicates)?, Option::unwrap);
+                Some($map)
+            }
         }
 
         #[cfg(feature = "alloc")]
@@ -195,6 +202,11 @@ macro_rules! tuple {
             fn into_buffers(self, destination: &mut To) -> Self::Buffers {
                 let ($($B,)*) = self;
                 ($($B.into_buffers(destination),)*)
+            }
+
+            fn duplicate(&self) -> Option<Self> {
+                let ($($B,)*) = self;
+                Some(($($B.duplicate()?,)*))
             }
         }
 

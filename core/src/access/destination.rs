@@ -7,9 +7,14 @@ use super::{
 
 /// Somewhere that tasks go, such as a device or a cluster, which must see all of a task's accesses to its
 /// own values before it makes the task.
-pub trait Destination {
+pub trait Destination: 'static {
     /// What it learns of each value.
     type Value: ?Sized + 'static;
+
+    /// What the task sees of a [`Round`](crate::Round), for a destination that repeats a graph by submitting its tasks again.
+    fn round(&self) -> usize {
+        0
+    }
 }
 
 /// A destination whose tasks can also declare the buffers of ordinary values, of every kind. They pass
@@ -78,6 +83,14 @@ pub unsafe trait Accesses<D: Destination> {
 
     /// Turns each access into its buffer, in the same order.
     fn into_buffers(self, destination: &mut D) -> Self::Buffers;
+
+    /// The same accesses, for another task. Only those that take no place before `into_buffers` can give that.
+    fn duplicate(&self) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
 }
 
 /// Accesses of a task that `D` may choose to run on the host after all. Containers and plain buffers have it too.

@@ -63,6 +63,11 @@ impl Route {
         self.last_whole().pending_stake().is_some()
     }
 
+    /// Whether any of that holds up a task that has values.
+    pub fn has_pending_values(self) -> bool {
+        self.last_whole().pending_stake() == Some(Stake::Values)
+    }
+
     pub(super) fn pending_stake(self) -> Option<Stake> {
         let any = |stake: Stake| {
             let word = self.target().extras.pending.0[stake as usize].load(SeqCst);

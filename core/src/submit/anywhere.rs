@@ -9,7 +9,7 @@ use crate::sys::{Route, error::BoxError};
 use crate::task::Scope;
 use alloc::vec::Vec;
 
-/// Takes the tasks of an algorithm that is written once: any [`Scheduler`], a [`Scope`], or a [`Recorder`].
+/// Takes the tasks of an algorithm that is written once: any [`Scheduler`], a [`Scope`], a [`Recorder`], or a cluster.
 ///
 /// Tasks and values may borrow whatever outlives `'scope`, which is `'static` unless this is a `Scope`. A body is `FnMut`,
 /// since a recording calls it in each round. There are no handles: results and failures arrive in values.
@@ -28,7 +28,8 @@ use alloc::vec::Vec;
 /// ```
 ///
 /// `D` says which values its tasks can declare. A backend with values of its own, such as those of other ranks, implements
-/// this for its own [`Destination`], and sees all of a task's [`Accesses`] before it makes the task.
+/// this for its own [`Destination`], and sees all of a task's [`Accesses`] before it makes the task. An algorithm for any `D`
+/// takes its values as [`Value`](crate::Value)s and [`Parts`](crate::Parts).
 pub trait Submit<'scope, D: Destination = Host> {
     /// What the body of [`nest`](Self::nest) submits to.
     type Inner: Submit<'scope, D>;
@@ -37,7 +38,7 @@ pub trait Submit<'scope, D: Destination = Host> {
     #[track_caller]
     fn try_task<A, F>(&self, accesses: A, body: F)
     where
-        A: Accesses<D, Buffers: Repeatable + 'scope>,
+        A: Accesses<D, Buffers: Repeatable + 'scope> + 'scope,
         F: FnMut(View<'_, A::Buffers>) -> Result<(), BoxError> + Send + 'scope;
 
     /// Submits a task that submits further tasks on `values`, which are [delegated](delegate) to it. The program equals one
@@ -71,7 +72,7 @@ pub trait Submit<'scope, D: Destination = Host> {
     #[track_caller]
     fn task<A, F>(&self, accesses: A, mut body: F)
     where
-        A: Accesses<D, Buffers: Repeatable + 'scope>,
+        A: Accesses<D, Buffers: Repeatable + 'scope> + 'scope,
         F: FnMut(View<'_, A::Buffers>) + Send + 'scope,
     {
         self.try_task(accesses, move |views| (body(views), Ok(())).1);
@@ -91,7 +92,7 @@ pub trait Submit<'scope, D: Destination = Host> {
     fn compute<A, F, R>(&self, accesses: A, mut body: F) -> Async<R>
     where
         D: TakesPlainBuffers,
-        A: Accesses<D, Buffers: Repeatable + 'scope>,
+        A: Accesses<D, Buffers: Repeatable + 'scope> + 'scope,
         F: FnMut(View<'_, A::Buffers>) -> R + Send + 'scope,
         R: Send + Sync + 'static,
     {
@@ -103,7 +104,7 @@ pub trait Submit<'scope, D: Destination = Host> {
     fn try_compute<A, F, R>(&self, accesses: A, mut body: F) -> Async<R>
     where
         D: TakesPlainBuffers,
-        A: Accesses<D, Buffers: Repeatable + 'scope>,
+        A: Accesses<D, Buffers: Repeatable + 'scope> + 'scope,
         F: FnMut(View<'_, A::Buffers>) -> Result<R, BoxError> + Send + 'scope,
         R: Send + Sync + 'static,
     {
@@ -121,7 +122,7 @@ macro_rules! passed_on {
         #[inline]
         fn try_task<A, F>(&self, accesses: A, body: F)
         where
-            A: Accesses<Host, Buffers: Repeatable + $scope>,
+            A: Accesses<Host, Buffers: Repeatable + $scope> + $scope,
             F: FnMut(View<'_, A::Buffers>) -> Result<(), BoxError> + Send + $scope,
         {
             self.try_submit(accesses.into_buffers(&mut Host), body);

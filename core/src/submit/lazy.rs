@@ -78,6 +78,12 @@ impl<T> Task<T> {
         self
     }
 
+    /// Makes errors and reports say that the task was submitted at `location`, for a tool that makes it on another's behalf.
+    pub fn submitted_at(mut self, location: &'static core::panic::Location<'static>) -> Self {
+        self.nested.unadmitted.iter_mut().for_each(|task| task.set_location(location));
+        self
+    }
+
     #[track_caller]
     pub(crate) fn schedule(mut self, unless_bound: Link<'_>) -> JoinHandle<T> {
         let task = self.nested.unadmitted.take().expect("a task is admitted once");
@@ -90,9 +96,8 @@ impl<T> Task<T> {
     }
 
     /// Admits a task that a tool made on behalf of the code at `location`.
-    pub(crate) fn start_as_if_at(mut self, location: Site, link: Link<'_>) -> Nested<T> {
-        self.nested.unadmitted.iter_mut().for_each(|task| task.set_location(location));
-        Nested::new(None, Some(self.schedule(link)))
+    pub(crate) fn start_as_if_at(self, location: Site, link: Link<'_>) -> Nested<T> {
+        Nested::new(None, Some(self.submitted_at(location).schedule(link)))
     }
 }
 

@@ -3,6 +3,8 @@
 
 #[cfg(feature = "std")]
 mod anywhere;
+#[cfg(feature = "std")]
+mod iterate;
 mod large;
 mod lazy;
 #[cfg(feature = "std")]
@@ -11,6 +13,8 @@ mod scheduler;
 mod scope;
 #[cfg(feature = "std")]
 mod scoped_scheduler;
+#[cfg(feature = "std")]
+mod values;
 
 pub use lazy::{Nested, Task};
 pub use scheduler::Scheduler;
@@ -18,8 +22,10 @@ pub use scope::ScopedJoinHandle;
 #[cfg(feature = "std")]
 pub use {
     anywhere::Submit,
+    iterate::{Iterate, Until},
     repeat::{Graph, Recorder},
     scoped_scheduler::ScopedScheduler,
+    values::{Parts, Reads, Value, Writes},
 };
 
 pub(crate) use scope::Sweeper;

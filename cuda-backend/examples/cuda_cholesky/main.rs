@@ -1,15 +1,19 @@
-//! Tiled Cholesky factorisation on the host and on CUDA devices. The algorithm is in `factorise.rs`.
+//! Tiled Cholesky factorisation on the host and on CUDA devices. The algorithm is the pool's example's, and `hybrid.rs` has its tasks.
 
+#[path = "../../../std-backends/examples/cholesky/factorise.rs"]
 mod factorise;
+mod hybrid;
+#[path = "../../../std-backends/examples/cholesky/kernels.rs"]
+mod kernels;
 mod measure;
 mod on_device;
-mod on_host;
 
 use clap::{Parser, ValueEnum, value_parser};
 use epochal::{BoxError, Route};
 use epochal_cuda::Place;
 use epochal_cuda::prelude::*;
-use factorise::{Layout, Places};
+use factorise::Layout;
+use hybrid::Places;
 use std::process::ExitCode;
 
 const MOST_TILES_PER_SIDE: u32 = 256;
@@ -75,7 +79,8 @@ fn run(
     if tile < least {
         return Err(format!("--tile must be at least {least} for size {size}").into());
     }
-    let (layout, devices) = (Layout { size, tile }, usize::from(devices));
+    let (layout, devices) =
+        (Layout { size: size as usize, tile: tile as usize }, usize::from(devices));
     let places = Places { panels: panels.into(), updates: updates.into() };
     let measure_on = |s: Route| {
         let (seconds, log_determinant) = measure::measure(&s, devices, layout, places)?;

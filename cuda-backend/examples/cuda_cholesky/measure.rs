@@ -1,6 +1,7 @@
 //! Making the matrix, timing its factorisation, and checking the result.
 
-use crate::factorise::{Layout, Places, factorise};
+use crate::factorise::{Layout, factorise};
+use crate::hybrid::{Hybrid, Places};
 use epochal::BoxError;
 use epochal_cuda::prelude::*;
 use epochal_cuda::{CudaTask, Place, SubmitHybrid, stream};
@@ -22,14 +23,14 @@ static COVARIANCE: Kernel = Kernel::new(
 );
 
 /// That process is Markov, so a Kalman filter gives its pivots one by one.
-fn expected_log_determinant(size: u32) -> f64 {
-    let (decay, mut variance) = ((-20.0 / f64::from(size)).exp(), 1f64);
+fn expected_log_determinant(size: usize) -> f64 {
+    let (decay, mut variance) = ((-20.0 / size as f64).exp(), 1f64);
     let next_pivot = || {
         let pivot = variance + 0.1;
         variance = decay * variance * 0.1 / pivot + 1.0 - decay;
         pivot.ln()
     };
-    std::iter::repeat_with(next_pivot).take(size as usize).sum()
+    std::iter::repeat_with(next_pivot).take(size).sum()
 }
 
 fn make_tile(
@@ -39,7 +40,8 @@ fn make_tile(
     [i, j]: [usize; 2],
 ) -> CudaArray<f64> {
     let (rows, columns) = (layout.rows(i) as u32, layout.rows(j) as u32);
-    let (top, left, n) = (i as u32 * layout.tile, j as u32 * layout.tile, rows * columns);
+    let [top, left, size] = [i * layout.tile, j * layout.tile, layout.size].map(|it| it as u32);
+    let n = rows * columns;
     let mut tile = CudaArray::zeros(n as usize);
     s.hybrid_task(
         place,
@@ -48,14 +50,14 @@ fn make_tile(
         move |a| {
             for (index, a) in (0..n).zip(a) {
                 let distance = f64::from((top + index % rows).abs_diff(left + index / rows));
-                *a = (-10.0 * distance / f64::from(layout.size)).exp()
+                *a = (-10.0 * distance / f64::from(size)).exp()
                     + if distance == 0.0 { 0.1 } else { 0.0 };
             }
             Ok(())
         },
         move |stream, a| {
             let mut launch = stream.kernel(&COVARIANCE)?;
-            launch.arg(&a).arg(&top).arg(&left).arg(&rows).arg(&layout.size).arg(&n);
+            launch.arg(&a).arg(&top).arg(&left).arg(&rows).arg(&size).arg(&n);
             let threads = LaunchConfig {
                 block_dim: (256, 1, 1),
                 grid_dim: (n.div_ceil(256), 1, 1),
@@ -99,7 +101,7 @@ pub fn warm_up(
         });
         s.block_on(s.route().schedule_cuda(make_handles.on_device(device)))??;
     }
-    let size = layout.size.min((4 + devices as u32) * layout.tile + layout.size % layout.tile);
+    let size = layout.size.min((4 + devices) * layout.tile + layout.size % layout.tile);
     measure(s, devices, Layout { size, ..layout }, places).map(drop)
 }
 
@@ -111,8 +113,7 @@ pub fn measure(
     layout: Layout,
     places: Places,
 ) -> Result<(f64, f64), BoxError> {
-    let (side, home) =
-        (layout.size.div_ceil(layout.tile) as usize, |row: usize| row.checked_rem(devices));
+    let (side, home) = (layout.size.div_ceil(layout.tile), |row: usize| row.checked_rem(devices));
     let row = |i| {
         Vec::from_iter(
             (0..=i)
@@ -126,7 +127,7 @@ pub fn measure(
     }
 
     let start = Instant::now();
-    factorise(s, (layout, places), &mut a, &mut bad_pivots);
+    factorise(s, &mut Hybrid { layout, places, bad_pivots: &mut bad_pivots }, layout, &mut a);
     // The last tile depends on all others.
     bad_pivots[side - 1].get_wait()?;
     let seconds = start.elapsed().as_secs_f64();
@@ -136,13 +137,11 @@ pub fn measure(
         if let pivot @ 1.. = bad.get_wait()?[0] {
             return Err(format!("pivot {pivot} of tile {k} is not positive").into());
         }
-        let diagonal = a[k][k].get_wait()?.iter().step_by(layout.rows(k) as usize + 1);
+        let diagonal = a[k][k].get_wait()?.iter().step_by(layout.rows(k) + 1);
         found += diagonal.map(|root| 2.0 * root.ln()).sum::<f64>();
     }
     match expected_log_determinant(layout.size) {
-        expected if (found - expected).abs() <= 1e-9 * f64::from(layout.size) => {
-            Ok((seconds, found))
-        }
+        expected if (found - expected).abs() <= 1e-9 * layout.size as f64 => Ok((seconds, found)),
         expected => Err(format!("the log-determinant is {found}, and should be {expected}").into()),
     }
 }

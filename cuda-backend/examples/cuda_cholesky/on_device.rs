@@ -1,5 +1,4 @@
-//! The tile kernels in cuBLAS and cuSOLVER, with LAPACK's names in brackets. A tile of column `k` is `m` by `n`, and so
-//! `akk` and `ajk`, which are not in the last row if `aik` is below them, are `n` by `n`.
+//! The tile kernels in cuBLAS and cuSOLVER. `factorise.rs` says what they do.
 
 use epochal::BoxError;
 use epochal_cuda::cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
@@ -14,7 +13,7 @@ type Outcome = Result<(), BoxError>;
 
 const LOWER: blas::cublasFillMode_t = blas::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
 
-/// Replaces the lower triangle of `akk` by its factor, or else numbers the bad pivot (potrf).
+/// `bad` gets the number of the first pivot that is not positive, or else 0.
 pub fn factor(on: &Stream, n: i32, mut akk: TileMut, mut bad: DeviceViewMut<i32>) -> Outcome {
     assert!(akk.len() == (n * n) as usize && bad.len() == 1);
     let (handle, a, mut len) = (on.solver()?.cu(), akk.as_mut_ptr(), 0);
@@ -30,7 +29,6 @@ pub fn factor(on: &Stream, n: i32, mut akk: TileMut, mut bad: DeviceViewMut<i32>
     Ok(())
 }
 
-/// `aik ← aik · akk⁻ᵀ` (trsm).
 pub fn solve(on: &Stream, [m, n]: [i32; 2], akk: Tile, mut aik: TileMut) -> Outcome {
     assert!(akk.len() == (n * n) as usize && aik.len() == (m * n) as usize);
     let (handle, l, x) = (*on.blas()?.handle(), akk.as_ptr(), aik.as_mut_ptr());
@@ -43,7 +41,6 @@ pub fn solve(on: &Stream, [m, n]: [i32; 2], akk: Tile, mut aik: TileMut) -> Outc
     Ok(status.result()?)
 }
 
-/// `aii ← aii − aik · aikᵀ`, in the lower triangle (syrk).
 pub fn update_diagonal(on: &Stream, [m, n]: [i32; 2], aik: Tile, mut aii: TileMut) -> Outcome {
     assert!(aik.len() == (m * n) as usize && aii.len() == (m * m) as usize);
     let (handle, a, c) = (*on.blas()?.handle(), aik.as_ptr(), aii.as_mut_ptr());
@@ -53,7 +50,6 @@ pub fn update_diagonal(on: &Stream, [m, n]: [i32; 2], aik: Tile, mut aii: TileMu
     Ok(status.result()?)
 }
 
-/// `aij ← aij − aik · ajkᵀ` (gemm).
 pub fn update(on: &Stream, [m, n]: [i32; 2], aik: Tile, ajk: Tile, mut aij: TileMut) -> Outcome {
     assert!(ajk.len() == (n * n) as usize && [aik.len(), aij.len()] == [(m * n) as usize; 2]);
     let (transa, transb, alpha, beta) = (CUBLAS_OP_N, CUBLAS_OP_T, -1.0, 1.0);

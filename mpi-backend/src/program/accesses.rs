@@ -1,104 +1,120 @@
 //! What a task of the program declares, and how that becomes buffers on the rank that runs it.
 
-use super::copies::{Tracked, Whereabouts};
-use crate::Portable;
+use super::budget::Lease;
+use super::datum::{Datum, State};
+use super::reduction::Operation;
 use epochal::backend::{AccessKind, Accesses, Destination};
-use epochal::mode::{Mode, Optional, Required};
-use epochal::{Async, ReadBuffer, View, WriteBuffer};
+use epochal::mode::Required;
+use epochal::{Buffers, ReadBuffer, View, WriteBuffer};
+use smallvec::SmallVec;
 use std::fmt;
-use std::rc::Rc;
+use std::ops::Range;
+use std::sync::Arc;
 
-/// What a cluster's task can declare: a read or write of a [`Distributed`](crate::Distributed), or a
-/// tuple (of up to 12), array, `Option` or `Vec` of them, nested at will.
+/// What a cluster's task can declare: an access to its values, parts or arrays, or a tuple (of up to 12), array, `Option` or
+/// `Vec` of them, nested at will.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be declared to a cluster's task",
     note = "declare `value.read()` or `value.write()` of a `Distributed`, or a tuple, array or `Vec` of those",
     note = "the buffers of an `Async` belong to one rank: submit those to the scheduler"
 )]
-pub trait DistributedBuffers: Accesses<ThisRank, Buffers: 'static> {}
+pub trait DistributedBuffers: Accesses<Ranks, Buffers: 'static> {}
 
 #[diagnostic::do_not_recommend]
-impl<B: Accesses<ThisRank, Buffers: 'static>> DistributedBuffers for B {}
+impl<B: Accesses<Ranks, Buffers: 'static>> DistributedBuffers for B {}
 
 /// What the task's closure gets: `&T` for a read, `&mut T` for a write, in the shape of `B`.
-pub type DistributedView<'a, B> = View<'a, <B as Accesses<ThisRank>>::Buffers>;
+pub type DistributedView<'a, B> = View<'a, <B as Accesses<Ranks>>::Buffers>;
 
-/// Where a task goes once every value that it names is here. Users cannot name this type.
-pub struct ThisRank;
+/// The destination of a cluster's tasks: the `D` of its [`Submit`](epochal::Submit), and of its values'
+/// [`Value`](epochal::Value).
+pub struct Ranks {
+    /// Those of the copies that the task uses.
+    pub(super) leases: SmallVec<[Arc<Lease>; 2]>,
+    pub(super) round: usize,
+}
 
-impl Destination for ThisRank {
-    type Value = dyn Tracked;
+impl Destination for Ranks {
+    type Value = Named;
+
+    fn round(&self) -> usize {
+        self.round
+    }
+}
+
+impl fmt::Debug for Ranks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ranks").finish_non_exhaustive()
+    }
+}
+
+/// What an access names. Users cannot name this type.
+#[derive(Clone)]
+pub struct Named {
+    pub(super) datum: Arc<Datum>,
+    pub(super) parts: Range<usize>,
+    pub(super) reduction: Option<Arc<dyn Operation>>,
+}
+
+/// An access to a cluster's value, parts or array, to declare to a task. On the rank that runs that, it becomes the buffer `B`.
+#[must_use = "an access does nothing until it is declared to a task"]
+pub struct DistributedAccess<B> {
+    pub(super) named: Named,
+    kind: AccessKind,
+    /// Takes the buffer of the content or the copy.
+    take: fn(&mut State, &Named) -> B,
 }
 
 /// A read of a [`Distributed`](crate::Distributed), to declare to a task.
-#[must_use = "a read does nothing until it is declared to a task"]
-pub struct DistributedRead<T, M: Mode = Required> {
-    pub(super) value: Rc<Whereabouts<T>>,
-    pub(super) mode: fn(ReadBuffer<T>) -> ReadBuffer<T, M>,
-}
+pub type DistributedRead<T, M = Required> = DistributedAccess<ReadBuffer<T, M>>;
 
 /// A write of a [`Distributed`](crate::Distributed), to declare to a task.
-#[must_use = "a write does nothing until it is declared to a task"]
-pub struct DistributedWrite<T, M: Mode = Required> {
-    pub(super) value: Rc<Whereabouts<T>>,
-    pub(super) kind: AccessKind,
-    pub(super) buffer: fn(&mut Async<T>) -> WriteBuffer<T, M>,
-}
+pub type DistributedWrite<T, M = Required> = DistributedAccess<WriteBuffer<T, M>>;
 
-impl<T> DistributedRead<T> {
-    /// Makes the task see an `Option<T>`, so that an empty value is no error.
-    pub fn optional(self) -> DistributedRead<T, Optional> {
-        DistributedRead { value: self.value, mode: ReadBuffer::optional }
+impl<B> DistributedAccess<B> {
+    pub(super) fn new(
+        datum: &Arc<Datum>,
+        parts: Range<usize>,
+        kind: AccessKind,
+        take: fn(&mut State, &Named) -> B,
+    ) -> Self {
+        Self { named: Named { datum: datum.clone(), parts, reduction: None }, kind, take }
+    }
+
+    pub(super) fn taking<C>(self, take: fn(&mut State, &Named) -> C) -> DistributedAccess<C> {
+        DistributedAccess { named: self.named, kind: self.kind, take }
     }
 }
 
-impl<T> DistributedWrite<T> {
-    /// Makes the task see an `Option<T>`, to fill an empty value or to take the content out.
-    pub fn optional(self) -> DistributedWrite<T, Optional> {
-        DistributedWrite {
-            value: self.value,
-            kind: self.kind,
-            buffer: |value| value.write().optional(),
+// SAFETY: it describes what it names, and takes the buffer of that.
+#[allow(unsafe_code)]
+unsafe impl<B: Buffers> Accesses<Ranks> for DistributedAccess<B> {
+    type Buffers = B;
+
+    fn describe<'a>(&'a self, f: &mut impl FnMut(&'a Named, AccessKind)) {
+        f(&self.named, self.kind);
+    }
+
+    fn into_buffers(self, ranks: &mut Ranks) -> B {
+        let mut state = self.named.datum.lock();
+        if self.kind != AccessKind::Reduce {
+            let units = &state.units[self.named.parts.clone()];
+            ranks.leases.extend(units.iter().filter_map(|unit| unit.lease.clone()));
         }
+        (self.take)(&mut state, &self.named)
+    }
+
+    fn duplicate(&self) -> Option<Self> {
+        Some(Self { named: self.named.clone(), ..*self })
     }
 }
 
-// SAFETY: it describes its one value, and takes that one's buffer.
-#[allow(unsafe_code)]
-unsafe impl<T: Portable, M: Mode> Accesses<ThisRank> for DistributedRead<T, M> {
-    type Buffers = ReadBuffer<T, M>;
-
-    fn describe<'a>(&'a self, f: &mut impl FnMut(&'a (dyn Tracked + 'static), AccessKind)) {
-        f(&*self.value, AccessKind::Read);
-    }
-
-    fn into_buffers(self, _: &mut ThisRank) -> Self::Buffers {
-        (self.mode)(self.value.take(|value| value.read()))
-    }
-}
-
-// SAFETY: it describes its one value, and takes that one's buffer.
-#[allow(unsafe_code)]
-unsafe impl<T: Portable, M: Mode> Accesses<ThisRank> for DistributedWrite<T, M> {
-    type Buffers = WriteBuffer<T, M>;
-
-    fn describe<'a>(&'a self, f: &mut impl FnMut(&'a (dyn Tracked + 'static), AccessKind)) {
-        f(&*self.value, self.kind);
-    }
-
-    fn into_buffers(self, _: &mut ThisRank) -> Self::Buffers {
-        self.value.take(self.buffer)
-    }
-}
-
-impl<T, M: Mode> fmt::Debug for DistributedRead<T, M> {
+impl<B> fmt::Debug for DistributedAccess<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DistributedRead").field("owner", &self.value.owner).finish()
-    }
-}
-
-impl<T, M: Mode> fmt::Debug for DistributedWrite<T, M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DistributedWrite").field("owner", &self.value.owner).finish()
+        let owner = self.named.datum.owner(self.named.parts.start);
+        f.debug_struct("DistributedAccess")
+            .field("kind", &self.kind)
+            .field("owner", &owner)
+            .finish()
     }
 }

@@ -1,92 +1,62 @@
 //! The program that every rank runs.
 //!
-//! Each rank follows every task, and so knows who holds a copy of what. From that alone an owner knows
+//! Each rank follows every task, and so knows who holds a copy of what. From that alone a sender knows
 //! what to send and a reader what to receive, and both give the transfer the same number.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `value`, `parts`, `array` | the kinds of data, and how each is stored on a rank |
+//! | `accesses`, `submitter`, `repeat` | what a task declares, where it runs, and submitting it |
+//! | `position` | numbers values and transfers, and hashes the program |
+//! | `datum` | who has a copy, and moving content to a task and back |
+//! | `reduction` | collects terms |
+//! | `budget` | bounds a rank's copies |
+//! | `errands` | the tasks that send and receive |
 #![deny(unsafe_code)]
 
 mod accesses;
-mod copies;
+#[cfg(feature = "cuda")]
+mod array;
+mod budget;
+mod datum;
+mod errands;
+mod pages;
+mod parts;
+mod position;
+mod reduction;
+mod repeat;
 mod submitter;
 mod value;
 
-pub use accesses::{DistributedBuffers, DistributedRead, DistributedView, DistributedWrite};
+pub use accesses::{
+    DistributedAccess, DistributedBuffers, DistributedRead, DistributedView, DistributedWrite,
+    Ranks,
+};
+#[cfg(feature = "cuda")]
+pub use array::DistributedArray;
+pub use parts::DistributedParts;
+pub use repeat::ClusterRecorder;
 pub use submitter::Submitter;
 pub use value::Distributed;
 
-use crate::transport::Key;
+pub(crate) use budget::Budgets;
+pub(crate) use position::Position;
+
 use crate::{Cluster, Portable};
-use copies::Tracked;
-use epochal::{Async, BoxError, Error, JoinHandle, Scheduler};
+use epochal::{BoxError, Error, JoinHandle, Scheduler};
 use mpi::Rank;
-use std::cell::Cell;
 use std::panic::Location;
-
-/// How far this rank has come in the program.
-#[derive(Default)]
-pub(crate) struct Position {
-    values: Cell<u64>,
-    transfers: Cell<u64>,
-    /// A hash of every step so far, by which two ranks notice that their programs differ.
-    fingerprint: Cell<u64>,
-}
-
-#[derive(Clone, Copy)]
-enum Step {
-    Value = 1,
-    Task,
-    Read,
-    Write,
-    Broadcast,
-    DropCopies,
-}
-
-impl Position {
-    pub(crate) fn fingerprint(&self) -> u64 {
-        self.fingerprint.get()
-    }
-
-    fn note(&self, step: Step, subject: u64) {
-        let mix = |hash: u64, word: u64| {
-            (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
-        };
-        self.fingerprint.update(|hash| mix(mix(hash, step as u64), subject));
-    }
-
-    fn next_value(&self, owner: Rank) -> u64 {
-        self.note(Step::Value, owner as u64);
-        self.values.replace(self.values.get() + 1)
-    }
-
-    fn next_transfer(&self) -> (Key, u64) {
-        (Key::Transfer(self.transfers.replace(self.transfers.get() + 1)), self.fingerprint())
-    }
-}
 
 /// Every rank makes these calls, with the same values and in the same order.
 impl Cluster {
-    /// A value that lives on rank `owner`. Only that rank calls `content`.
+    /// Admits a declared task on the owner of the first value that it writes. If there is none, that is the first that it reads,
+    /// and else the first that it reduces. That rank gets the handle.
+    ///
+    /// What the task names is sent there, unless that version is there, and what it writes goes back to its owner. If it fails, so do
+    /// the values that it writes, and their readers on every rank.
     ///
     /// # Panics
-    /// If there is no such rank.
-    #[track_caller]
-    pub fn value<T: Portable>(&self, owner: Rank, content: impl FnOnce() -> T) -> Distributed<T> {
-        Distributed::new(self, owner, || Async::new(content()))
-    }
-
-    /// Like [`value`](Self::value), with no content yet.
-    #[track_caller]
-    pub fn empty<T: Portable>(&self, owner: Rank) -> Distributed<T> {
-        Distributed::new(self, owner, Async::empty)
-    }
-
-    /// Admits a declared task on the owner of what it writes, or if it only reads, of the first value.
-    /// That rank gets the handle. What the task reads is sent there, unless that version is there.
-    ///
-    /// If the task fails, so do the values that it writes, and their readers on every rank.
-    ///
-    /// # Panics
-    /// On every rank, if it writes values of different owners, names none, names one that it writes
-    /// twice, or names one of another cluster.
+    /// On every rank, if it names no value, names one that it writes twice, or names one of another cluster.
     #[track_caller]
     pub fn submit<B, F, R>(&self, buffers: B, body: F) -> Option<JoinHandle<R>>
     where
@@ -94,7 +64,7 @@ impl Cluster {
         F: FnOnce(DistributedView<'_, B>) -> R + Send + 'static,
         R: Send + 'static,
     {
-        self.on(&self.route).submit(buffers, body)
+        self.submitter().submit(buffers, body)
     }
 
     /// Like [`submit`](Self::submit), but an error that `body` returns fails the task.
@@ -105,17 +75,16 @@ impl Cluster {
         F: FnOnce(DistributedView<'_, B>) -> Result<R, BoxError> + Send + 'static,
         R: Send + 'static,
     {
-        self.on(&self.route).try_submit(buffers, body)
+        self.submitter().try_submit(buffers, body)
     }
 
-    /// This cluster, running the tasks that it admits on `rank`. That is how to bring values to one
-    /// rank. Such a task may write only what that rank owns.
+    /// This cluster, running the tasks that it admits on `rank`. That is how to bring values to one rank.
     ///
     /// # Panics
     /// If there is no such rank.
     #[track_caller]
     pub fn at(&self, rank: Rank) -> Submitter<'_> {
-        self.on(&self.route).at(rank)
+        self.submitter().at(rank)
     }
 
     /// This cluster, admitting tasks through `scheduler`: `cluster.on(&pool.with_priority(High))`. It
@@ -133,13 +102,24 @@ impl Cluster {
     /// If the value belongs to another cluster.
     #[track_caller]
     pub fn get_wait<T: Portable + Clone>(&self, value: &Distributed<T>) -> Result<T, Error> {
-        self.check_own(&*value.0);
-        self.position.note(Step::Broadcast, value.0.number());
-        for rank in 0..self.size() {
-            value.0.bring(self, rank, Location::caller());
-        }
-        let clone = Submitter::new(self, self.courier()).admit(value.read(), |it| Ok(it.clone()));
-        self.route.block_on(clone)
+        self.read_wait(value.read(), T::clone)
+    }
+
+    /// Brings what `reads` names to every rank, runs `body` on each, and blocks until it has run here.
+    ///
+    /// # Errors
+    /// As for [`get_wait`](Self::get_wait), or if `body` panics.
+    ///
+    /// # Panics
+    /// If any access is not a read, or is of another cluster's value.
+    #[track_caller]
+    pub fn read_wait<B, F, R>(&self, reads: B, body: F) -> Result<R, Error>
+    where
+        B: DistributedBuffers,
+        F: FnOnce(DistributedView<'_, B>) -> R + Send + 'static,
+        R: Send + 'static,
+    {
+        self.route.block_on(self.read_everywhere(reads, body, Location::caller()))
     }
 
     /// Says that the copies of a value are no longer needed. Each is dropped once the tasks admitted so
@@ -149,13 +129,11 @@ impl Cluster {
     /// If the value belongs to another cluster.
     #[track_caller]
     pub fn drop_copies<T: Portable>(&self, value: &Distributed<T>) {
-        self.check_own(&*value.0);
-        self.position.note(Step::DropCopies, value.0.number());
-        value.0.drop_copies();
+        assert!(value.0.belongs_to(self), "a distributed value was used with another cluster");
+        value.0.drop_copies(self);
     }
 
-    #[track_caller]
-    fn check_own(&self, value: &dyn Tracked) {
-        assert!(value.belongs_to(self), "a distributed value was used with another cluster");
+    fn submitter(&self) -> Submitter<'_> {
+        self.on(&self.route)
     }
 }

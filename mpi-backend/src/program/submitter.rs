@@ -1,27 +1,38 @@
 //! Placing a task on a rank, and bringing it what it reads.
 
-use super::accesses::ThisRank;
-use super::copies::Tracked;
-use super::{DistributedBuffers, DistributedView, Step};
-use crate::Cluster;
-use epochal::backend::{AccessKind, Link};
-use epochal::{BoxError, Error, ErrorKind, JoinHandle, Scheduler};
+use super::accesses::Named;
+use super::position::Step;
+use super::{DistributedBuffers, DistributedView, Ranks};
+use crate::transport::Endpoint;
+use crate::{Cluster, Site};
+use epochal::backend::{AccessKind, Accesses, Link};
+use epochal::{
+    BoxError, Delegate, Error, ErrorKind, JoinHandle, Priority, ReadBuffer, Repeatable, Scheduler,
+    Submit, Task, View,
+};
 use mpi::Rank;
+use smallvec::SmallVec;
+use std::mem;
 use std::panic::Location;
+use std::sync::Arc;
 
 /// A borrowed [`Cluster`], with the [rank](Cluster::at) and the [scheduler](Cluster::on) that it gives
 /// its tasks.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "it does nothing until a task is submitted to it"]
 pub struct Submitter<'a> {
-    cluster: &'a Cluster,
-    link: Link<'a>,
-    rank: Option<Rank>,
+    pub(super) cluster: &'a Cluster,
+    pub(super) link: Link<'a>,
+    pub(super) rank: Option<Rank>,
+    /// These two replace the link's own.
+    pub(super) name: Option<&'static str>,
+    pub(super) priority: Option<Priority>,
+    pub(super) round: usize,
 }
 
 impl<'a> Submitter<'a> {
     pub(super) fn new(cluster: &'a Cluster, link: Link<'a>) -> Self {
-        Self { cluster, link, rank: None }
+        Self { cluster, link, rank: None, name: None, priority: None, round: 0 }
     }
 
     /// Like [`Cluster::at`].
@@ -55,82 +66,200 @@ impl<'a> Submitter<'a> {
         F: FnOnce(DistributedView<'_, B>) -> Result<R, BoxError> + Send + 'static,
         R: Send + 'static,
     {
-        if self.follow(&accesses(&buffers)) == self.cluster.rank() {
-            Some(self.admit(buffers, body))
-        } else {
-            None
+        let task = |buffers, (kept, site): (Kept, _)| {
+            Task::try_declared(buffers, move |views| kept.around(|| body(views))).submitted_at(site)
+        };
+        self.submit_on(self.place(&buffers, Location::caller()), buffers, Location::caller(), task)
+    }
+
+    /// Does what every rank does for a task that has been placed on `rank`. That one admits what `task` makes.
+    #[track_caller]
+    pub(super) fn submit_on<B: Accesses<Ranks>, R>(
+        &self,
+        rank: Rank,
+        accesses: B,
+        site: Site,
+        task: impl FnOnce(B::Buffers, (Kept, Site)) -> Task<R>,
+    ) -> Option<JoinHandle<R>> {
+        let written_elsewhere = self.follow(&accesses, rank, site);
+        let handle =
+            if rank == self.cluster.rank() { Some(self.admit(accesses, site, task)) } else { None };
+        for (Named { datum, .. }, part) in written_elsewhere {
+            datum.written((&mut datum.lock(), part), (self.cluster, site), rank);
         }
+        handle
     }
 
     /// Admits a task whose values are all on this rank.
     #[track_caller]
-    pub(super) fn admit<B, F, R>(&self, buffers: B, body: F) -> JoinHandle<R>
-    where
-        B: DistributedBuffers,
-        F: FnOnce(DistributedView<'_, B>) -> Result<R, BoxError> + Send + 'static,
-        R: Send + 'static,
-    {
-        let leases = Vec::from_iter(accesses(&buffers).iter().filter_map(|it| it.value.lease()));
-        // In this order, so that `finish` finds the copies counted out.
-        let kept = (leases, self.cluster.unfinished.read());
-        self.link.try_submit(buffers.into_buffers(&mut ThisRank), move |views| {
-            let _kept = kept;
-            body(views)
-        })
+    fn admit<B: Accesses<Ranks>, R>(
+        &self,
+        accesses: B,
+        site: Site,
+        task: impl FnOnce(B::Buffers, (Kept, Site)) -> Task<R>,
+    ) -> JoinHandle<R> {
+        let mut ranks = Ranks { leases: Default::default(), round: self.round };
+        let buffers = accesses.into_buffers(&mut ranks);
+        let kept = Kept {
+            _ranks: ranks,
+            endpoint: self.cluster.endpoint.clone(),
+            _unfinished: self.cluster.unfinished.read(),
+        };
+        let named = self.name.map_or(self.link, |name| self.link.named(name));
+        self.priority
+            .map_or(named, |priority| named.with_priority(priority))
+            .schedule(task(buffers, (kept, site)))
     }
 
-    /// Does what every rank does for a task, and returns the one that runs it.
+    /// The rank that runs the task.
+    ///
+    /// # Panics
+    /// If it is refused. Nothing has changed then.
     #[track_caller]
-    fn follow(&self, accesses: &[Access<'_>]) -> Rank {
-        let (cluster, site) = (self.cluster, Location::caller());
-        let rank = match self.place(accesses) {
+    pub(super) fn place(&self, accesses: &impl Accesses<Ranks>, site: Site) -> Rank {
+        let (check, mut refusal) = (self.cluster.position.next_check(), None);
+        // The owners of the first that it writes, reads and reduces.
+        let mut firsts = [None; 3];
+        accesses.describe(&mut |Named { datum, parts, .. }, kind| {
+            if !datum.belongs_to(self.cluster) {
+                return refusal = Some("it names a value of another cluster");
+            }
+            let only_reads = kind == AccessKind::Read;
+            firsts[usize::from(only_reads) + 2 * usize::from(kind == AccessKind::Reduce)].get_or_insert(datum.owner(parts.start));
+            for unit in &mut datum.lock().units[parts.clone()] {
+                let (earlier, only_read) = mem::replace(&mut unit.named_by, (check, only_reads));
+                if earlier == check && !(only_read && only_reads) {
+                    refusal = Some("it names one value twice, so it would wait for itself; only reads may repeat");
+                }
+            }
+        });
+        let rank = self.rank.or(firsts.into_iter().flatten().next());
+        match refusal.map_or(
+            rank.ok_or("it names no value, so it has no rank; choose one with at(rank)"),
+            Err,
+        ) {
             Ok(rank) => rank,
             Err(why) => panic!("{}", Error::new(ErrorKind::Refused, site, why)),
-        };
-        cluster.endpoint.sites.note(site);
-        cluster.position.note(Step::Task, rank as u64);
-        for Access { value, writes } in accesses {
-            cluster.position.note(if *writes { Step::Write } else { Step::Read }, value.number());
-            if *writes { value.drop_copies() } else { value.bring(cluster, rank, site) }
-        }
-        rank
-    }
-
-    fn place(&self, accesses: &[Access<'_>]) -> Result<Rank, String> {
-        if !accesses.iter().all(|access| access.value.belongs_to(self.cluster)) {
-            return Err("it names a value of another cluster".into());
-        }
-        let mut uses = Vec::from_iter(accesses.iter().map(|it| (it.value.number(), it.writes)));
-        uses.sort_unstable();
-        if uses.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[1].1) {
-            return Err(
-                "it names one value twice, so it would wait for itself; only reads may repeat"
-                    .into(),
-            );
-        }
-        let mut writers = accesses.iter().filter(|it| it.writes).map(|it| it.value.owner());
-        let first_owner = accesses.first().map(|access| access.value.owner());
-        let rank = self.rank.or_else(|| writers.next()).or(first_owner);
-        let rank = rank.ok_or("it names no value, so it has no rank; choose one with at(rank)")?;
-        match writers.find(|owner| *owner != rank) {
-            None => Ok(rank),
-            Some(owner) => Err(format!(
-                "it runs on rank {rank}, but writes a value of rank {owner}; \
-                 a task can write only the values of one owner, and runs there"
-            )),
         }
     }
+
+    /// Readies on `rank` what a task there names. Returns the parts that it writes and that rank does not own.
+    #[track_caller]
+    fn follow(
+        &self,
+        accesses: &impl Accesses<Ranks>,
+        rank: Rank,
+        site: Site,
+    ) -> Vec<(Named, usize)> {
+        let (at @ (cluster, _), mut all) = ((self.cluster, site), SmallVec::<[_; 8]>::new());
+        accesses.describe(&mut |named, kind| all.push((named, kind)));
+        cluster.note_task(rank, site);
+        let brought = all.iter().filter(|(_, kind)| *kind != AccessKind::Reduce);
+        let bytes = brought.flat_map(|(named, _)| {
+            named.parts.clone().map(|part| named.datum.bytes_on(part, rank))
+        });
+        cluster.make_room(rank, bytes.fold(0, u64::saturating_add));
+
+        let mut written_elsewhere = Vec::new();
+        for (named @ Named { datum, parts, reduction }, kind) in all {
+            let state = &mut *datum.lock();
+            for part in parts.clone() {
+                let step = match kind {
+                    AccessKind::Read => Step::Read,
+                    AccessKind::Reduce => Step::Reduce,
+                    AccessKind::Overwrite => Step::Overwrite,
+                    _ => Step::Write,
+                };
+                cluster.position.note(step, datum.number(part));
+                if let Some(operation) = reduction {
+                    datum.add_term((state, part), at, rank, operation);
+                    continue;
+                }
+                datum.end_group((state, part), at);
+                datum.bring((state, part), at, rank, kind != AccessKind::Overwrite);
+                match (kind, datum.owner(part) == rank) {
+                    (AccessKind::Read, _) => {}
+                    (_, true) => datum.written((state, part), at, rank),
+                    (_, false) => written_elsewhere.push((named.clone(), part)),
+                }
+            }
+        }
+        written_elsewhere
+    }
 }
 
-struct Access<'a> {
-    value: &'a dyn Tracked,
-    writes: bool,
+/// What a task keeps until it ends. The fields are dropped in order, so `finish` finds the copies counted out.
+pub(super) struct Kept {
+    _ranks: Ranks,
+    endpoint: Arc<Endpoint>,
+    _unfinished: ReadBuffer<()>,
 }
 
-fn accesses(buffers: &impl DistributedBuffers) -> Vec<Access<'_>> {
-    let mut accesses = Vec::new();
-    buffers.describe(&mut |value, kind| {
-        accesses.push(Access { value, writes: kind != AccessKind::Read })
-    });
-    accesses
+impl Kept {
+    pub(super) fn around<R>(self, body: impl FnOnce() -> R) -> R {
+        let result = body();
+        self.endpoint.glance();
+        result
+    }
 }
+
+impl Cluster {
+    /// Admits a task on every rank, and returns this one's.
+    #[track_caller]
+    pub(super) fn read_everywhere<B, F, R>(&self, reads: B, body: F, site: Site) -> JoinHandle<R>
+    where
+        B: DistributedBuffers,
+        F: FnOnce(DistributedView<'_, B>) -> R + Send + 'static,
+        R: Send + 'static,
+    {
+        let (submitter, mut only_reads) =
+            (Submitter::new(self, self.courier()).at(self.rank()), true);
+        reads.describe(&mut |_, kind| only_reads &= kind == AccessKind::Read);
+        assert!(only_reads, "a task that runs on every rank can only read");
+        submitter.place(&reads, site);
+        for rank in 0..self.size() {
+            submitter.follow(&reads, rank, site);
+        }
+        submitter.admit(reads, site, |buffers, (kept, site)| {
+            Task::declared(buffers, move |views| kept.around(|| body(views))).submitted_at(site)
+        })
+    }
+}
+
+macro_rules! submit {
+    ($type:ty, |$this:ident| $submitter:expr, $cluster:expr) => {
+        /// `nest` calls its body at once, since every rank must see the tasks that it submits.
+        impl Submit<'static, Ranks> for $type {
+            type Inner = Cluster;
+
+            fn try_task<A, F>(&self, accesses: A, body: F)
+            where
+                A: Accesses<Ranks, Buffers: Repeatable + 'static> + 'static,
+                F: FnMut(View<'_, A::Buffers>) -> Result<(), BoxError> + Send + 'static,
+            {
+                self.try_submit(accesses, body);
+            }
+
+            fn nest<V, F>(&self, mut values: V, body: F)
+            where
+                V: Delegate<Buffers: 'static>,
+                F: FnOnce(&Cluster, View<'_, V::Buffers>) + Send + 'static,
+            {
+                let $this = self;
+                body($cluster, values.view());
+            }
+
+            fn labelled(&self, name: &'static str) -> impl Submit<'static, Ranks> {
+                let $this = self;
+                Submitter { name: Some(name), ..$submitter }
+            }
+
+            fn at_priority(&self, priority: Priority) -> impl Submit<'static, Ranks> {
+                let $this = self;
+                Submitter { priority: Some(priority), ..$submitter }
+            }
+        }
+    };
+}
+submit!(Cluster, |cluster| cluster.submitter(), cluster);
+submit!(Submitter<'_>, |submitter| *submitter, submitter.cluster);

@@ -1,4 +1,4 @@
-//! One rank's end of one cluster: its match table and its wire, each under a lock.
+//! One rank's end of one cluster: its match table and its wire, under one lock.
 #![forbid(unsafe_code)]
 
 use super::frame::Ticket;
@@ -12,45 +12,46 @@ use epochal::Error;
 use mpi::Rank;
 use std::future::poll_fn;
 use std::mem;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+use std::task::Poll;
 
-/// How soon an endpoint should be polled again.
+/// What a poll found.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Activity {
+    /// Nothing is pending.
     None,
+    /// Tasks are polling it, so the watcher need not.
+    Attended,
     Waiting,
     Busy,
 }
 
+/// Its atomics are hints or change under the lock, and so are Relaxed.
 pub(crate) struct Endpoint {
     pub(crate) rank: Rank,
     pub(crate) size: Rank,
     pub(crate) sites: Sites,
-    /// `None` once it is closed. Workers never take this lock, which comes before the table's.
-    wire: Mutex<Option<Wire>>,
-    is_closed: AtomicBool,
     table: Mutex<MatchTable>,
+    /// The threads that wait for the lock. Polling gives way to them, or they could starve.
+    contenders: AtomicUsize,
+    /// Whether the watcher will look again by itself. It is so while anything is pending.
+    is_watched: AtomicBool,
+    /// Whether a task has polled since the watcher's last look.
+    is_attended: AtomicBool,
+    pub(super) has_poller: AtomicBool,
 }
 
 impl Endpoint {
     pub(super) fn new(rank: Rank, size: Rank, wire: Wire) -> Self {
-        Self {
-            rank,
-            size,
-            sites: Sites::default(),
-            wire: Mutex::new(Some(wire)),
-            is_closed: AtomicBool::new(false),
-            table: Mutex::new(MatchTable::new(rank, size)),
-        }
+        let (sites, contenders, is_watched, is_attended, has_poller) = Default::default();
+        let table = Mutex::new(MatchTable::new(rank, size, wire));
+        Self { rank, size, sites, table, contenders, is_watched, is_attended, has_poller }
     }
 
     pub(crate) fn counters(&self) -> Counters {
-        lock(&self.table).counters
-    }
-
-    pub(crate) fn count(&self, change: impl FnOnce(&mut Counters)) {
-        change(&mut lock(&self.table).counters);
+        let table = self.lock();
+        Counters { mpi_messages_sent: table.wire.messages_sent, ..table.counters }
     }
 
     /// Notes that this rank has opened its sends among the first `transfers` of the program.
@@ -79,65 +80,86 @@ impl Endpoint {
     /// Leaves in good order, once the other ranks have asked for all that they need.
     pub(crate) fn leave_when_all_are_done(&self) {
         self.edit(MatchTable::leave_when_all_are_done);
+        watcher::rouse();
+    }
+
+    /// Takes in what has arrived, between two tasks of a worker that is not idle.
+    pub(crate) fn glance(&self) {
+        if self.is_watched.load(Relaxed) {
+            self.poll_as_task(|_| ());
+        }
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        self.is_closed.load(SeqCst)
+        self.lock().wire.is_closed()
     }
 
-    pub(super) async fn outcome(&self, ticket: Ticket) -> Outcome {
+    async fn outcome(&self, ticket: Ticket) -> Outcome {
         poll_fn(|cx| {
-            let waker = cx.waker().clone();
-            self.edit(|table| table.waits.poll_outcome(ticket, waker))
+            self.edit(|table| {
+                table
+                    .waits
+                    .take_outcome(ticket)
+                    .map_or_else(|| table.waits.wait(ticket, cx.waker()), Poll::Ready)
+            })
         })
         .await
     }
 
     /// Changes the table, and then wakes whoever that concerns.
     pub(super) fn edit<R>(&self, change: impl FnOnce(&mut MatchTable) -> R) -> R {
-        let mut table = lock(&self.table);
-        let before = (table.is_pending(), table.outbox.len());
-        let result = change(&mut table);
-        let has_news = (table.is_pending(), table.outbox.len()) > before;
-        let (due, stale) = (mem::take(&mut table.waits.due), mem::take(&mut table.waits.stale));
-        drop(table);
-        if has_news {
-            watcher::rouse();
-        }
-        drop(stale);
-        for (waker, _announced) in due {
-            waker.wake();
-        }
-        result
+        self.edit_locked(self.lock(), change)
     }
 
-    pub(super) fn poll(&self) -> Activity {
-        let mut open_wire = lock(&self.wire);
-        let Some(wire) = &mut *open_wire else { return Activity::None };
-        let outbox = mem::take(&mut lock(&self.table).outbox);
-        let progress = wire.progress(outbox);
+    /// Polls, and then shows `look` the table, unless another thread wants the lock. Returns also whether anything happened.
+    pub(super) fn poll_as_task<R>(&self, look: impl FnOnce(&MatchTable) -> R) -> Option<(bool, R)> {
+        let table = (self.contenders.load(Relaxed) == 0).then(|| self.table.try_lock().ok())??;
+        self.is_attended.store(true, Relaxed);
+        Some(self.edit_locked(table, |table| (table.poll(), look(table))))
+    }
 
-        let mut table = lock(&self.table);
-        table.counters.mpi_messages_sent += progress.pieces_sent;
-        progress.sent.into_iter().for_each(|ticket| table.waits.settle(ticket, Ok(None)));
-        progress.arrived.into_iter().for_each(|(from, message)| table.hear(from, message));
-        let activity = if wire.is_idle() && table.outbox.is_empty() && table.is_over() {
+    /// Polls, unless `trusts_tasks` and one has since the last time.
+    pub(super) fn poll_as_watcher(&self, trusts_tasks: bool) -> Activity {
+        if trusts_tasks && self.is_attended.swap(false, Relaxed) {
+            return Activity::Attended;
+        }
+        self.edit(|table| {
+            let activity = match (table.poll(), table.is_pending()) {
+                (_, false) => Activity::None,
+                (false, true) => Activity::Waiting,
+                (true, true) => Activity::Busy,
+            };
+            self.is_watched.store(activity != Activity::None, Relaxed);
+            activity
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, MatchTable> {
+        self.table.try_lock().unwrap_or_else(|_| {
+            self.contenders.fetch_add(1, Relaxed);
+            let table = lock(&self.table);
+            self.contenders.fetch_sub(1, Relaxed);
+            table
+        })
+    }
+
+    fn edit_locked<R>(
+        &self,
+        mut table: MutexGuard<'_, MatchTable>,
+        change: impl FnOnce(&mut MatchTable) -> R,
+    ) -> R {
+        let result = change(&mut table);
+        let needs_watching = !self.is_watched.load(Relaxed) && table.is_pending();
+        if needs_watching || !(table.waits.due.is_empty() && table.waits.stale.is_empty()) {
+            needs_watching.then(|| self.is_watched.store(true, Relaxed));
+            let (due, _stale) =
+                (mem::take(&mut table.waits.due), mem::take(&mut table.waits.stale));
             drop(table);
-            open_wire.take().expect("it was open above").close();
-            self.is_closed.store(true, SeqCst);
-            table = lock(&self.table);
-            table.say_farewell();
-            Activity::None
-        } else if progress.is_busy || !table.outbox.is_empty() {
-            Activity::Busy
-        } else if table.is_pending() || !wire.is_idle() {
-            Activity::Waiting
-        } else {
-            Activity::None
-        };
-        drop((table, open_wire));
-        // Wakes those that are due, now that the wire's lock is released too.
-        self.edit(|_| ());
-        activity
+            needs_watching.then(watcher::rouse);
+            for (waker, _announced) in due {
+                waker.wake();
+            }
+        }
+        result
     }
 }

@@ -1,8 +1,14 @@
 //! What ranks say to each other.
 #![forbid(unsafe_code)]
 
-use crate::remote::Failure;
 use serde::{Deserialize, Serialize};
+
+/// A longer payload follows its frame in messages of its own, and is not copied.
+pub(super) const LONGEST_INLINE: usize = 2048;
+/// Types' names are compared only this far.
+const LONGEST_NAME: usize = 4096;
+/// With its payload.
+pub(super) const LONGEST_FRAME: usize = LONGEST_INLINE + LONGEST_NAME + 256;
 
 /// Names one send or receive on the rank that made it.
 pub(super) type Ticket = u64;
@@ -25,36 +31,36 @@ pub(super) struct Ask {
     pub(super) is_wanted: bool,
 }
 
-/// The name of a value's type and its bytes, or why there is no value.
-pub(crate) type Reply = Result<(String, Vec<u8>), Failure>;
+/// What a reply's payload is. A value comes with the name of its type.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Head<'a> {
+    Value(&'a [u8]),
+    Empty(&'a [u8]),
+    Failure,
+}
+
+/// A payload that follows its frame.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Bulk {
+    pub(super) len: usize,
+    pub(super) piece_size: usize,
+}
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Frame {
+pub(super) enum Frame<'a> {
     Ask(Key, Ask),
-    /// The value's bytes come before the frame.
-    Reply(Ticket, Result<String, Failure>),
+    /// Unless it is a bulk, the payload is the rest of the message.
+    Reply(Ticket, Head<'a>, Option<Bulk>),
     /// The two ranks' programs differ.
     Diverged,
     /// The rank is finishing, and will ask for nothing more. It has its program's fingerprint.
     Done(u64),
     /// The last frame to a rank. It says why, unless `finish` came to its end.
-    Leave(Option<String>),
+    Leave(Option<&'a str>),
 }
 
-impl Frame {
-    /// The frame and its length go last, so that the payload need not move.
-    pub(super) fn after(&self, payload: Vec<u8>) -> Vec<u8> {
-        let start = payload.len() as u64;
-        let mut message = postcard::to_extend(self, payload).expect("a frame can be serialised");
-        message.extend(start.to_le_bytes());
-        message
-    }
-
-    pub(super) fn split_off(mut message: Vec<u8>) -> Option<(Self, Vec<u8>)> {
-        let (rest, start) = message.split_last_chunk()?;
-        let start = usize::try_from(u64::from_le_bytes(*start)).ok()?;
-        let frame = postcard::from_bytes(rest.get(start..)?).ok()?;
-        message.truncate(start);
-        Some((frame, message))
-    }
+/// What two ranks compare to see that they mean the same type.
+pub(super) fn name_of<T: ?Sized>() -> &'static [u8] {
+    let name = std::any::type_name::<T>().as_bytes();
+    &name[..name.len().min(LONGEST_NAME)]
 }

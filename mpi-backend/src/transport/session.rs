@@ -17,8 +17,12 @@ const INITIALISE: &str = "initialise it with \
 /// Read while an endpoint is made, so that finalising cannot miss one.
 static IS_FINALISING: RwLock<bool> = RwLock::new(false);
 
-/// Makes this rank's endpoint, on a communicator of its own with the ranks of `parent`.
-pub(crate) fn join(parent: &impl Communicator, limits: Limits) -> Result<Arc<Endpoint>, String> {
+/// Makes this rank's endpoint, on a communicator of its own with the ranks of `parent`. It also returns each rank's `budget`.
+pub(crate) fn join(
+    parent: &impl Communicator,
+    limits: Limits,
+    budget: u64,
+) -> Result<(Arc<Endpoint>, Vec<u64>), String> {
     let is_finalising = IS_FINALISING.read().unwrap_or_else(PoisonError::into_inner);
     if *is_finalising || is_finalized() || !is_initialized() {
         return Err(format!("MPI is not running; {INITIALISE}"));
@@ -37,8 +41,8 @@ pub(crate) fn join(parent: &impl Communicator, limits: Limits) -> Result<Arc<End
     }
     close_wires_at_finalisation();
 
-    let mut own = MaybeUninit::uninit();
-    // SAFETY: as above, and the split sets `own` if it succeeds. The thread level was checked, and
+    let (mut own, mut budgets) = (MaybeUninit::uninit(), vec![0u64; parent.size() as usize]);
+    // SAFETY: as above, the split sets `own` if it succeeds, and each rank has its place in `budgets`. The thread level was checked, and
     // the wire is closed before MPI is finalised, since its endpoint is watched.
     let wire = unsafe {
         // Unlike a duplicate, a split copies none of the application's attributes, whose destructors
@@ -48,14 +52,36 @@ pub(crate) fn join(parent: &impl Communicator, limits: Limits) -> Result<Arc<End
             return Err(format!("MPI could not copy the communicator: error code {code}"));
         }
         ffi::MPI_Comm_set_errhandler(own.assume_init(), ffi::RSMPI_ERRORS_ARE_FATAL);
+        let (one, all, word) =
+            ((&raw const budget).cast(), budgets.as_mut_ptr().cast(), ffi::RSMPI_UINT64_T);
+        ffi::MPI_Allgather(one, 1, word, all, 1, word, own.assume_init());
         Wire::new(own.assume_init(), limits)
     };
     let endpoint = Arc::new(Endpoint::new(parent.rank(), parent.size(), wire));
     watcher::watch(endpoint.clone());
-    Ok(endpoint)
+    Ok((endpoint, budgets))
 }
 
-/// `MPI_Finalize` starts by deleting the attributes of `MPI_COMM_SELF`, while all of MPI still works.
+fn close_wires() {
+    *IS_FINALISING.write().unwrap_or_else(PoisonError::into_inner) = true;
+    watcher::close_all();
+}
+
+/// Comes before MPI's own, as its profiling interface allows. MPICH stops locking on entry, when other threads may be polling.
+#[cfg(unix)]
+#[unsafe(no_mangle)]
+extern "C" fn MPI_Finalize() -> c_int {
+    type Finalize = unsafe extern "C" fn() -> c_int;
+    close_wires();
+    // SAFETY: the next function of this name is a profiler's or MPI's, and has this type. A static MPI has none.
+    unsafe {
+        let next = libc::dlsym(libc::RTLD_NEXT, c"MPI_Finalize".as_ptr());
+        std::mem::transmute::<*mut c_void, Option<Finalize>>(next).unwrap_or(ffi::PMPI_Finalize)()
+    }
+}
+
+/// For a caller that passes ours by, as Fortran may. MPI starts by deleting the attributes of `MPI_COMM_SELF`, while all of it
+/// still works.
 fn close_wires_at_finalisation() {
     extern "C" fn never_copy(
         _: MPI_Comm,
@@ -71,8 +97,7 @@ fn close_wires_at_finalisation() {
     }
 
     extern "C" fn finalising(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
-        *IS_FINALISING.write().unwrap_or_else(PoisonError::into_inner) = true;
-        watcher::close_all();
+        close_wires();
         ffi::MPI_SUCCESS as c_int
     }
 

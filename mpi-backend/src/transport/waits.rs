@@ -1,34 +1,47 @@
 //! The outcome of each send and receive, and who waits for it.
 #![forbid(unsafe_code)]
 
-use super::frame::{Reply, Ticket};
+use super::frame::Ticket;
+use super::memory::Block;
+use crate::remote::Failure;
 use epochal::{ErrorKind, OutsideWake};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::task::{Poll, Waker};
 
 /// Why a transfer did not take place.
 pub(super) type Stop = (ErrorKind, String);
 
-/// Only a receive gets a reply.
-pub(super) type Outcome = Result<Option<Reply>, Stop>;
+/// What a receive got.
+pub(super) enum Arrival {
+    /// With its bytes, unless they are in the memory that was lent.
+    Value(Option<Block>),
+    Empty,
+    Failure(Box<Failure>),
+}
+
+/// Only a receive has an arrival.
+pub(super) type Outcome = Result<Option<Arrival>, Stop>;
 
 /// The announcement keeps a debug scheduler from taking the wait for a deadlock.
-pub(super) type Waiter = (Waker, OutsideWake);
+pub(super) type Waiters = SmallVec<[(Waker, OutsideWake); 2]>;
 
 #[derive(Default)]
 struct Wait {
     is_asked_for: bool,
     outcome: Option<Outcome>,
-    waiter: Option<Waiter>,
+    waiter: Option<(Waker, OutsideWake)>,
 }
 
 #[derive(Default)]
 pub(super) struct Waits {
     next: Ticket,
-    open: HashMap<Ticket, Wait>,
+    open: FxHashMap<Ticket, Wait>,
+    /// How many of those have a waiter.
+    pub(super) waiting: usize,
     /// These two are woken and dropped once the lock is released.
-    pub(super) due: Vec<Waiter>,
-    pub(super) stale: Vec<Waiter>,
+    pub(super) due: Waiters,
+    pub(super) stale: Waiters,
 }
 
 impl Waits {
@@ -41,12 +54,17 @@ impl Waits {
     /// Returns an outcome that nobody has taken.
     pub(super) fn close(&mut self, ticket: Ticket) -> Option<Outcome> {
         let wait = self.open.remove(&ticket)?;
+        self.waiting -= usize::from(wait.waiter.is_some());
         self.stale.extend(wait.waiter);
         wait.outcome
     }
 
     pub(super) fn is_open(&self, ticket: Ticket) -> bool {
         self.open.contains_key(&ticket)
+    }
+
+    pub(super) fn is_unsettled(&self, ticket: Ticket) -> bool {
+        self.open.get(&ticket).is_some_and(|wait| wait.outcome.is_none())
     }
 
     pub(super) fn note_ask(&mut self, ticket: Ticket) {
@@ -57,37 +75,33 @@ impl Waits {
         self.change(ticket, |wait| wait.outcome = Some(outcome));
     }
 
-    /// Ready once a send has been asked for, or never will be.
-    pub(super) fn poll_ask(&mut self, ticket: Ticket, waker: Waker) -> Poll<bool> {
-        self.poll(ticket, waker, |wait| {
-            (wait.is_asked_for || wait.outcome.is_some()).then_some(wait.outcome.is_none())
-        })
+    /// Whether a send has been asked for, or `None` if it still may be.
+    pub(super) fn is_asked_for(&self, ticket: Ticket) -> Option<bool> {
+        let wait = &self.open[&ticket];
+        (wait.is_asked_for || wait.outcome.is_some()).then_some(wait.outcome.is_none())
     }
 
-    pub(super) fn poll_outcome(&mut self, ticket: Ticket, waker: Waker) -> Poll<Outcome> {
-        self.poll(ticket, waker, |wait| wait.outcome.take())
+    /// Closes the ticket if it has one.
+    pub(super) fn take_outcome(&mut self, ticket: Ticket) -> Option<Outcome> {
+        self.open[&ticket].outcome.is_some().then(|| self.close(ticket))?
+    }
+
+    /// Has `waker` woken at the ticket's next change.
+    pub(super) fn wait<R>(&mut self, ticket: Ticket, waker: &Waker) -> Poll<R> {
+        let wait = self.open.get_mut(&ticket).expect("only its owner closes a ticket");
+        let earlier = wait.waiter.replace((waker.clone(), OutsideWake::announce()));
+        self.waiting += usize::from(earlier.is_none());
+        self.stale.extend(earlier);
+        Poll::Pending
     }
 
     fn change(&mut self, ticket: Ticket, change: impl FnOnce(&mut Wait)) {
         if let Some(wait) = self.open.get_mut(&ticket) {
             change(wait);
-            self.due.extend(wait.waiter.take());
+            if let Some(waiter) = wait.waiter.take() {
+                self.waiting -= 1;
+                self.due.push(waiter);
+            }
         }
-    }
-
-    fn poll<R>(
-        &mut self,
-        ticket: Ticket,
-        waker: Waker,
-        test: impl FnOnce(&mut Wait) -> Option<R>,
-    ) -> Poll<R> {
-        let wait = self.open.get_mut(&ticket).expect("only its owner closes a ticket");
-        let waiter = (waker, OutsideWake::announce());
-        let Some(result) = test(wait) else {
-            self.stale.extend(wait.waiter.replace(waiter));
-            return Poll::Pending;
-        };
-        self.stale.push(waiter);
-        Poll::Ready(result)
     }
 }

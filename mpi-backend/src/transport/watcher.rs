@@ -1,7 +1,7 @@
-//! The thread that makes the MPI calls for every cluster of the process.
+//! The thread that polls every cluster of the process whose own tasks do not.
 //!
-//! MPI cannot signal an arrival, so the thread polls while anything is pending: without a pause just
-//! after something has moved, and then more and more rarely. With nothing pending it sleeps.
+//! MPI cannot signal an arrival, so the thread polls while anything is pending: often just after something has moved, and then
+//! more and more rarely. With nothing pending it sleeps.
 #![forbid(unsafe_code)]
 
 use super::endpoint::{Activity, Endpoint};
@@ -11,8 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-/// An answer usually comes sooner than a nap would end.
-const SPIN: Duration = Duration::from_micros(200);
+const SHORTEST_NAP: Duration = Duration::from_micros(10);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 /// Those whose wires are open.
@@ -32,38 +31,41 @@ pub(super) fn rouse() {
 
 /// Leaves every cluster, and polls on this thread until the other ranks have left them too.
 pub(super) fn close_all() {
-    let mut endpoints = mem::take(&mut *lock(&ENDPOINTS));
+    let endpoints = mem::take(&mut *lock(&ENDPOINTS));
     for endpoint in &endpoints {
         endpoint.leave("it finalised MPI without calling finish()");
     }
-    while let Some(nap) = nap_after(poll(&endpoints)) {
-        endpoints.retain(|endpoint| !endpoint.is_closed());
+    while let Some(nap) = nap_after(poll(&endpoints, false)) {
         thread::sleep(nap);
     }
 }
 
 fn look() -> Option<Duration> {
     let endpoints = lock(&ENDPOINTS).clone();
-    let activity = poll(&endpoints);
-    lock(&ENDPOINTS).retain(|endpoint| !endpoint.is_closed());
-    nap_after(activity)
+    nap_after(poll(&endpoints, true))
 }
 
-fn poll(endpoints: &[Arc<Endpoint>]) -> Activity {
-    endpoints.iter().map(|endpoint| endpoint.poll()).max().unwrap_or(Activity::None)
+fn poll(endpoints: &[Arc<Endpoint>], trusts_tasks: bool) -> Activity {
+    let poll_one = |endpoint: &Arc<Endpoint>| {
+        let activity = endpoint.poll_as_watcher(trusts_tasks);
+        if activity == Activity::None && endpoint.is_closed() {
+            lock(&ENDPOINTS).retain(|other| !Arc::ptr_eq(other, endpoint));
+        }
+        activity
+    };
+    endpoints.iter().map(poll_one).max().unwrap_or(Activity::None)
 }
 
 fn nap_after(activity: Activity) -> Option<Duration> {
     let now = Instant::now();
     let last_busy = match activity {
         Activity::None => return None,
+        Activity::Attended => return Some(LONGEST_NAP),
         Activity::Waiting => *lock(&LAST_BUSY).get_or_insert(now),
-        Activity::Busy => *lock(&LAST_BUSY).insert(now),
+        Activity::Busy => {
+            *lock(&LAST_BUSY) = Some(now);
+            return Some(Duration::ZERO);
+        }
     };
-    let quiet = now.saturating_duration_since(last_busy);
-    if quiet < SPIN {
-        thread::yield_now();
-        return Some(Duration::ZERO);
-    }
-    Some((quiet / 4).min(LONGEST_NAP))
+    Some((now.saturating_duration_since(last_busy) / 4).clamp(SHORTEST_NAP, LONGEST_NAP))
 }

@@ -1,11 +1,16 @@
 //! The cluster's tests. This program starts copies of itself under `mpirun`, and each rank of a job
 //! then runs the same cases in the same order. An argument selects the cases whose names contain it.
 
+#[cfg(feature = "cuda")]
+mod arrays;
 mod departures;
 mod jobs;
 mod messages;
+mod mixed_programs;
+mod modes;
 mod programs;
 mod rig;
+mod scale;
 mod values;
 
 use std::env;

@@ -3,7 +3,7 @@
 
 use crate::rig::{Rig, assert_fails, assert_panics, quiet_panic};
 use epochal::ErrorKind::{Cancelled, Empty, Panicked};
-use epochal::StopToken;
+use epochal::{StopToken, Sum};
 use epochal_mpi::RemoteError;
 use epochal_mpi::prelude::*;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -80,8 +80,8 @@ fn a_version_is_sent_once_to_each_rank(r: &Rig) {
     let own = sums.iter().filter_map(|sum| cluster.submit(sum.read(), |sum| *sum)).last();
     assert_eq!(r.s.block_on(own.unwrap()).unwrap(), 3 * 15);
     let counters = cluster.finish().unwrap();
-    let expected = if r.rank == 0 { (5 * r.last() as u64, 0) } else { (0, 5) };
-    assert_eq!((counters.values_sent, counters.values_received), expected);
+    assert_eq!(counters.values_received, if r.rank == 0 { 0 } else { 5 });
+    assert_eq!(r.sum(counters.values_sent), 5 * r.last() as u64);
 }
 
 fn a_copy_goes_when_its_value_is_written_or_dropped(r: &Rig) {
@@ -91,6 +91,13 @@ fn a_copy_goes_when_its_value_is_written_or_dropped(r: &Rig) {
     let read_everywhere = |value: &Distributed<Counted>| {
         let handles = (0..r.size).filter_map(|rank| cluster.at(rank).submit(value.read(), |_| ()));
         r.s.block_on(handles.last().unwrap()).unwrap();
+        // A copy that is to be passed on stays until then.
+        for rank in 0..r.size {
+            cluster.send(Async::new(()).read(), rank, 0);
+        }
+        for rank in 0..r.size {
+            r.s.block_on(cluster.receive(Async::<()>::empty().overwrite(), rank, 0)).unwrap();
+        }
         assert_eq!(copies(), if r.rank == 0 { (0, 0) } else { (1, 1) });
     };
     read_everywhere(&value);
@@ -102,7 +109,11 @@ fn a_copy_goes_when_its_value_is_written_or_dropped(r: &Rig) {
     read_everywhere(&value);
     drop(value);
     assert_eq!(copies(), (0, 0));
-    assert_eq!(cluster.finish().unwrap().values_received, if r.rank == 0 { 0 } else { 3 });
+    let meetings = 3 * r.size as u64;
+    assert_eq!(
+        cluster.finish().unwrap().values_received - meetings,
+        if r.rank == 0 { 0 } else { 3 }
+    );
 }
 
 fn a_slow_reader_holds_one_copy_at_a_time(r: &Rig) {
@@ -182,10 +193,15 @@ fn impossible_tasks_are_refused_on_every_rank(r: &Rig) {
     assert_panics("another cluster", || other.submit(a.read(), |_| ()));
     assert_panics("another cluster", || other.get_wait(&a));
     assert_panics("another cluster", || other.drop_copies(&a));
-    if r.size > 1 {
-        assert_panics("of one owner", || cluster.submit((a.write(), b.write()), |_| ()));
-        assert_panics(file!(), || cluster.at(1).submit(a.write(), |_| ()));
-    }
+    assert_panics(file!(), || cluster.submit((a.reduce(Sum), a.read()), |_| ()));
+    assert_panics("can only read", || cluster.read_wait(a.write(), |_| ()));
+    let mut parts = cluster.partition::<u8>(4, 1, |_| 0);
+    assert_panics("names one value twice", || {
+        cluster.submit((parts.read(..2), parts.write(1..)), |_| ())
+    });
+    assert_panics("out of range", || parts.read(4));
+    assert_panics("there is no rank", || cluster.partition::<u8>(4, 1, |_| r.size));
+    assert_panics("cannot be reserved", || cluster.partition::<u64>(usize::MAX, usize::MAX, |_| 0));
     // Nothing has changed.
     cluster.submit((a.read(), b.write()), |(a, b)| *b += a);
     assert_eq!(cluster.get_wait(&b).unwrap(), 3);

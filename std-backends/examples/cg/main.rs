@@ -1,12 +1,14 @@
 //! Conjugate gradients on partitioned vectors, with reductions for the dot products.
 
 mod kernels;
+mod set_up;
 mod solve;
 
 use clap::{Parser, value_parser};
 use epochal::BoxError;
 use epochal::prelude::*;
-use solve::{Problem, solve};
+use set_up::solve;
+use solve::Problem;
 use std::time::Instant;
 
 const TOLERANCE: f64 = 1e-8;

@@ -1,42 +1,75 @@
-//! The algorithm: the textbook loop, with each tile kernel submitted as a task.
+//! The algorithm: the textbook loop, with each tile kernel submitted as a task. The CUDA and MPI examples use this file too.
 
-use crate::kernels::{factor, solve, update, update_diagonal};
-use crate::tiles::Tiles;
 use epochal::Priority::{High, Normal};
-use epochal::prelude::*;
-use faer::Mat;
+use epochal::Submit;
+use epochal::backend::Destination;
 
-/// Submits the tasks that turn the lower triangle of A into L, where A = L Lᵀ, and returns how
-/// many there are. `on_column` is called as each column of tiles is reached.
-pub fn factorise(
-    s: &impl Scheduler,
-    matrix: &mut Tiles<Async<Mat<f64>>>,
-    on_column: impl Fn(usize) + Clone + Send + 'static,
-) -> usize {
-    let (a, tile, mut tasks) = (&mut matrix.rows, matrix.tile, 0);
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub size: usize,
+    /// The side of a tile. The last ones are smaller if it does not divide the size.
+    pub tile: usize,
+}
+
+impl Layout {
+    /// How many of the matrix's rows are in row `i` of the tiles.
+    pub fn rows(self, i: usize) -> usize {
+        self.tile.min(self.size - i * self.tile)
+    }
+}
+
+/// Submits a task for each kernel, on tiles of the type `T`. A tile of column `k` has `m` rows and `n` columns, and the tiles
+/// that come with it are `n` by `n`. LAPACK's names are in brackets.
+pub trait Kernels<T, D: Destination> {
+    /// Replaces the lower triangle of `akk` by its factor (potrf).
+    fn factor(&mut self, to: &impl Submit<'static, D>, k: usize, akk: &mut T);
+
+    /// `aik ← aik · akk⁻ᵀ` (trsm).
+    fn solve(&self, to: &impl Submit<'static, D>, shape: [usize; 2], akk: &T, aik: &mut T);
+
+    /// `aii ← aii − aik · aikᵀ`, in the lower triangle (syrk).
+    fn update_diagonal(
+        &self,
+        to: &impl Submit<'static, D>,
+        shape: [usize; 2],
+        aik: &T,
+        aii: &mut T,
+    );
+
+    /// `aij ← aij − aik · ajkᵀ` (gemm).
+    fn update(
+        &self,
+        to: &impl Submit<'static, D>,
+        shape: [usize; 2],
+        aik: &T,
+        ajk: &T,
+        aij: &mut T,
+    );
+}
+
+/// Submits the tasks that turn the lower triangle of A into L, where A = L Lᵀ. Row `i` of `a` has `i + 1` tiles.
+pub fn factorise<T, D: Destination>(
+    to: &impl Submit<'static, D>,
+    kernels: &mut impl Kernels<T, D>,
+    layout: Layout,
+    a: &mut [Vec<T>],
+) {
     for k in 0..a.len() {
         // This column of tiles and the updates of the next are the critical path.
-        let column = |j| s.with_priority(if j <= k + 1 { High } else { Normal });
-        let on_column = on_column.clone();
-        column(k).named("factor").try_submit(a[k][k].write(), move |akk| {
-            on_column(k);
-            Ok(factor(akk, k * tile)?)
-        });
+        let column = |j| to.at_priority(if j <= k + 1 { High } else { Normal });
+        let shape = |i| [layout.rows(i), layout.rows(k)];
+        kernels.factor(&column(k), k, &mut a[k][k]);
         for i in k + 1..a.len() {
-            let tiles = (a[k][k].read(), a[i][k].write());
-            column(k).named("solve").submit(tiles, |(akk, aik)| solve(akk, aik));
+            let (above, rest) = a.split_at_mut(i);
+            kernels.solve(&column(k), shape(i), &above[k][k], &mut rest[0][k]);
         }
         for i in k + 1..a.len() {
-            let tiles = (a[i][k].read(), a[i][i].write());
-            column(i)
-                .named("update diagonal")
-                .submit(tiles, |(aik, aii)| update_diagonal(aik, aii));
-            for j in k + 1..i {
-                let tiles = (a[i][k].read(), a[j][k].read(), a[i][j].write());
-                column(j).named("update").submit(tiles, |(aik, ajk, aij)| update(aik, ajk, aij));
+            let (above, rest) = a.split_at_mut(i);
+            let (left, right) = rest[0].split_at_mut(k + 1);
+            kernels.update_diagonal(&column(i), shape(i), &left[k], &mut right[i - k - 1]);
+            for (j, aij) in (k + 1..i).zip(right) {
+                kernels.update(&column(j), shape(i), &left[k], &above[j][k], aij);
             }
         }
-        tasks += (1..=a.len() - k).sum::<usize>();
     }
-    tasks
 }

@@ -1,38 +1,79 @@
-//! The four tile kernels, each one sequential call of faer. LAPACK's names are in brackets.
+//! The four tile kernels, each one sequential call of faer. `factorise.rs` says what they do.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use faer::{Accum, Mat, Par};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 
-/// Replaces the lower triangle of `akk`, whose first row is `offset`, by its factor (potrf).
-pub fn factor(akk: &mut Mat<f64>, offset: usize) -> Result<(), String> {
-    factor_with(akk, Par::Seq).map_err(|LltError::NonPositivePivot { index }| {
-        format!("the matrix is not positive definite: pivot {} is not positive", offset + index + 1)
-    })
+/// A tile's storage: a matrix, or its columns one after another.
+pub trait Stored {
+    fn view(&self, rows: usize) -> MatRef<'_, f64>;
+
+    fn view_mut(&mut self, rows: usize) -> MatMut<'_, f64>;
 }
 
-pub fn factor_with(a: &mut Mat<f64>, threads: Par) -> Result<(), LltError> {
-    let scratch = cholesky_in_place_scratch::<f64>(a.nrows(), threads, Default::default());
-    let mut memory = MemBuffer::new(scratch);
-    let stack = MemStack::new(&mut memory);
-    cholesky_in_place(a.as_mut(), Default::default(), threads, stack, Default::default()).map(drop)
+impl Stored for Mat<f64> {
+    fn view(&self, _: usize) -> MatRef<'_, f64> {
+        self.as_ref()
+    }
+
+    fn view_mut(&mut self, _: usize) -> MatMut<'_, f64> {
+        self.as_mut()
+    }
 }
 
-/// `aik ← aik · akk⁻ᵀ` (trsm).
-pub fn solve(akk: &Mat<f64>, aik: &mut Mat<f64>) {
-    solve_lower_triangular_in_place(akk.as_ref(), aik.as_mut().transpose_mut(), Par::Seq);
+macro_rules! stored_by_columns {
+    ($($type:ty),*) => {$(
+        impl Stored for $type {
+            fn view(&self, rows: usize) -> MatRef<'_, f64> {
+                MatRef::from_column_major_slice(self, rows, self.len() / rows)
+            }
+
+            fn view_mut(&mut self, rows: usize) -> MatMut<'_, f64> {
+                let columns = self.len() / rows;
+                MatMut::from_column_major_slice_mut(self, rows, columns)
+            }
+        }
+    )*};
+}
+stored_by_columns!([f64], Vec<f64>);
+
+/// The error is the number of the first pivot that is not positive, from 1.
+pub fn factor(akk: MatMut<'_, f64>, threads: Par) -> Result<(), usize> {
+    let mut memory =
+        MemBuffer::new(cholesky_in_place_scratch::<f64>(akk.nrows(), threads, Default::default()));
+    let outcome = cholesky_in_place(
+        akk,
+        Default::default(),
+        threads,
+        MemStack::new(&mut memory),
+        Default::default(),
+    );
+    outcome.map(drop).map_err(|LltError::NonPositivePivot { index }| index + 1)
 }
 
-/// `aii ← aii − aik · aikᵀ`, in the lower triangle (syrk).
-pub fn update_diagonal(aik: &Mat<f64>, aii: &mut Mat<f64>) {
-    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    triangular::matmul(aii, lower, Accum::Add, aik, full, aik.transpose(), full, -1.0, Par::Seq);
+pub fn solve<S: Stored + ?Sized>([m, n]: [usize; 2], akk: &S, aik: &mut S) {
+    solve_lower_triangular_in_place(akk.view(n), aik.view_mut(m).transpose_mut(), Par::Seq);
 }
 
-/// `aij ← aij − aik · ajkᵀ` (gemm).
-pub fn update(aik: &Mat<f64>, ajk: &Mat<f64>, aij: &mut Mat<f64>) {
-    matmul(aij, Accum::Add, aik, ajk.transpose(), -1.0, Par::Seq);
+pub fn update_diagonal<S: Stored + ?Sized>([m, _]: [usize; 2], aik: &S, aii: &mut S) {
+    let (aik, lower, full) =
+        (aik.view(m), BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    triangular::matmul(
+        aii.view_mut(m),
+        lower,
+        Accum::Add,
+        aik,
+        full,
+        aik.transpose(),
+        full,
+        -1.0,
+        Par::Seq,
+    );
+}
+
+pub fn update<S: Stored + ?Sized>([m, n]: [usize; 2], aik: &S, ajk: &S, aij: &mut S) {
+    matmul(aij.view_mut(m), Accum::Add, aik.view(m), ajk.view(n).transpose(), -1.0, Par::Seq);
 }

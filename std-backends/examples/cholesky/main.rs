@@ -6,6 +6,7 @@ mod input;
 mod kernels;
 #[cfg(feature = "numa")]
 mod numa;
+mod on_host;
 mod pictures;
 #[cfg(test)]
 mod tests;
@@ -15,8 +16,10 @@ mod tiles;
 use clap::{Parser, ValueEnum};
 use epochal::diagnostics::{Recording, Trace};
 use epochal::prelude::*;
+use factorise::{Layout, factorise};
 use faer::Mat;
 use indicatif::{ProgressBar, ProgressStyle};
+use on_host::OnHost;
 use std::fmt;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -122,9 +125,9 @@ fn measure(
     let progress = bar.clone();
     let start = Instant::now();
     // The work that is left falls with the cube of the columns that are left.
-    let tasks = factorise::factorise(s, &mut values, move |k| {
-        progress.set_position((side.pow(3) - (side - k).pow(3)) as u64);
-    });
+    let on_column = move |k: usize| progress.set_position((side.pow(3) - (side - k).pow(3)) as u64);
+    let layout = Layout { size: matrix.size, tile: matrix.tile };
+    factorise(s, &mut OnHost::new(layout, on_column), layout, &mut values.rows);
     // The last tile depends on all others, so a bad pivot anywhere arrives here.
     let outcome = values.rows[side - 1][side - 1].get_wait().map(drop);
     let time = start.elapsed();
@@ -140,7 +143,7 @@ fn measure(
         size: matrix.size,
         log_determinant,
         residual,
-        tasks,
+        tasks: side * (side + 1) * (side + 2) / 6,
         time,
         machine: String::new(),
         trace,

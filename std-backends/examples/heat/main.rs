@@ -1,5 +1,6 @@
 //! A heat stencil on a partitioned grid, checked against the exact solution.
 
+mod set_up;
 mod stencil;
 
 use clap::{Parser, value_parser};
@@ -30,7 +31,7 @@ fn largest_error(
     band: usize,
     steps: usize,
 ) -> Result<f64, BoxError> {
-    let grid = stencil::simulate(s, stencil::exact(side, 0), side, band, steps);
+    let grid = set_up::simulate(s, stencil::exact(side, 0), side, band, steps);
     let errors = grid.get_wait()?.iter().zip(stencil::exact(side, steps));
     let largest = errors.map(|(got, exact)| (got - exact).abs()).max_by(f64::total_cmp);
     match largest {

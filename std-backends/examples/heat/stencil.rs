@@ -1,38 +1,39 @@
-//! Heat spreading over a square plate whose edges are held at zero.
+//! Heat spreading over a square plate whose edges are held at zero. The MPI example uses this file too.
 
-use epochal::prelude::*;
-use epochal::{Partition, Recorder};
+use epochal::backend::Destination;
+use epochal::{Iterate, Parts, Submit};
 use std::f64::consts::PI;
 
-type Grid = Partition<Vec<f64>>;
-
-/// The grid has `side` rows of `side` points, edges included, and a task updates `band` rows.
-pub fn simulate(
-    s: &impl Scheduler,
-    start: Vec<f64>,
+/// Each grid has `side` rows of `side` points, edges included, in bands of whole rows. The first has the start, and the one
+/// numbered `steps % 2` gets the end.
+pub fn simulate<D: Destination>(
+    to: &impl Iterate<D>,
+    [even, odd]: &mut [impl Parts<f64, D>; 2],
     side: usize,
-    band: usize,
     steps: usize,
-) -> Async<Vec<f64>> {
-    let bands = |grid| Async::new(grid).partition(side * side, band * side);
-    let (mut even, mut odd) = (bands(start), bands(vec![0.0; side * side]));
-    let record_step = |g: &Recorder<'_>, old: &Grid, new: &mut Grid| {
-        for i in 0..old.counts() {
-            // A band waits only for its neighbours, so no step waits for all of the one before.
-            let around = i.saturating_sub(1)..old.counts().min(i + 2);
-            let (old_row, new_row) = (around.start * band, i * band);
-            g.submit((old.read(around), new.write(i)), move |(old, new)| {
-                step((old, old_row), (new, new_row), side);
-            });
-        }
-    };
+) {
     // Only tasks repeat, and a swap would not. So a round is two steps: there and back.
-    s.repeat(steps / 2, |g| {
-        record_step(g, &even, &mut odd);
-        record_step(g, &odd, &mut even);
+    to.iterate(steps / 2, |g| {
+        submit_step(g, even, odd, side);
+        submit_step(g, odd, even, side);
     });
-    s.repeat(steps % 2, |g| record_step(g, &even, &mut odd));
-    if steps.is_multiple_of(2) { even } else { odd }.into_whole()
+    to.iterate(steps % 2, |g| submit_step(g, even, odd, side));
+}
+
+fn submit_step<D: Destination, P: Parts<f64, D>>(
+    to: &impl Submit<'static, D>,
+    old: &P,
+    new: &mut P,
+    side: usize,
+) {
+    for i in 0..old.counts() {
+        // A band waits only for its neighbours, so no step waits for all of the one before.
+        let around = i.saturating_sub(1)..old.counts().min(i + 2);
+        let (old_row, new_row) = (old.start(around.start) / side, new.start(i) / side);
+        to.task((old.read(around), new.write(i)), move |(old, new)| {
+            step((old, old_row), (new, new_row), side)
+        });
+    }
 }
 
 /// Makes each inner point the mean of its four neighbours. A slice comes with its first row's number.

@@ -1,42 +1,41 @@
-//! LU with partial pivoting, on square tiles that are stored by rows.
+//! LU with partial pivoting, on square tiles that are stored by rows. The MPI example uses this file too.
 
-use epochal::prelude::*;
+use epochal::backend::Destination;
+use epochal::{Submit, Value};
 
 pub type Tile = Vec<f64>;
 
-/// Factors the tiles in place, which are given as `columns[j][i]`. For each panel it returns the row, counted
+/// Factors the tiles in place, which are given as `columns[j][i]`. For each panel, `swaps` gets the row, counted
 /// from the panel's first, that each of its rows was swapped with.
-pub fn factor(
-    s: &impl Scheduler,
-    columns: &mut [Vec<Async<Tile>>],
+pub fn factor<D: Destination, T: Value<Tile, D>>(
+    to: &impl Submit<'static, D>,
+    columns: &mut [Vec<T>],
+    swaps: &mut [impl Value<Vec<usize>, D>],
     side: usize,
-) -> Vec<Async<Vec<usize>>> {
-    let writes = |tiles: &mut [Async<Tile>]| Vec::from_iter(tiles.iter_mut().map(Async::write));
-    let panels = 0..columns.len();
-    let step = |k: usize| {
+) {
+    let writes = |tiles: &mut [T]| Vec::from_iter(tiles.iter_mut().map(T::write));
+    for (k, swaps) in swaps.iter_mut().enumerate() {
         let (left, rest) = columns.split_at_mut(k);
         let (panel, right) = rest.split_first_mut().expect("it has column k");
-        let mut swaps = Async::new(Vec::new());
-        s.try_submit((writes(&mut panel[k..]), swaps.write()), move |(mut tiles, swaps)| {
-            *swaps = factor_panel(&mut tiles, side).ok_or("the matrix is singular")?;
+        to.try_task((writes(&mut panel[k..]), swaps.overwrite()), move |(mut tiles, swaps)| {
+            *swaps = Some(factor_panel(&mut tiles, side).ok_or("the matrix is singular")?);
             Ok(())
         });
         for column in left.iter_mut().chain(&mut *right) {
-            s.submit((swaps.read(), writes(&mut column[k..])), move |(swaps, mut tiles)| {
+            to.task((swaps.read(), writes(&mut column[k..])), move |(swaps, mut tiles)| {
                 (0..side).for_each(|row| swap_rows(&mut tiles, row, swaps[row], side));
             });
         }
         for column in right {
             let (top, below) = column[k..].split_first_mut().expect("it has row k");
-            s.submit((panel[k].read(), top.write()), move |(l, u)| solve(l, u, side));
+            to.task((panel[k].read(), top.write()), move |(l, u)| solve(l, u, side));
             for (l, a) in panel[k + 1..].iter().zip(below) {
-                let buffers = (l.read(), top.read(), a.write());
-                s.submit(buffers, move |(l, u, a)| subtract_product(l, u, a, side));
+                to.task((l.read(), top.read(), a.write()), move |(l, u, a)| {
+                    subtract_product(l, u, a, side)
+                });
             }
         }
-        swaps
-    };
-    panels.map(step).collect()
+    }
 }
 
 /// Every later task waits for the panel, so its loops use whichever workers are idle.

@@ -37,7 +37,8 @@ fn residual(
         |i, j| (0..side * side).map(move |at| matrix(i * side + at / side, j * side + at % side));
     let column = |j| Vec::from_iter((0..tiles).map(|i| Async::new(Vec::from_iter(tile(i, j)))));
     let mut columns = Vec::from_iter((0..tiles).map(column));
-    let (size, swaps) = (tiles * side, factor::factor(s, &mut columns, side));
+    let (size, mut swaps) = (tiles * side, Vec::from_iter((0..tiles).map(|_| Async::empty())));
+    factor::factor(s, &mut columns, &mut swaps, side);
 
     let mut origin = Vec::from_iter(0..size);
     for (swaps, first) in swaps.iter().zip((0..).step_by(side)) {

@@ -31,14 +31,14 @@ fn add_sum<'scope>(to: &impl Submit<'scope>, numbers: &mut Partition<Vec<u64>>) 
 /// A destination with values of its own, as a cluster is. It notes their numbers before it makes each task.
 struct Noting(Route, Log<(u8, AccessKind)>);
 struct Numbered;
-struct NumberedWrite<'a>(u8, &'a mut Async<u8>);
+struct NumberedWrite(u8, WriteBuffer<u8>);
 
 impl Destination for Numbered {
     type Value = u8;
 }
 
 // SAFETY: it describes one write, and takes that.
-unsafe impl Accesses<Numbered> for NumberedWrite<'_> {
+unsafe impl Accesses<Numbered> for NumberedWrite {
     type Buffers = WriteBuffer<u8>;
 
     fn describe<'a>(&'a self, f: &mut impl FnMut(&'a u8, AccessKind)) {
@@ -46,7 +46,7 @@ unsafe impl Accesses<Numbered> for NumberedWrite<'_> {
     }
 
     fn into_buffers(self, _: &mut Numbered) -> WriteBuffer<u8> {
-        self.1.write()
+        self.1
     }
 }
 
@@ -88,12 +88,12 @@ cases! { libraries_cases:
     }
 
     fn an_algorithm_can_be_generic_over_a_backends_own_values(s) {
-        fn swap<'scope, D: Destination>(to: &impl Submit<'scope, D>, pair: [impl Accesses<D, Buffers = WriteBuffer<u8>>; 2]) {
+        fn swap<'scope, D: Destination>(to: &impl Submit<'scope, D>, pair: [impl Accesses<D, Buffers = WriteBuffer<u8>> + 'scope; 2]) {
             to.labelled("swap").task(pair, |[a, b]| std::mem::swap(a, b));
         }
         let (noting, [mut a, mut b, mut c]) = (Noting(s.route(), Log::new()), [1, 2, 3].map(Async::new));
         swap(s, [a.write(), b.write()]);
-        swap(&noting, [NumberedWrite(7, &mut b), NumberedWrite(8, &mut c)]);
+        swap(&noting, [NumberedWrite(7, b.write()), NumberedWrite(8, c.write())]);
         assert_eq!(noting.1.take(), [(7, AccessKind::Write), (8, AccessKind::Write)]);
         assert_eq!([a, b, c].map(|it| *it.get_wait().unwrap()), [2, 3, 1]);
     }

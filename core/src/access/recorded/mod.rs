@@ -4,15 +4,17 @@
 
 mod places;
 mod prepared;
+mod round;
 mod takes;
 
 pub(crate) use places::{Holds, Places, Use, Value};
 pub use prepared::PrepareAgain;
+pub use round::Round;
 
 use super::mode::Mode;
 use super::shared::{Member, Pattern, Share};
 use super::{AccessKind, Buffers, Declare, Dependency, Granted, Input, Lend, View};
-use super::{ReadBuffer, WriteBuffer, plain_buffer};
+use super::{ReadBuffer, WriteBuffer};
 use crate::epoch::{Borrowed, Claim, Claimant, EpochPtr, Hold, Kind, Reads, ValuePtr, Writes};
 use crate::raw::Home;
 use crate::sys::{Error, Site};
@@ -81,38 +83,6 @@ impl Pass {
     #[inline(always)]
     pub(crate) fn lane(self) -> usize {
         self.lane
-    }
-}
-
-/// Declared beside a recorded task's buffers, it gives the task the number of its round, from 0. Any other task
-/// sees 0.
-#[derive(Clone, Copy, Debug)]
-pub struct Round;
-
-impl Declare for Round {
-    type Inputs = ();
-
-    fn into_inputs(self, _: &mut Home) {}
-}
-
-impl Lend<'_> for Round {
-    type View = usize;
-
-    fn lend((): &(), _: Granted) -> usize {
-        0
-    }
-}
-
-plain_buffer!([] Round);
-
-impl Record for Round {
-    type Recorded = ();
-
-    fn record(self, _: &mut Places) {}
-
-    #[inline(always)]
-    fn lend_again<'a>((): &(), pass: Pass) -> View<'a, Self> {
-        pass.round
     }
 }
 

@@ -11,11 +11,6 @@ use epochal::ErrorKind::{Cancelled, Refused};
 use mpi::Rank;
 
 impl MatchTable {
-    /// Whether no frame will come or be made any more.
-    pub(in crate::transport) fn is_over(&self) -> bool {
-        self.has_left && self.departures == self.peers.len()
-    }
-
     /// Notes that this rank will open nothing more. The ticket is settled once all have left.
     pub(in crate::transport) fn start_finishing(&mut self, fingerprint: u64) -> Ticket {
         let ticket = self.waits.open();
@@ -41,13 +36,18 @@ impl MatchTable {
         if !std::mem::replace(&mut self.has_left, true) {
             for peer in 0..self.peers.len() as Rank {
                 self.bar(peer, departure(self.rank, why));
-                self.say(peer, &Frame::Leave(why.map(str::to_owned)));
+                self.say(peer, &Frame::Leave(why));
             }
         }
     }
 
-    /// Call it once the wire has closed.
-    pub(in crate::transport) fn say_farewell(&mut self) {
+    /// Closes the wire once no frame will come or be made any more.
+    pub(super) fn close_if_over(&mut self) {
+        let have_all_left = self.has_left && self.departures == self.peers.len();
+        if !have_all_left || !self.wire.is_idle() || self.wire.is_closed() {
+            return;
+        }
+        self.wire.close();
         let mut peers = (0..).zip(&self.peers);
         let odd = peers.find(|(_, peer)| peer.done != self.finishing).map(|(rank, _)| rank);
         let trouble = self.trouble.take().or(odd.map(|rank| divergence(self.rank, rank)));
@@ -56,9 +56,9 @@ impl MatchTable {
         }
     }
 
-    pub(super) fn hear_leave(&mut self, from: Rank, why: Option<String>) {
+    pub(super) fn hear_leave(&mut self, from: Rank, why: Option<&str>) {
         self.departures += 1;
-        let stop = departure(from, why.as_deref());
+        let stop = departure(from, why);
         if why.is_some() {
             self.trouble.get_or_insert(stop.clone());
         }
@@ -85,7 +85,7 @@ impl MatchTable {
     fn bar(&mut self, peer: Rank, stop: Stop) {
         let stop = self.peers[peer as usize].barred.get_or_insert(stop);
         let sends = self.sends.extract_if(|_, send| send.to == peer).map(|(ticket, _)| ticket);
-        let receives = self.receives.extract_if(|_, from| *from == peer).map(|(ticket, _)| ticket);
+        let receives = self.receives.extract_if(|_, it| it.from == peer).map(|(ticket, _)| ticket);
         sends.chain(receives).for_each(|ticket| self.waits.settle(ticket, Err(stop.clone())));
         self.unpaired_sends.retain(|(_, to), _| *to != peer);
         self.unpaired_asks.retain(|(_, from), _| *from != peer);

@@ -5,15 +5,25 @@
 #![forbid(unsafe_code)]
 
 mod ending;
+mod replies;
 
-use super::frame::{Ask, Frame, Key, Reply, Ticket};
+use super::frame::{Ask, Frame, Key, Ticket};
+use super::memory::Sink;
 use super::waits::{Stop, Waits};
-use super::wire::Outgoing;
+use super::wire::{Through, Wire};
 use crate::Counters;
 use crate::remote::Failure;
 use epochal::ErrorKind::{Cancelled, Refused};
 use mpi::Rank;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use replies::Meaning;
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+
+pub(super) use replies::Reply;
+
+/// Real ones start at 1.
+const NO_TICKET: Ticket = 0;
 
 /// No queue in it is empty.
 type Queues<T> = BTreeMap<(Key, Rank), VecDeque<T>>;
@@ -26,6 +36,13 @@ struct Send {
     reply: Option<Reply>,
 }
 
+/// A receive that has had no reply.
+struct Receive {
+    from: Rank,
+    /// The name of a type, and where to put its bytes. It has them from its ask until it is cancelled.
+    expects: Option<(&'static [u8], Sink)>,
+}
+
 #[derive(Default)]
 struct Peer {
     /// Why nothing more passes to or from it.
@@ -34,13 +51,13 @@ struct Peer {
     done: Option<u64>,
 }
 
-#[derive(Default)]
 pub(super) struct MatchTable {
     rank: Rank,
     peers: Vec<Peer>,
-    sends: HashMap<Ticket, Send>,
-    /// Whom each unanswered receive is from.
-    receives: HashMap<Ticket, Rank>,
+    sends: FxHashMap<Ticket, Send>,
+    receives: FxHashMap<Ticket, Receive>,
+    /// The sends whose bulks are on the wire, and the receives with what theirs will be.
+    on_the_wire: FxHashMap<Ticket, Option<Meaning>>,
     unpaired_sends: Queues<Ticket>,
     unpaired_asks: Queues<Ask>,
     /// Receives that have not asked yet, and whether each is ready to.
@@ -59,20 +76,60 @@ pub(super) struct MatchTable {
     /// Settled once every rank has left.
     farewell: Option<Ticket>,
     pub(super) waits: Waits,
-    pub(super) outbox: Vec<Outgoing>,
+    pub(super) wire: Wire,
     pub(super) counters: Counters,
+    /// Kept for their capacity.
+    scratch: (Vec<u8>, Vec<Through>),
 }
 
 impl MatchTable {
-    pub(super) fn new(rank: Rank, size: Rank) -> Self {
-        Self { rank, peers: (0..size).map(|_| Peer::default()).collect(), ..Self::default() }
+    pub(super) fn new(rank: Rank, size: Rank, wire: Wire) -> Self {
+        Self {
+            rank,
+            peers: (0..size).map(|_| Peer::default()).collect(),
+            sends: FxHashMap::default(),
+            receives: FxHashMap::default(),
+            on_the_wire: FxHashMap::default(),
+            unpaired_sends: Queues::new(),
+            unpaired_asks: Queues::new(),
+            unsent_asks: Queues::new(),
+            passed: 0,
+            finishing: None,
+            has_said_done: false,
+            is_ready_to_leave: false,
+            has_left: false,
+            departures: 0,
+            trouble: None,
+            farewell: None,
+            waits: Waits::default(),
+            wire,
+            counters: Counters::default(),
+            scratch: Default::default(),
+        }
     }
 
-    /// Whether anything is expected from another rank, or has yet to go to the wire.
+    /// Whether anything is expected from another rank, or is on the wire.
     pub(super) fn is_pending(&self) -> bool {
-        self.has_left
-            || self.finishing.is_some()
-            || !(self.sends.is_empty() && self.receives.is_empty() && self.outbox.is_empty())
+        let is_ending = (self.has_left || self.finishing.is_some()) && !self.wire.is_closed();
+        is_ending || !(self.sends.is_empty() && self.receives.is_empty() && self.wire.is_idle())
+    }
+
+    /// Takes in what has arrived, and moves the wire on. Returns whether anything happened.
+    pub(super) fn poll(&mut self) -> bool {
+        /// So that the lock is given up now and then.
+        const MOST_FRAMES: usize = 64;
+        let ((mut message, mut through), mut frames) = (mem::take(&mut self.scratch), 0);
+        while frames < MOST_FRAMES
+            && let Some(from) = self.wire.hear(&mut message)
+        {
+            self.hear(from, &message);
+            frames += 1;
+        }
+        let has_moved = !self.wire.is_idle() && self.wire.progress(&mut through);
+        through.drain(..).for_each(|bulk| self.end_bulk(bulk));
+        self.scratch = (message, through);
+        self.close_if_over();
+        has_moved || frames > 0
     }
 
     pub(super) fn open_send(&mut self, to: Rank, key: Key, fingerprint: u64) -> Ticket {
@@ -99,15 +156,27 @@ impl MatchTable {
     pub(super) fn open_receive(&mut self, from: Rank, key: Key, fingerprint: u64) -> Ticket {
         let ticket = self.waits.open();
         if !self.stops_at_once(from, ticket) {
-            self.receives.insert(ticket, from);
+            self.receives.insert(ticket, Receive { from, expects: None });
             let ask = Ask { ticket, fingerprint, is_wanted: true };
             self.unsent_asks.entry((key, from)).or_default().push_back((ask, false));
         }
         ticket
     }
 
-    /// Has a receive ask for its message or decline it, unless it has asked.
-    pub(super) fn ask(&mut self, ticket: Ticket, from: Rank, key: Key, is_wanted: bool) {
+    /// Has a receive ask for its message, or with no expectation decline it. One that has asked only gives up its sink.
+    pub(super) fn ask(
+        &mut self,
+        ticket: Ticket,
+        from: Rank,
+        key: Key,
+        expects: Option<(&'static [u8], Sink)>,
+    ) {
+        let is_wanted = expects.is_some();
+        self.receives
+            .get_mut(&ticket)
+            .into_iter()
+            .zip([expects])
+            .for_each(|(it, new)| it.expects = new);
         let Some(line) = self.unsent_asks.get_mut(&(key, from)) else { return };
         let Ok(place) = line.binary_search_by_key(&ticket, |(ask, _)| ask.ticket) else { return };
         line[place] = (Ask { is_wanted, ..line[place].0 }, true);
@@ -132,11 +201,16 @@ impl MatchTable {
         }
     }
 
-    pub(super) fn hear(&mut self, from: Rank, message: Vec<u8>) {
-        let Some((frame, payload)) = Frame::split_off(message) else { return self.diverge(from) };
+    fn hear(&mut self, from: Rank, message: &[u8]) {
+        let Ok((frame, payload)) = postcard::take_from_bytes(message) else {
+            return self.diverge(from);
+        };
         match frame {
             Frame::Leave(why) => self.hear_leave(from, why),
             Frame::Done(fingerprint) => self.hear_done(from, fingerprint),
+            Frame::Reply(ticket, head, bulk) => {
+                self.hear_reply(from, ticket, head, bulk.ok_or(payload))
+            }
             _ if self.peers[from as usize].barred.is_some() => {}
             Frame::Diverged => self.diverge(from),
             Frame::Ask(key, ask) => match pop(&mut self.unpaired_sends, (key, from)) {
@@ -144,15 +218,6 @@ impl MatchTable {
                 None if self.will_never_send(key) => self.refuse_ask(ask, key, from),
                 None => self.unpaired_asks.entry((key, from)).or_default().push_back(ask),
             },
-            Frame::Reply(ticket, head) => {
-                self.receives.remove(&ticket);
-                if let (Err(failure), false) = (&head, self.waits.is_open(ticket)) {
-                    self.note_unreceived(failure);
-                }
-                self.counters.values_received += u64::from(head.is_ok());
-                self.counters.bytes_received += payload.len() as u64;
-                self.waits.settle(ticket, Ok(Some(head.map(|type_name| (type_name, payload)))));
-            }
         }
         if self.is_ready_to_leave {
             self.leave_when_all_are_done();
@@ -194,14 +259,7 @@ impl MatchTable {
         let Some(reply) = send.reply.take() else { return };
         let to = send.to;
         self.sends.remove(&ticket);
-        let (head, payload) = match reply {
-            Ok((type_name, payload)) => (Ok(type_name), payload),
-            Err(failure) => (Err(failure), Vec::new()),
-        };
-        self.counters.values_sent += u64::from(head.is_ok());
-        self.counters.bytes_sent += payload.len() as u64;
-        let bytes = Frame::Reply(asked_by, head).after(payload);
-        self.outbox.push(Outgoing { to, bytes, ticket: Some(ticket) });
+        self.send_reply(ticket, (to, asked_by), reply);
     }
 
     fn refuse_send(&mut self, ticket: Ticket, key: Key, to: Rank) {
@@ -214,12 +272,12 @@ impl MatchTable {
     fn refuse_ask(&mut self, ask: Ask, key: Key, from: Rank) {
         let Key::Tag(tag) = key else { return self.diverge(from) };
         let why = format!("the rank finished with no send for this receive of tag {tag}");
-        let failure = Failure::new(Refused, self.rank, None, why);
-        self.say(from, &Frame::Reply(ask.ticket, Err(failure)));
+        let reply = Reply::failure(&Failure::new(Refused, self.rank, None, why));
+        self.send_reply(NO_TICKET, (from, ask.ticket), reply);
     }
 
-    fn say(&mut self, to: Rank, frame: &Frame) {
-        self.outbox.push(Outgoing { to, bytes: frame.after(Vec::new()), ticket: None });
+    fn say(&mut self, to: Rank, frame: &Frame<'_>) {
+        self.wire.say(to, frame, &[]);
     }
 }
 

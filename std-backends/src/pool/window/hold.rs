@@ -61,10 +61,10 @@ impl Hold {
             let limit = window.count() + default_size(group.participants);
             excused.fetch_max(limit.saturating_sub(window.size()), Relaxed);
         } else {
-            // Coarse tasks and idle slots: the window may be hiding work that could run.
+            // Coarse tasks and idle slots: the window may be hiding work that could run, unless they wait for something else.
             let may_hide_work = self.start.elapsed() >= self.first_nap
                 && group.arenas().any(|arena| arena.sleep.any_idle() && !arena.has_shared_tasks())
-                && !group.budget.holds_tasks();
+                && !(group.budget.holds_tasks() || group.route.has_pending_values());
             if !(may_hide_work && window.resize(|size| 2 * size)) {
                 return false;
             }
