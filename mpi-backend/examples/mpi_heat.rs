@@ -62,7 +62,7 @@ fn run(
     }
     job::report(
         &cluster,
-        [job::compare((&cluster, &pool), grids[steps % 2].read(..), || expected)],
+        [job::compare((&cluster, &pool), grids[steps % 2].read(..), || expected, |_| true)],
     )?;
     Ok(cluster.finish().map(drop)?)
 }

@@ -72,7 +72,7 @@ fn run(world: &SimpleCommunicator, options: Options) -> Result<(), BoxError> {
         expected = whole.iter_mut().flatten().map(Async::take_wait).collect::<Result<_, _>>()?;
     }
     let compare = |(at, tile): (usize, &Distributed<Tile>)| {
-        job::compare((&cluster, &pool), tile.read(), || expected[at].clone())
+        job::compare((&cluster, &pool), tile.read(), || expected[at].clone(), |_| true)
     };
     job::report(&cluster, a.iter().flatten().enumerate().map(compare))?;
     Ok(cluster.finish().map(drop)?)

@@ -55,10 +55,15 @@ pub(crate) fn alignment<T: Portable>() -> usize {
     plain::<T>().map_or(1, |plain| plain.alignment)
 }
 
+/// `None` if it must be serialised.
+pub(crate) fn plain_bytes<T: Portable>(value: &T) -> Option<&[u8]> {
+    plain().map(|plain| (plain.bytes)(value))
+}
+
 /// It catches a panic, so that the receiver gets its text.
 pub(crate) fn encode<T: Portable>(value: &T, site: Site) -> Result<Cow<'_, [u8]>, Error> {
-    if let Some(plain) = plain() {
-        return Ok((plain.bytes)(value).into());
+    if let Some(bytes) = plain_bytes(value) {
+        return Ok(bytes.into());
     }
     let (kind, why) = match panic::catch_unwind(AssertUnwindSafe(|| postcard::to_stdvec(value))) {
         Ok(Ok(bytes)) => return Ok(bytes.into()),

@@ -51,17 +51,17 @@ where
     Ok(tasks.into_iter().try_for_each(|task| s.block_on(task))?)
 }
 
-/// On rank 0, the largest difference between what `read` names and what it `expected`. Elsewhere it is zero.
+/// On rank 0, the largest difference between what `read` names and what it `expected`, at the positions that count. Elsewhere it is zero.
 pub fn compare<V: AsRef<[f64]> + ?Sized + 'static>(
     (cluster, s): (&Cluster, &impl Scheduler),
     read: impl epochal::Reads<V, epochal_mpi::Ranks>,
     expected: impl FnOnce() -> Vec<f64>,
+    counts: impl Fn(usize) -> bool + Send + 'static,
 ) -> Result<f64, BoxError> {
     let expected = if cluster.rank() == 0 { expected() } else { Vec::new() };
     let largest = cluster.at(0).submit(read, move |found| {
         assert_eq!(found.as_ref().len(), expected.len());
-        let differences =
-            found.as_ref().iter().zip(expected).map(|(found, expected)| (found - expected).abs());
+        let differences = (0..expected.len()).filter(|&at| counts(at)).map(|at| (found.as_ref()[at] - expected[at]).abs());
         differences.max_by(f64::total_cmp).unwrap_or(0.0)
     });
     Ok(largest.map_or(Ok(0.0), |largest| s.block_on(largest))?)

@@ -31,9 +31,9 @@ struct Options {
     /// The threads of each rank
     #[arg(long, default_value_t = 1)]
     threads: usize,
-    /// Time it this often, in turn with a version in plain MPI
-    #[arg(long, value_name = "TIMES", default_value_t = 0)]
-    beside_plain_mpi: u8,
+    /// Only time 100 iterations, 31 times in turn with a version in plain MPI
+    #[arg(long)]
+    beside_plain_mpi: bool,
 }
 
 /// Returns the seconds, x and the number of iterations. b is all ones.
@@ -58,6 +58,21 @@ fn solve(
     Ok((seconds, x, iterations))
 }
 
+fn time_beside_plain_mpi(world: &SimpleCommunicator, cluster: &Cluster, s: &impl Scheduler, problem: Problem) -> Result<(), BoxError> {
+    if problem.side < cluster.size() as usize {
+        return Err("--beside-plain-mpi needs a row for each rank".into());
+    }
+    let mut runs = Vec::new();
+    for _ in 0..31 {
+        let ((ours, _, iterations), (plain, plain_iterations)) = (solve(cluster, s, problem)?, by_hand::solve(world, problem));
+        let [ours, plain] = [1e6 * ours / iterations as f64, 1e6 * plain / plain_iterations as f64];
+        runs.push([ours, plain, ours / plain]);
+    }
+    let [ours, plain, ratio] = [0, 1, 2].map(|at| runs.select_nth_unstable_by(15, |a, b| a[at].total_cmp(&b[at])).1[at]);
+    (cluster.rank() == 0).then(|| println!("medians: {ours:.0} µs an iteration, plain MPI {plain:.0}, ratio {ratio:.2}"));
+    Ok(())
+}
+
 fn run(world: &SimpleCommunicator, options: Options) -> Result<(), BoxError> {
     let (side, band, pool) = (
         usize::from(options.side),
@@ -68,19 +83,9 @@ fn run(world: &SimpleCommunicator, options: Options) -> Result<(), BoxError> {
         Cluster::new(world, &pool)?,
         Problem { side, band, tolerance: 1e-8, most_iterations: 10 * side },
     );
-    if options.beside_plain_mpi > 0 && side < cluster.size() as usize {
-        return Err("--beside-plain-mpi needs a row for each rank".into());
-    }
-    for _ in 0..options.beside_plain_mpi {
-        let (ours, _, iterations) = solve(&cluster, &pool, problem)?;
-        let (plain, plain_iterations) = by_hand::solve(world, problem);
-        let [ours, plain] = [1e6 * ours / iterations as f64, 1e6 * plain / plain_iterations as f64];
-        if cluster.rank() == 0 {
-            println!(
-                "µs an iteration: {ours:.0} of {iterations}; plain MPI {plain:.0} of {plain_iterations}; ratio {:.2}",
-                ours / plain
-            );
-        }
+    if options.beside_plain_mpi {
+        time_beside_plain_mpi(world, &cluster, &pool, Problem { most_iterations: 100, ..problem })?;
+        return Ok(cluster.finish().map(drop)?);
     }
 
     let ((seconds, x, iterations), mut expected) = (solve(&cluster, &pool, problem)?, Vec::new());
@@ -91,7 +96,7 @@ fn run(world: &SimpleCommunicator, options: Options) -> Result<(), BoxError> {
         );
         expected = one_process::solve(&pool, problem, &vec![1.0; side * side])?.0;
     }
-    job::report(&cluster, [job::compare((&cluster, &pool), x.read(..), || expected)])?;
+    job::report(&cluster, [job::compare((&cluster, &pool), x.read(..), || expected, |_| true)])?;
     Ok(cluster.finish().map(drop)?)
 }
 

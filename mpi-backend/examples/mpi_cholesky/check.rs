@@ -80,10 +80,12 @@ impl Run<'_> {
         if compares {
             let mut expected =
                 if rank == 0 { self.in_one_process(side)? } else { Vec::new() }.into_iter();
-            let compare = |tile| {
-                job::compare((cluster, s), read(tile), || expected.next().expect("it has them all"))
+            let compare = |(i, j): (usize, usize)| {
+                // A device may leave anything above the diagonal.
+                let (rows, expected) = (layout.rows(i), || expected.next().expect("it has them all"));
+                job::compare((cluster, s), read(&a[i][j]), expected, move |at| i > j || at % rows >= at / rows)
             };
-            job::report(cluster, a.iter().flatten().map(compare))?;
+            job::report(cluster, positions().map(compare))?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// After this much polling in vain it ends, and leaves the rest to the watcher.
-const LONGEST_SPIN: Duration = Duration::from_millis(2);
+const LONGEST_SPIN: Duration = Duration::from_millis(10);
 /// A few microseconds' worth. Then other tasks get a turn.
 const POLLS_AT_ONCE: usize = 32;
 /// Whoever would answer may be waiting for this core, so after this it gives the core away between its turns.

@@ -50,9 +50,11 @@ impl End {
         let mut first = Some(first);
         poll_fn(|cx| {
             let (polled, any_waits) = self.endpoint.edit(|table| {
-                first.take().into_iter().for_each(|first| first(table));
-                let polled = test(table)
-                    .map_or_else(|| table.waits.wait(self.ticket, cx.waker()), Poll::Ready);
+                let found = match first.take() {
+                    Some(first) => (first(table), table.spin(&test)).1,
+                    None => test(table),
+                };
+                let polled = found.map_or_else(|| table.waits.wait(self.ticket, cx.waker()), Poll::Ready);
                 (polled, table.waits.waiting > 0)
             });
             any_waits.then(|| poller::start(&self.endpoint, self.route, &self.unfinished));
@@ -93,6 +95,15 @@ pub(crate) type Sent = [Result<(), Error>; 2];
 
 pub(crate) struct Sending(End);
 
+/// How far the send of a value has come without waiting.
+enum Started<H> {
+    Gone,
+    Failed(Error),
+    Copied(Reply),
+    /// It has been asked for, and can go straight from its memory.
+    Held(H),
+}
+
 impl Sending {
     pub(crate) fn open(
         cluster: &Cluster,
@@ -109,28 +120,44 @@ impl Sending {
     }
 
     /// Sends what `held` leads to, or that a value is empty. It is dropped without waiting for the receiver to ask.
-    pub(crate) async fn send<H, T: Portable>(
-        &self,
-        held: Result<H, Error>,
-        content: fn(&H) -> Option<&T>,
-    ) -> Sent {
+    pub(crate) async fn send<H: Send, T: Portable>(&self, held: Result<H, Error>, content: fn(&H) -> Option<&T>) -> Sent {
+        let rest = match self.start(held, content) {
+            Started::Gone => return [Ok(()), Ok(())],
+            rest => rest,
+        };
+        // It is boxed, since thousands of sends can be waiting for their values, and most of them never get here.
+        Box::pin(async move {
+            match rest {
+                Started::Gone => unreachable!("it has returned"),
+                Started::Failed(failure) => self.fail(failure).await,
+                Started::Copied(reply) => [Ok(()), self.reply(reply).await],
+                Started::Held(held) => {
+                    let bytes = content(&held).and_then(codec::plain_bytes).expect("they were just seen");
+                    [Ok(()), self.lend(name_of::<T>(), bytes).await]
+                }
+            }
+        })
+        .await
+    }
+
+    fn start<H, T: Portable>(&self, held: Result<H, Error>, content: fn(&H) -> Option<&T>) -> Started<H> {
         let held = match held {
             Ok(held) => held,
-            Err(failure) => return self.fail(failure).await,
+            Err(failure) => return Started::Failed(failure),
         };
         let (head, bytes) = match content(&held).map(|value| codec::encode(value, self.0.site)) {
-            None => (Head::Empty(name_of::<T>()), Vec::new()),
-            Some(Ok(Cow::Borrowed(bytes))) if self.is_asked_for_sooner_than_copying(bytes) => {
-                return [Ok(()), self.lend(name_of::<T>(), bytes).await];
-            }
-            Some(Ok(bytes)) => (Head::Value(name_of::<T>()), bytes.into_owned()),
-            Some(Err(failure)) => {
-                drop(held);
-                return self.fail(failure).await;
-            }
+            None => (Head::Empty(name_of::<T>()), Cow::default()),
+            Some(Ok(bytes)) => (Head::Value(name_of::<T>()), bytes),
+            Some(Err(failure)) => return Started::Failed(failure),
         };
-        drop(held);
-        [Ok(()), self.reply(Reply(head, Source::Owned(bytes))).await]
+        if self.0.endpoint.edit(|table| table.reply_now(self.0.ticket, head, &bytes)) {
+            self.0.is_over.store(true, Relaxed);
+            Started::Gone
+        } else if matches!(bytes, Cow::Borrowed(bytes) if self.is_asked_for_sooner_than_copying(bytes)) {
+            Started::Held(held)
+        } else {
+            Started::Copied(Reply(head, Source::Owned(bytes.into_owned())))
+        }
     }
 
     /// It keeps them until the receiver has them.
@@ -169,12 +196,7 @@ impl Sending {
     }
 
     async fn reply(&self, reply: Reply) -> Result<(), Error> {
-        let start = |table: &mut MatchTable| {
-            table.supply(self.0.ticket, || reply);
-            // Its ask may have come, or its pieces be through.
-            table.waits.is_unsettled(self.0.ticket).then(|| table.poll());
-        };
-        self.0.outcome(start).await.map(drop)
+        self.0.outcome(|table| table.supply(self.0.ticket, || reply)).await.map(drop)
     }
 
     fn cancel(&self, table: &mut MatchTable) {

@@ -5,9 +5,30 @@ use super::frame::Ticket;
 use super::memory::Block;
 use crate::remote::Failure;
 use epochal::{ErrorKind, OutsideWake};
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::task::{Poll, Waker};
+
+pub(super) type ByTicket<T> = HashMap<Ticket, T, BuildHasherDefault<TicketHasher>>;
+
+/// Keeps a ticket's low bits. Transfers mostly end in their order, and then walk through a table's memory in that.
+#[derive(Default)]
+pub(super) struct TicketHasher(u64);
+
+impl Hasher for TicketHasher {
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("it hashes only tickets")
+    }
+
+    fn write_u64(&mut self, ticket: u64) {
+        self.0 = ticket ^ ticket << 57;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
 
 /// Why a transfer did not take place.
 pub(super) type Stop = (ErrorKind, String);
@@ -36,7 +57,7 @@ struct Wait {
 #[derive(Default)]
 pub(super) struct Waits {
     next: Ticket,
-    open: FxHashMap<Ticket, Wait>,
+    open: ByTicket<Wait>,
     /// How many of those have a waiter.
     pub(super) waiting: usize,
     /// These two are woken and dropped once the lock is released.
@@ -61,10 +82,6 @@ impl Waits {
 
     pub(super) fn is_open(&self, ticket: Ticket) -> bool {
         self.open.contains_key(&ticket)
-    }
-
-    pub(super) fn is_unsettled(&self, ticket: Ticket) -> bool {
-        self.open.get(&ticket).is_some_and(|wait| wait.outcome.is_none())
     }
 
     pub(super) fn note_ask(&mut self, ticket: Ticket) {

@@ -63,8 +63,10 @@ impl<M> Line<M> {
 
 struct Open {
     communicator: MPI_Comm,
-    /// A persistent receive of any rank's next frame, which is always started, and its buffer.
+    /// A persistent receive of any rank's next frame, and its buffer.
     listener: (MPI_Request, Landing),
+    /// Whether that is started. It starts again only at the next look, so that a frame is acted on first.
+    is_listening: bool,
 }
 
 pub(super) struct Wire {
@@ -87,7 +89,7 @@ impl Wire {
     /// whose errors are fatal.
     pub(super) unsafe fn new(communicator: MPI_Comm, limits: Limits) -> Self {
         let (mut buffer, mut request) = (Landing::new(LONGEST_FRAME, 1), MaybeUninit::uninit());
-        // SAFETY: the first call sets the request, and the buffer is kept until that is freed.
+        // SAFETY: the call sets the request, and the buffer is kept until that is freed.
         let request = unsafe {
             let (start, len) = (buffer.room().as_ptr().cast(), count(LONGEST_FRAME));
             let (bytes, anyone) = (ffi::RSMPI_UINT8_T, ffi::RSMPI_ANY_SOURCE);
@@ -100,10 +102,9 @@ impl Wire {
                 communicator,
                 request.as_mut_ptr(),
             );
-            ffi::MPI_Start(request.as_mut_ptr());
             request.assume_init()
         };
-        let open = Some(Open { communicator, listener: (request, buffer) });
+        let open = Some(Open { communicator, listener: (request, buffer), is_listening: false });
         let (outbound, inbound, spare) = Default::default();
         Self { open, limits, outbound, inbound, spare, messages_sent: 0 }
     }
@@ -119,14 +120,16 @@ impl Wire {
     /// No frame will come any more.
     pub(super) fn close(&mut self) {
         assert!(self.is_idle(), "a wire is closed only once its messages are through");
-        let Some(Open { mut communicator, listener: (mut request, _buffer) }) = self.open.take()
+        let Some(Open { mut communicator, listener: (mut request, _buffer), is_listening }) = self.open.take()
         else {
             return;
         };
         // SAFETY: both handles are ours, and are not used again. The wait ends the use of the buffer.
         unsafe {
-            ffi::MPI_Cancel(&mut request);
-            ffi::MPI_Wait(&mut request, ffi::RSMPI_STATUS_IGNORE);
+            if is_listening {
+                ffi::MPI_Cancel(&mut request);
+                ffi::MPI_Wait(&mut request, ffi::RSMPI_STATUS_IGNORE);
+            }
             ffi::MPI_Request_free(&mut request);
             ffi::MPI_Comm_free(&mut communicator);
         }
@@ -134,19 +137,19 @@ impl Wire {
 
     /// The payload is copied.
     pub(super) fn say(&mut self, to: Rank, frame: &Frame<'_>, payload: &[u8]) {
-        self.spare.clear();
-        let bytes = postcard::to_extend(frame, mem::take(&mut self.spare));
-        let mut bytes = bytes.expect("a frame can be serialised");
-        bytes.extend_from_slice(payload);
-        assert!(bytes.len() <= LONGEST_FRAME, "each part of a frame has a limit");
+        let mut bytes = mem::take(&mut self.spare);
+        bytes.resize(LONGEST_FRAME, 0);
+        let head = postcard::to_slice(frame, &mut bytes).expect("each part of a frame has a limit").len();
+        let len = head + payload.len();
+        bytes[head..len].copy_from_slice(payload);
         if let Some(line) = self.outbound.get_mut(&to) {
-            let len = bytes.len();
-            line.waiting.push_back(((Source::Owned(bytes), None), 0..len, len));
+            line.waiting.push_back(((Source::Owned(bytes[..len].into()), None), 0..len, len));
+            self.spare = bytes;
             return self.start_sends(to);
         }
         self.messages_sent += 1;
         // SAFETY: the bytes are kept until the request completes.
-        let mut request = unsafe { send(self.communicator(), &bytes, to, FRAME) };
+        let mut request = unsafe { send(self.communicator(), &bytes[..len], to, FRAME) };
         if test(&mut request) {
             self.spare = bytes;
         } else {
@@ -177,11 +180,13 @@ impl Wire {
 
     /// Puts the next frame that has arrived into `bytes`, and returns its sender.
     pub(super) fn hear(&mut self, bytes: &mut Vec<u8>) -> Option<Rank> {
-        let (request, buffer) = &mut self.open.as_mut()?.listener;
+        let Open { listener: (request, buffer), is_listening, .. } = self.open.as_mut()?;
         let (mut has_arrived, mut len, mut status) = (0, 0, MaybeUninit::<MPI_Status>::zeroed());
-        // SAFETY: the request is started. Once it completes, that much of the buffer is written and ours until the next start.
+        // SAFETY: the request is started only while it is not. Once it completes, that much of the buffer is written and ours until the next start.
         unsafe {
+            (!*is_listening).then(|| ffi::MPI_Start(request));
             ffi::MPI_Test(request, &mut has_arrived, status.as_mut_ptr());
+            *is_listening = has_arrived == 0;
             (has_arrived != 0).then(|| {
                 ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut len);
                 bytes.clear();
@@ -189,7 +194,6 @@ impl Wire {
                     buffer.room().as_ptr().cast(),
                     len as usize,
                 ));
-                ffi::MPI_Start(request);
                 status.assume_init().MPI_SOURCE
             })
         }

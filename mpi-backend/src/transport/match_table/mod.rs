@@ -5,20 +5,20 @@
 #![forbid(unsafe_code)]
 
 mod ending;
+mod polling;
 mod replies;
 
-use super::frame::{Ask, Frame, Key, Ticket};
+use super::frame::{Ask, Frame, Head, Key, Ticket};
 use super::memory::Sink;
-use super::waits::{Stop, Waits};
-use super::wire::{Through, Wire};
+use super::waits::{ByTicket, Stop, Waits};
+use super::wire::Wire;
 use crate::Counters;
 use crate::remote::Failure;
 use epochal::ErrorKind::{Cancelled, Refused};
 use mpi::Rank;
+use polling::Spins;
 use replies::Meaning;
-use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
-use std::mem;
 
 pub(super) use replies::Reply;
 
@@ -54,10 +54,10 @@ struct Peer {
 pub(super) struct MatchTable {
     rank: Rank,
     peers: Vec<Peer>,
-    sends: FxHashMap<Ticket, Send>,
-    receives: FxHashMap<Ticket, Receive>,
+    sends: ByTicket<Send>,
+    receives: ByTicket<Receive>,
     /// The sends whose bulks are on the wire, and the receives with what theirs will be.
-    on_the_wire: FxHashMap<Ticket, Option<Meaning>>,
+    on_the_wire: ByTicket<Option<Meaning>>,
     unpaired_sends: Queues<Ticket>,
     unpaired_asks: Queues<Ask>,
     /// Receives that have not asked yet, and whether each is ready to.
@@ -78,8 +78,9 @@ pub(super) struct MatchTable {
     pub(super) waits: Waits,
     pub(super) wire: Wire,
     pub(super) counters: Counters,
-    /// Kept for their capacity.
-    scratch: (Vec<u8>, Vec<Through>),
+    spins: Spins,
+    /// The last frame, kept for its capacity.
+    heard: Vec<u8>,
 }
 
 impl MatchTable {
@@ -87,9 +88,9 @@ impl MatchTable {
         Self {
             rank,
             peers: (0..size).map(|_| Peer::default()).collect(),
-            sends: FxHashMap::default(),
-            receives: FxHashMap::default(),
-            on_the_wire: FxHashMap::default(),
+            sends: ByTicket::default(),
+            receives: ByTicket::default(),
+            on_the_wire: ByTicket::default(),
             unpaired_sends: Queues::new(),
             unpaired_asks: Queues::new(),
             unsent_asks: Queues::new(),
@@ -104,7 +105,8 @@ impl MatchTable {
             waits: Waits::default(),
             wire,
             counters: Counters::default(),
-            scratch: Default::default(),
+            spins: Spins::default(),
+            heard: Vec::new(),
         }
     }
 
@@ -112,24 +114,6 @@ impl MatchTable {
     pub(super) fn is_pending(&self) -> bool {
         let is_ending = (self.has_left || self.finishing.is_some()) && !self.wire.is_closed();
         is_ending || !(self.sends.is_empty() && self.receives.is_empty() && self.wire.is_idle())
-    }
-
-    /// Takes in what has arrived, and moves the wire on. Returns whether anything happened.
-    pub(super) fn poll(&mut self) -> bool {
-        /// So that the lock is given up now and then.
-        const MOST_FRAMES: usize = 64;
-        let ((mut message, mut through), mut frames) = (mem::take(&mut self.scratch), 0);
-        while frames < MOST_FRAMES
-            && let Some(from) = self.wire.hear(&mut message)
-        {
-            self.hear(from, &message);
-            frames += 1;
-        }
-        let has_moved = !self.wire.is_idle() && self.wire.progress(&mut through);
-        through.drain(..).for_each(|bulk| self.end_bulk(bulk));
-        self.scratch = (message, through);
-        self.close_if_over();
-        has_moved || frames > 0
     }
 
     pub(super) fn open_send(&mut self, to: Rank, key: Key, fingerprint: u64) -> Ticket {
@@ -151,6 +135,16 @@ impl MatchTable {
             send.reply = Some(reply());
             self.reply_if_ready(ticket);
         }
+    }
+
+    /// Sends a short reply straight from `bytes`, if it has been asked for. Returns whether it has, and closes the ticket then.
+    pub(super) fn reply_now(&mut self, ticket: Ticket, head: Head<'_>, bytes: &[u8]) -> bool {
+        let asker = |table: &mut Self| table.sends.get(&ticket).and_then(|send| Some((send.to, send.asked_by?)));
+        let Some(asker) = self.is_short(bytes).then(|| self.spin(asker)).flatten() else { return false };
+        self.send_inline(asker, head, bytes);
+        self.sends.remove(&ticket);
+        self.waits.close(ticket);
+        true
     }
 
     pub(super) fn open_receive(&mut self, from: Rank, key: Key, fingerprint: u64) -> Ticket {
@@ -178,7 +172,8 @@ impl MatchTable {
             .zip([expects])
             .for_each(|(it, new)| it.expects = new);
         let Some(line) = self.unsent_asks.get_mut(&(key, from)) else { return };
-        let Ok(place) = line.binary_search_by_key(&ticket, |(ask, _)| ask.ticket) else { return };
+        let search = || line.binary_search_by_key(&ticket, |(ask, _)| ask.ticket);
+        let Ok(place) = (if line[0].0.ticket == ticket { Ok(0) } else { search() }) else { return };
         line[place] = (Ask { is_wanted, ..line[place].0 }, true);
         if !is_wanted {
             self.receives.remove(&ticket);

@@ -37,18 +37,31 @@ impl MatchTable {
         (to, asked_by): (Rank, Ticket),
         Reply(head, payload): Reply,
     ) {
+        if self.is_short(&payload) {
+            self.send_inline((to, asked_by), head, &payload);
+            return self.waits.settle(ticket, Ok(None));
+        }
+        self.count_sent(head, &payload);
+        let bulk = Bulk { len: payload.len(), piece_size: self.wire.limits.piece_size };
+        self.say(to, &Frame::Reply(asked_by, head, Some(bulk)));
+        self.wire.send_bulk(to, payload, ticket);
+        self.on_the_wire.insert(ticket, None);
+    }
+
+    /// Whether it goes in its frame's message.
+    pub(in crate::transport) fn is_short(&self, payload: &[u8]) -> bool {
+        payload.len() <= LONGEST_INLINE.min(self.wire.limits.piece_size)
+    }
+
+    pub(super) fn send_inline(&mut self, (to, asked_by): (Rank, Ticket), head: Head<'_>, payload: &[u8]) {
+        self.wire.say(to, &Frame::Reply(asked_by, head, None), payload);
+        self.count_sent(head, payload);
+    }
+
+    fn count_sent(&mut self, head: Head<'_>, payload: &[u8]) {
         if !matches!(head, Head::Failure) {
             self.counters.values_sent += 1;
             self.counters.bytes_sent += payload.len() as u64;
-        }
-        let (len, piece_size) = (payload.len(), self.wire.limits.piece_size);
-        if len <= LONGEST_INLINE.min(piece_size) {
-            self.wire.say(to, &Frame::Reply(asked_by, head, None), &payload);
-            self.waits.settle(ticket, Ok(None));
-        } else {
-            self.say(to, &Frame::Reply(asked_by, head, Some(Bulk { len, piece_size })));
-            self.wire.send_bulk(to, payload, ticket);
-            self.on_the_wire.insert(ticket, None);
         }
     }
 
