@@ -13,7 +13,10 @@ launch() {
 }
 
 mpirun --version | sed -n 1p
-launch 2 ping_pong
+for _ in 1 2 3 4 5; do
+    launch 2 ping_pong
+done
+launch 2 mpi_cg --beside-plain-mpi
 for layout in "1 1" "1 2" "2 1" "4 1"; do
     read -r ranks threads <<<"$layout"
     printf '\n== %s ranks, %s threads each; three runs\n' "$ranks" "$threads"

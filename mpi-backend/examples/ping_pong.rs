@@ -23,8 +23,7 @@ fn main() -> Result<(), BoxError> {
         println!("| Bytes | Round trip, µs | with plain MPI | MB/s | with plain MPI |");
         println!("|--:|--:|--:|--:|--:|");
     }
-    let only: Option<usize> = std::env::var("ONLY").ok().map(|it| it.parse().unwrap());
-    for (length, trips) in CASES.into_iter().enumerate().filter(|it| only.is_none_or(|o| o == it.0)).flat_map(|it| vec![it.1; if only.is_some() { 8 } else { 1 }]) {
+    for (length, trips) in CASES {
         let mut data = vec![1.0f64; length];
         let plain = median_seconds(trips, || {
             for leg in 0..2 * trips {

@@ -44,12 +44,7 @@ impl Subject {
         let unhandled = Log::new();
         let log = unhandled.clone();
         let scheduler = make(Arc::new(move |error| log.push(error.clone())));
-        Self {
-            scheduler,
-            make,
-            unhandled,
-            depth: if cfg!(epochal_sanitizer) { 20_000 } else { 100_000 },
-        }
+        Self { scheduler, make, unhandled, depth: depth() }
     }
 
     /// A new scheduler of the same kind.
@@ -264,4 +259,10 @@ pub fn keep_for_ever<T>(value: T) {
 /// Reports a deadlock at once, and ignores the failures that follow.
 pub fn impatient() -> DebugScheduler {
     DebugScheduler::builder().grace(Duration::from_millis(2)).failure_hook(|_| ()).build()
+}
+
+fn depth() -> usize {
+    let usual = if cfg!(epochal_sanitizer) { 20_000 } else { 100_000 };
+    std::env::var("EPOCHAL_TEST_DEPTH")
+        .map_or(usual, |text| text.parse().expect("EPOCHAL_TEST_DEPTH is a number"))
 }

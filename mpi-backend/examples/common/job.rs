@@ -61,7 +61,9 @@ pub fn compare<V: AsRef<[f64]> + ?Sized + 'static>(
     let expected = if cluster.rank() == 0 { expected() } else { Vec::new() };
     let largest = cluster.at(0).submit(read, move |found| {
         assert_eq!(found.as_ref().len(), expected.len());
-        let differences = (0..expected.len()).filter(|&at| counts(at)).map(|at| (found.as_ref()[at] - expected[at]).abs());
+        let differences = (0..expected.len())
+            .filter(|&at| counts(at))
+            .map(|at| (found.as_ref()[at] - expected[at]).abs());
         differences.max_by(f64::total_cmp).unwrap_or(0.0)
     });
     Ok(largest.map_or(Ok(0.0), |largest| s.block_on(largest))?)

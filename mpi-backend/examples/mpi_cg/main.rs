@@ -58,18 +58,27 @@ fn solve(
     Ok((seconds, x, iterations))
 }
 
-fn time_beside_plain_mpi(world: &SimpleCommunicator, cluster: &Cluster, s: &impl Scheduler, problem: Problem) -> Result<(), BoxError> {
+fn time_beside_plain_mpi(
+    world: &SimpleCommunicator,
+    cluster: &Cluster,
+    s: &impl Scheduler,
+    problem: Problem,
+) -> Result<(), BoxError> {
     if problem.side < cluster.size() as usize {
         return Err("--beside-plain-mpi needs a row for each rank".into());
     }
     let mut runs = Vec::new();
     for _ in 0..31 {
-        let ((ours, _, iterations), (plain, plain_iterations)) = (solve(cluster, s, problem)?, by_hand::solve(world, problem));
+        let ((ours, _, iterations), (plain, plain_iterations)) =
+            (solve(cluster, s, problem)?, by_hand::solve(world, problem));
         let [ours, plain] = [1e6 * ours / iterations as f64, 1e6 * plain / plain_iterations as f64];
         runs.push([ours, plain, ours / plain]);
     }
-    let [ours, plain, ratio] = [0, 1, 2].map(|at| runs.select_nth_unstable_by(15, |a, b| a[at].total_cmp(&b[at])).1[at]);
-    (cluster.rank() == 0).then(|| println!("medians: {ours:.0} µs an iteration, plain MPI {plain:.0}, ratio {ratio:.2}"));
+    let [ours, plain, ratio] =
+        [0, 1, 2].map(|at| runs.select_nth_unstable_by(15, |a, b| a[at].total_cmp(&b[at])).1[at]);
+    (cluster.rank() == 0).then(|| {
+        println!("medians: {ours:.0} µs an iteration, plain MPI {plain:.0}, ratio {ratio:.2}")
+    });
     Ok(())
 }
 

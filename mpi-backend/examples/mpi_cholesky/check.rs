@@ -82,8 +82,11 @@ impl Run<'_> {
                 if rank == 0 { self.in_one_process(side)? } else { Vec::new() }.into_iter();
             let compare = |(i, j): (usize, usize)| {
                 // A device may leave anything above the diagonal.
-                let (rows, expected) = (layout.rows(i), || expected.next().expect("it has them all"));
-                job::compare((cluster, s), read(&a[i][j]), expected, move |at| i > j || at % rows >= at / rows)
+                let (rows, expected) =
+                    (layout.rows(i), || expected.next().expect("it has them all"));
+                job::compare((cluster, s), read(&a[i][j]), expected, move |at| {
+                    i > j || at % rows >= at / rows
+                })
             };
             job::report(cluster, positions().map(compare))?;
         }

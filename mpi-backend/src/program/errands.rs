@@ -75,8 +75,8 @@ impl Cluster {
         });
     }
 
-    /// A send cannot declare its value, since it must run if that has failed. Declaring this tells its scheduler that it has one,
-    /// so the window does not grow while it waits.
+    /// Keeps `finish` waiting for the task that declares it. A send cannot declare its value, since it must run if that has failed. This
+    /// tells its scheduler that it has one, so the window does not grow while it waits.
     pub(super) fn stake(&self) -> ReadBuffer<()> {
         self.unfinished.read()
     }

@@ -3,10 +3,10 @@
 use super::submitter::Kept;
 use super::{Ranks, Submitter};
 use crate::{Cluster, Site, lock};
-use epochal::backend::Accesses;
+use epochal::backend::{AccessKind, Accesses};
 use epochal::{
     Async, BoxError, Buffers, Delegate, Error, Iterate, JoinHandle, Priority, Repeatable,
-    Scheduler, Submit, Task, Until, View,
+    Scheduler, Submit, Task, Until, View, WriteBuffer,
 };
 use std::cell::RefCell;
 use std::fmt;
@@ -15,13 +15,13 @@ use std::sync::{Arc, Mutex};
 
 /// A recorded task.
 struct Step {
-    /// Each of its rounds on this rank writes this, so they call its body one after another.
-    turn: Async<()>,
     submit: Box<SubmitRound>,
+    /// Its latest round, on the rank that runs it.
+    latest: Option<JoinHandle<()>>,
 }
 
-/// A condition returns this rank's read of its verdict.
-type SubmitRound = dyn FnMut(Submitter<'_>, &mut Async<()>) -> Option<JoinHandle<bool>>;
+/// It returns the task, and for a condition this rank's read of its verdict.
+type SubmitRound = dyn FnMut(Submitter<'_>) -> (Option<JoinHandle<()>>, Option<JoinHandle<bool>>);
 
 /// Takes the tasks of a graph, through [`Submit`] and [`Until`]: see [`Cluster::repeat`].
 #[derive(Clone, Copy)]
@@ -34,10 +34,9 @@ impl Cluster {
     /// Calls `record` once, and runs the tasks that it submits `times` over, as [`Scheduler::repeat`] does. Every rank calls it.
     ///
     /// It returns once it has submitted the last round, and so blocks for each round's [condition](Until::until). The handle gives the
-    /// number of rounds once this rank's tasks have ended, or the failure of one of those or of a condition.
+    /// number of rounds once this rank's tasks have ended. It fails if a condition has, or one of those in the last round.
     ///
-    /// A task that fails is skipped in later rounds, and its failure spreads as any task's. Only a condition that fails ends the
-    /// rounds.
+    /// A failure spreads as it would through the same calls of [`submit`](Self::submit), and only a condition's ends the rounds.
     #[track_caller]
     pub fn repeat(
         &self,
@@ -49,19 +48,22 @@ impl Cluster {
         let mut steps = steps.into_inner();
         while rounds < times && matches!(has_ended, Ok(false)) {
             let submitter = Submitter { round: rounds, ..self.submitter() };
-            let verdicts = Vec::from_iter(
-                steps.iter_mut().filter_map(|Step { turn, submit }| submit(submitter, turn)),
-            );
-            for verdict in verdicts {
+            let submit = |step: &mut Step| {
+                let verdict;
+                (step.latest, verdict) = (step.submit)(submitter);
+                verdict
+            };
+            for verdict in Vec::from_iter(steps.iter_mut().filter_map(submit)) {
                 let holds = self.route.block_on(verdict);
                 has_ended = has_ended.and_then(|earlier| Ok(earlier | holds?));
             }
             rounds = if steps.is_empty() { times } else { rounds + 1 };
         }
-        let (turns, unfinished) =
-            (Vec::from_iter(steps.iter().map(|step| step.turn.read())), self.unfinished.read());
-        self.route.named("end of the rounds").try_submit(turns, move |_| {
-            let _unfinished = unfinished;
+        let last = Vec::from_iter(steps.into_iter().filter_map(|step| step.latest));
+        self.route.named("end of the rounds").submit_async(self.stake(), async move |_| {
+            for task in last {
+                has_ended = task.await.and(has_ended);
+            }
             Ok(has_ended.map(|_| rounds)?)
         })
     }
@@ -95,28 +97,47 @@ impl ClusterRecorder<'_> {
             (self.submitter, Location::caller());
         let rank = self.submitter.place(&accesses, site);
         let body = (rank == cluster.rank()).then(|| Arc::new(Mutex::new(body)));
-        let submit = move |submitter: Submitter<'_>, turn: &mut Async<()>| {
-            let accesses =
-                accesses.duplicate().expect("a cluster's accesses can be declared again");
-            let task = |buffers, (kept, site)| {
-                one_round(buffers, body.clone().expect("this rank runs it"), turn, kept)
-                    .submitted_at(site)
+        // Its rounds call its body one after another. Unless one of its own writes sees to that, a write of this does.
+        let mut is_ordered = false;
+        accesses.describe(&mut |_, kind| {
+            is_ordered |= matches!(kind, AccessKind::Write | AccessKind::Overwrite)
+        });
+        let mut turn = (body.is_some() && !is_ordered).then(|| Async::new(()));
+        let submit = move |submitter: Submitter<'_>| {
+            let again = |accesses: &A| {
+                accesses.duplicate().expect("a cluster's accesses can be declared again")
             };
-            Submitter { name, priority, ..submitter }.submit_on(rank, accesses, site, task);
-            then(submitter.cluster, site)
+            let task = |buffers, (kept, site)| {
+                one_round(
+                    buffers,
+                    body.clone().expect("this rank runs it"),
+                    turn.as_mut().map(Async::write),
+                    kept,
+                )
+                .submitted_at(site)
+            };
+            let task = Submitter { name, priority, ..submitter }.submit_on::<A, _, _>(
+                (rank, site),
+                (&accesses, again),
+                task,
+            );
+            (task, then(submitter.cluster, site))
         };
-        self.steps.borrow_mut().push(Step { turn: Async::new(()), submit: Box::new(submit) });
+        self.steps.borrow_mut().push(Step { submit: Box::new(submit), latest: None });
     }
 }
 
-fn one_round<B, F>(buffers: B, body: Arc<Mutex<F>>, turn: &mut Async<()>, kept: Kept) -> Task<()>
+fn one_round<B, F>(
+    buffers: B,
+    body: Arc<Mutex<F>>,
+    turn: Option<WriteBuffer<()>>,
+    kept: Kept,
+) -> Task<()>
 where
     B: Buffers + 'static,
     F: FnMut(View<'_, B>) -> Result<(), BoxError> + Send + 'static,
 {
-    Task::try_declared((buffers, turn.write()), move |(views, ())| {
-        kept.around(|| lock(&body)(views))
-    })
+    Task::try_declared((buffers, turn), move |(views, _)| kept.around(|| lock(&body)(views)))
 }
 
 impl Submit<'static, Ranks> for ClusterRecorder<'_> {

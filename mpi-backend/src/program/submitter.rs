@@ -12,6 +12,7 @@ use epochal::{
 };
 use mpi::Rank;
 use smallvec::SmallVec;
+use std::borrow::Borrow;
 use std::mem;
 use std::panic::Location;
 use std::sync::Arc;
@@ -69,21 +70,24 @@ impl<'a> Submitter<'a> {
         let task = |buffers, (kept, site): (Kept, _)| {
             Task::try_declared(buffers, move |views| kept.around(|| body(views))).submitted_at(site)
         };
-        self.submit_on(self.place(&buffers, Location::caller()), buffers, Location::caller(), task)
+        let site = Location::caller();
+        self.submit_on::<B, _, _>((self.place(&buffers, site), site), (buffers, |own| own), task)
     }
 
     /// Does what every rank does for a task that has been placed on `rank`. That one admits what `task` makes.
     #[track_caller]
-    pub(super) fn submit_on<B: Accesses<Ranks>, R>(
+    pub(super) fn submit_on<B: Accesses<Ranks>, A: Borrow<B>, R>(
         &self,
-        rank: Rank,
-        accesses: B,
-        site: Site,
+        (rank, site): (Rank, Site),
+        (accesses, into_own): (A, fn(A) -> B),
         task: impl FnOnce(B::Buffers, (Kept, Site)) -> Task<R>,
     ) -> Option<JoinHandle<R>> {
-        let written_elsewhere = self.follow(&accesses, rank, site);
-        let handle =
-            if rank == self.cluster.rank() { Some(self.admit(accesses, site, task)) } else { None };
+        let written_elsewhere = self.follow(accesses.borrow(), rank, site);
+        let handle = if rank == self.cluster.rank() {
+            Some(self.admit(into_own(accesses), site, task))
+        } else {
+            None
+        };
         for (Named { datum, .. }, part) in written_elsewhere {
             datum.written((&mut datum.lock(), part), (self.cluster, site), rank);
         }

@@ -75,11 +75,18 @@ impl Endpoint {
     /// counts.
     pub(crate) fn leave(&self, why: &str) {
         self.edit(|table| table.leave(Some(why)));
+        (!self.is_closed()).then(|| self.hand_to_watcher());
     }
 
     /// Leaves in good order, once the other ranks have asked for all that they need.
     pub(crate) fn leave_when_all_are_done(&self) {
         self.edit(MatchTable::leave_when_all_are_done);
+        self.hand_to_watcher();
+    }
+
+    /// For when tasks stop polling, and something is still pending.
+    pub(super) fn hand_to_watcher(&self) {
+        self.is_attended.store(false, Relaxed);
         watcher::rouse();
     }
 

@@ -47,6 +47,7 @@ impl Poller {
             }
             epochal::yield_now().await;
         }
+        self.endpoint.hand_to_watcher();
     }
 }
 

@@ -54,7 +54,8 @@ impl End {
                     Some(first) => (first(table), table.spin(&test)).1,
                     None => test(table),
                 };
-                let polled = found.map_or_else(|| table.waits.wait(self.ticket, cx.waker()), Poll::Ready);
+                let polled =
+                    found.map_or_else(|| table.waits.wait(self.ticket, cx.waker()), Poll::Ready);
                 (polled, table.waits.waiting > 0)
             });
             any_waits.then(|| poller::start(&self.endpoint, self.route, &self.unfinished));
@@ -120,7 +121,11 @@ impl Sending {
     }
 
     /// Sends what `held` leads to, or that a value is empty. It is dropped without waiting for the receiver to ask.
-    pub(crate) async fn send<H: Send, T: Portable>(&self, held: Result<H, Error>, content: fn(&H) -> Option<&T>) -> Sent {
+    pub(crate) async fn send<H: Send, T: Portable>(
+        &self,
+        held: Result<H, Error>,
+        content: fn(&H) -> Option<&T>,
+    ) -> Sent {
         let rest = match self.start(held, content) {
             Started::Gone => return [Ok(()), Ok(())],
             rest => rest,
@@ -132,7 +137,8 @@ impl Sending {
                 Started::Failed(failure) => self.fail(failure).await,
                 Started::Copied(reply) => [Ok(()), self.reply(reply).await],
                 Started::Held(held) => {
-                    let bytes = content(&held).and_then(codec::plain_bytes).expect("they were just seen");
+                    let bytes =
+                        content(&held).and_then(codec::plain_bytes).expect("they were just seen");
                     [Ok(()), self.lend(name_of::<T>(), bytes).await]
                 }
             }
@@ -140,7 +146,11 @@ impl Sending {
         .await
     }
 
-    fn start<H, T: Portable>(&self, held: Result<H, Error>, content: fn(&H) -> Option<&T>) -> Started<H> {
+    fn start<H, T: Portable>(
+        &self,
+        held: Result<H, Error>,
+        content: fn(&H) -> Option<&T>,
+    ) -> Started<H> {
         let held = match held {
             Ok(held) => held,
             Err(failure) => return Started::Failed(failure),
@@ -153,7 +163,8 @@ impl Sending {
         if self.0.endpoint.edit(|table| table.reply_now(self.0.ticket, head, &bytes)) {
             self.0.is_over.store(true, Relaxed);
             Started::Gone
-        } else if matches!(bytes, Cow::Borrowed(bytes) if self.is_asked_for_sooner_than_copying(bytes)) {
+        } else if matches!(bytes, Cow::Borrowed(bytes) if self.is_asked_for_sooner_than_copying(bytes))
+        {
             Started::Held(held)
         } else {
             Started::Copied(Reply(head, Source::Owned(bytes.into_owned())))

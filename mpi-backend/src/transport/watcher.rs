@@ -13,6 +13,8 @@ use std::{mem, thread};
 
 const SHORTEST_NAP: Duration = Duration::from_micros(10);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// Each look takes a core from a worker.
+const NAP_WHILE_ATTENDED: Duration = Duration::from_millis(10);
 
 /// Those whose wires are open.
 static ENDPOINTS: Mutex<Vec<Arc<Endpoint>>> = Mutex::new(Vec::new());
@@ -33,7 +35,7 @@ pub(super) fn rouse() {
 pub(super) fn close_all() {
     let endpoints = mem::take(&mut *lock(&ENDPOINTS));
     for endpoint in &endpoints {
-        endpoint.leave("it finalised MPI without calling finish()");
+        endpoint.edit(|table| table.leave(Some("it finalised MPI without calling finish()")));
     }
     while let Some(nap) = nap_after(poll(&endpoints, false)) {
         thread::sleep(nap);
@@ -60,7 +62,7 @@ fn nap_after(activity: Activity) -> Option<Duration> {
     let now = Instant::now();
     let last_busy = match activity {
         Activity::None => return None,
-        Activity::Attended => return Some(LONGEST_NAP),
+        Activity::Attended => return Some(NAP_WHILE_ATTENDED),
         Activity::Waiting => *lock(&LAST_BUSY).get_or_insert(now),
         Activity::Busy => {
             *lock(&LAST_BUSY) = Some(now);

@@ -120,7 +120,8 @@ impl Wire {
     /// No frame will come any more.
     pub(super) fn close(&mut self) {
         assert!(self.is_idle(), "a wire is closed only once its messages are through");
-        let Some(Open { mut communicator, listener: (mut request, _buffer), is_listening }) = self.open.take()
+        let Some(Open { mut communicator, listener: (mut request, _buffer), is_listening }) =
+            self.open.take()
         else {
             return;
         };
@@ -139,7 +140,8 @@ impl Wire {
     pub(super) fn say(&mut self, to: Rank, frame: &Frame<'_>, payload: &[u8]) {
         let mut bytes = mem::take(&mut self.spare);
         bytes.resize(LONGEST_FRAME, 0);
-        let head = postcard::to_slice(frame, &mut bytes).expect("each part of a frame has a limit").len();
+        let head =
+            postcard::to_slice(frame, &mut bytes).expect("each part of a frame has a limit").len();
         let len = head + payload.len();
         bytes[head..len].copy_from_slice(payload);
         if let Some(line) = self.outbound.get_mut(&to) {

@@ -1,5 +1,6 @@
 //! The cluster's tests. This program starts copies of itself under `mpirun`, and each rank of a job
-//! then runs the same cases in the same order. An argument selects the cases whose names contain it.
+//! then runs the same cases in the same order. An argument selects the cases whose names contain it, and
+//! `MPIRUN` another launcher.
 
 #[cfg(feature = "cuda")]
 mod arrays;
@@ -41,7 +42,7 @@ fn launch(filter: &str) -> ExitCode {
     for job in jobs::JOBS.iter().filter(|job| job.name == "cases" || job.name.contains(filter)) {
         for ranks in job.ranks {
             println!("{}, on {ranks} ranks", job.name);
-            let mut mpirun = Command::new("mpirun");
+            let mut mpirun = Command::new(env::var_os("MPIRUN").unwrap_or("mpirun".into()));
             mpirun.args(["-n", &ranks.to_string()]).arg(&program).arg(filter);
             match mpirun.envs(OPEN_MPI_OPTIONS).env(JOB, job.name).status() {
                 Ok(status) if status.success() => {}

@@ -139,8 +139,12 @@ impl MatchTable {
 
     /// Sends a short reply straight from `bytes`, if it has been asked for. Returns whether it has, and closes the ticket then.
     pub(super) fn reply_now(&mut self, ticket: Ticket, head: Head<'_>, bytes: &[u8]) -> bool {
-        let asker = |table: &mut Self| table.sends.get(&ticket).and_then(|send| Some((send.to, send.asked_by?)));
-        let Some(asker) = self.is_short(bytes).then(|| self.spin(asker)).flatten() else { return false };
+        let asker = |table: &mut Self| {
+            table.sends.get(&ticket).and_then(|send| Some((send.to, send.asked_by?)))
+        };
+        let Some(asker) = self.is_short(bytes).then(|| self.spin(asker)).flatten() else {
+            return false;
+        };
         self.send_inline(asker, head, bytes);
         self.sends.remove(&ticket);
         self.waits.close(ticket);

@@ -24,7 +24,8 @@ impl Spins {
     }
 
     fn note(&mut self, has_paid: bool) {
-        self.credit = if has_paid { (self.credit + 1).min(16) } else { self.credit.saturating_sub(2) };
+        self.credit =
+            if has_paid { (self.credit + 1).min(16) } else { self.credit.saturating_sub(2) };
     }
 }
 
@@ -37,7 +38,10 @@ impl MatchTable {
 
     /// Polls until `test` gives something: for a moment if that has been paying, and otherwise once. It stops if another task is
     /// to be woken.
-    pub(in crate::transport) fn spin<R>(&mut self, test: impl Fn(&mut Self) -> Option<R>) -> Option<R> {
+    pub(in crate::transport) fn spin<R>(
+        &mut self,
+        test: impl Fn(&mut Self) -> Option<R>,
+    ) -> Option<R> {
         if let found @ Some(_) = test(self) {
             return found;
         } else if !self.spins.are_due() {

@@ -53,7 +53,12 @@ impl MatchTable {
         payload.len() <= LONGEST_INLINE.min(self.wire.limits.piece_size)
     }
 
-    pub(super) fn send_inline(&mut self, (to, asked_by): (Rank, Ticket), head: Head<'_>, payload: &[u8]) {
+    pub(super) fn send_inline(
+        &mut self,
+        (to, asked_by): (Rank, Ticket),
+        head: Head<'_>,
+        payload: &[u8],
+    ) {
         self.wire.say(to, &Frame::Reply(asked_by, head, None), payload);
         self.count_sent(head, payload);
     }
