@@ -5,7 +5,7 @@ use super::datum::{Datum, State};
 use super::reduction::Operation;
 use epochal::backend::{AccessKind, Accesses, Destination};
 use epochal::mode::Required;
-use epochal::{Buffers, ReadBuffer, View, WriteBuffer};
+use epochal::{Async, Buffers, ReadBuffer, View, WriteBuffer};
 use smallvec::SmallVec;
 use std::fmt;
 use std::ops::Range;
@@ -56,39 +56,40 @@ pub struct Named {
     pub(super) reduction: Option<Arc<dyn Operation>>,
 }
 
-/// An access to a cluster's value, parts or array, to declare to a task. On the rank that runs that, it becomes the buffer `B`.
+/// An access to a cluster's value, parts or array, to declare to a task. On the rank that runs that, it takes the buffer `B` of the
+/// `L` that has the content or the copy.
 #[must_use = "an access does nothing until it is declared to a task"]
-pub struct DistributedAccess<B> {
+pub struct DistributedAccess<L, B> {
     pub(super) named: Named,
     kind: AccessKind,
-    /// Takes the buffer of the content or the copy.
-    take: fn(&mut State, &Named) -> B,
+    local: fn(&mut State) -> &mut L,
+    take: fn(&mut L, &Named) -> B,
 }
 
 /// A read of a [`Distributed`](crate::Distributed), to declare to a task.
-pub type DistributedRead<T, M = Required> = DistributedAccess<ReadBuffer<T, M>>;
+pub type DistributedRead<T, M = Required> = DistributedAccess<Async<T>, ReadBuffer<T, M>>;
 
 /// A write of a [`Distributed`](crate::Distributed), to declare to a task.
-pub type DistributedWrite<T, M = Required> = DistributedAccess<WriteBuffer<T, M>>;
+pub type DistributedWrite<T, M = Required> = DistributedAccess<Async<T>, WriteBuffer<T, M>>;
 
-impl<B> DistributedAccess<B> {
+impl<L, B> DistributedAccess<L, B> {
     pub(super) fn new(
-        datum: &Arc<Datum>,
-        parts: Range<usize>,
+        (datum, parts): (&Arc<Datum>, Range<usize>),
         kind: AccessKind,
-        take: fn(&mut State, &Named) -> B,
+        local: fn(&mut State) -> &mut L,
+        take: fn(&mut L, &Named) -> B,
     ) -> Self {
-        Self { named: Named { datum: datum.clone(), parts, reduction: None }, kind, take }
+        Self { named: Named { datum: datum.clone(), parts, reduction: None }, kind, local, take }
     }
 
-    pub(super) fn taking<C>(self, take: fn(&mut State, &Named) -> C) -> DistributedAccess<C> {
-        DistributedAccess { named: self.named, kind: self.kind, take }
+    pub(super) fn taking<C>(self, take: fn(&mut L, &Named) -> C) -> DistributedAccess<L, C> {
+        DistributedAccess { named: self.named, kind: self.kind, local: self.local, take }
     }
 }
 
 // SAFETY: it describes what it names, and takes the buffer of that.
 #[allow(unsafe_code)]
-unsafe impl<B: Buffers> Accesses<Ranks> for DistributedAccess<B> {
+unsafe impl<L, B: Buffers> Accesses<Ranks> for DistributedAccess<L, B> {
     type Buffers = B;
 
     fn describe<'a>(&'a self, f: &mut impl FnMut(&'a Named, AccessKind)) {
@@ -101,7 +102,7 @@ unsafe impl<B: Buffers> Accesses<Ranks> for DistributedAccess<B> {
             let units = &state.units[self.named.parts.clone()];
             ranks.leases.extend(units.iter().filter_map(|unit| unit.lease.clone()));
         }
-        (self.take)(&mut state, &self.named)
+        (self.take)((self.local)(&mut state), &self.named)
     }
 
     fn duplicate(&self) -> Option<Self> {
@@ -109,7 +110,7 @@ unsafe impl<B: Buffers> Accesses<Ranks> for DistributedAccess<B> {
     }
 }
 
-impl<B> fmt::Debug for DistributedAccess<B> {
+impl<L, B> fmt::Debug for DistributedAccess<L, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let owner = self.named.datum.owner(self.named.parts.start);
         f.debug_struct("DistributedAccess")

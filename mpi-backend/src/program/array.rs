@@ -63,19 +63,19 @@ impl<T: Pod + Send + Sync> DistributedArray<T> {
     }
 
     /// A read, to declare to a task, which sees what it would of a [`CudaArray`].
-    pub fn read(&self) -> DistributedAccess<ArrayRead<T>> {
-        DistributedAccess::new(&self.0, 0..1, AccessKind::Read, |state, _| local(state).read())
+    pub fn read(&self) -> DistributedAccess<CudaArray<T>, ArrayRead<T>> {
+        DistributedAccess::new((&self.0, 0..1), AccessKind::Read, local, |local, _| local.read())
     }
 
     /// The same, to change it.
-    pub fn write(&mut self) -> DistributedAccess<ArrayWrite<T>> {
-        DistributedAccess::new(&self.0, 0..1, AccessKind::Write, |state, _| local(state).write())
+    pub fn write(&mut self) -> DistributedAccess<CudaArray<T>, ArrayWrite<T>> {
+        DistributedAccess::new((&self.0, 0..1), AccessKind::Write, local, |local, _| local.write())
     }
 
     /// The same, to set every item, as [`CudaArray::overwrite`] does.
-    pub fn overwrite(&mut self) -> DistributedAccess<ArrayWrite<T, Overwrite>> {
-        DistributedAccess::new(&self.0, 0..1, AccessKind::Overwrite, |state, _| {
-            local(state).overwrite()
+    pub fn overwrite(&mut self) -> DistributedAccess<CudaArray<T>, ArrayWrite<T, Overwrite>> {
+        DistributedAccess::new((&self.0, 0..1), AccessKind::Overwrite, local, |local, _| {
+            local.overwrite()
         })
     }
 }

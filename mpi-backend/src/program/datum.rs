@@ -50,7 +50,8 @@ struct Part {
     bytes: usize,
 }
 
-pub(super) struct State {
+/// Users cannot name this type.
+pub struct State {
     pub(super) units: Box<[Unit]>,
     pub(super) store: Box<dyn Store>,
 }

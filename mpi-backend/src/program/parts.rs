@@ -5,7 +5,7 @@ use super::budget::Lease;
 use super::datum::{Datum, State, Store};
 use super::errands::{Inbound, Outbound, receive_items, send_items};
 use super::pages::{self, Pages};
-use super::reduction::{AnyOrder, InOrder, Owned, Target, Term, Terms, term};
+use super::reduction::{AnyOrder, InOrder, Owned, Target, TermAccess, Terms, term};
 use super::{DistributedAccess, Ranks};
 use crate::{Cluster, Portable};
 use bytemuck::Pod;
@@ -99,8 +99,11 @@ impl<E: Pod + Send + Sync> DistributedParts<E> {
 
     /// A read of those parts, to declare to a task, which sees `&[E]`.
     #[track_caller]
-    pub fn read(&self, parts: impl Select<usize>) -> DistributedAccess<PartReadBuffer<Pages<E>>> {
-        self.access(parts, AccessKind::Read, |state, named| local(state).read(named.parts.clone()))
+    pub fn read(
+        &self,
+        parts: impl Select<usize>,
+    ) -> DistributedAccess<Partition<Pages<E>>, PartReadBuffer<Pages<E>>> {
+        self.access(parts, AccessKind::Read, |local, named| local.read(named.parts.clone()))
     }
 
     /// A write of those parts, to declare to a task, which sees `&mut [E]`.
@@ -108,10 +111,8 @@ impl<E: Pod + Send + Sync> DistributedParts<E> {
     pub fn write(
         &mut self,
         parts: impl Select<usize>,
-    ) -> DistributedAccess<PartWriteBuffer<Pages<E>>> {
-        self.access(parts, AccessKind::Write, |state, named| {
-            local(state).write(named.parts.clone())
-        })
+    ) -> DistributedAccess<Partition<Pages<E>>, PartWriteBuffer<Pages<E>>> {
+        self.access(parts, AccessKind::Write, |local, named| local.write(named.parts.clone()))
     }
 
     /// A write of those parts, as [`Distributed::commute`](crate::Distributed::commute) gives of a value.
@@ -119,10 +120,8 @@ impl<E: Pod + Send + Sync> DistributedParts<E> {
     pub fn commute(
         &mut self,
         parts: impl Select<usize>,
-    ) -> DistributedAccess<PartCommuteBuffer<Pages<E>>> {
-        self.access(parts, AccessKind::Commute, |state, named| {
-            local(state).commute(named.parts.clone())
-        })
+    ) -> DistributedAccess<Partition<Pages<E>>, PartCommuteBuffer<Pages<E>>> {
+        self.access(parts, AccessKind::Commute, |local, named| local.commute(named.parts.clone()))
     }
 
     #[track_caller]
@@ -135,9 +134,9 @@ impl<E: Pod + Send + Sync> DistributedParts<E> {
         &self,
         parts: impl Select<usize>,
         kind: AccessKind,
-        take: fn(&mut State, &Named) -> B,
-    ) -> DistributedAccess<B> {
-        DistributedAccess::new(&self.datum, self.positions(parts), kind, take)
+        take: fn(&mut Partition<Pages<E>>, &Named) -> B,
+    ) -> DistributedAccess<Partition<Pages<E>>, B> {
+        DistributedAccess::new((&self.datum, self.positions(parts)), kind, local, take)
     }
 }
 
@@ -149,7 +148,7 @@ impl<E: Pod + Portable> DistributedParts<E> {
         &mut self,
         part: usize,
         operation: R,
-    ) -> DistributedAccess<Term<LocalParts<E>, AnyOrder<E>, R>> {
+    ) -> TermAccess<LocalParts<E>, AnyOrder<E>, R> {
         term(&self.datum, (part, self.size(part)), operation)
     }
 
@@ -159,7 +158,7 @@ impl<E: Pod + Portable> DistributedParts<E> {
         &mut self,
         part: usize,
         operation: R,
-    ) -> DistributedAccess<Term<LocalParts<E>, InOrder<E>, R>> {
+    ) -> TermAccess<LocalParts<E>, InOrder<E>, R> {
         term(&self.datum, (part, self.size(part)), operation)
     }
 }

@@ -298,12 +298,14 @@ pub struct Term<K: Target, B: Terms<K::Item>, R: Reduction<K::Item>> {
     place: u64,
 }
 
+pub(super) type TermAccess<K, B, R> = DistributedAccess<State, Term<K, B, R>>;
+
 /// An access that adds to that part, which has `len` items.
 pub(super) fn term<K: Owned, B: Terms<K::Item>, R: Reduction<K::Item>>(
     datum: &Arc<Datum>,
     (part, len): (usize, usize),
     operation: R,
-) -> DistributedAccess<Term<K, B, R>> {
+) -> TermAccess<K, B, R> {
     let take = |state: &mut State, named: &Named| {
         let group = state.units[named.parts.start].group.as_mut().expect("the task has joined it");
         let operation: Arc<dyn Any + Send + Sync> = group.operation.clone();
@@ -312,7 +314,8 @@ pub(super) fn term<K: Owned, B: Terms<K::Item>, R: Reduction<K::Item>>(
         let buffers = (word.read(), typed(&mut **terms).reduce(Collect(Arc::clone(&operation))));
         Term { buffers, collect: Collect(operation), place: group.tasks }
     };
-    let mut access = DistributedAccess::new(datum, part..part + 1, AccessKind::Reduce, take);
+    let mut access =
+        DistributedAccess::new((datum, part..part + 1), AccessKind::Reduce, |state| state, take);
     access.named.reduction =
         Some(Arc::new(Typed::<K, B, R> { operation, len, types: PhantomData }));
     access

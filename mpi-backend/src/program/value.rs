@@ -3,7 +3,7 @@
 use super::accesses::Named;
 use super::datum::{Datum, State, Store};
 use super::errands::{Inbound, Outbound};
-use super::reduction::{AnyOrder, InOrder, Owned, Target, Term, Terms, term};
+use super::reduction::{AnyOrder, InOrder, Owned, Target, TermAccess, Terms, term};
 use super::{DistributedAccess, DistributedRead, DistributedWrite, Ranks};
 use crate::{Cluster, Portable};
 use epochal::backend::AccessKind;
@@ -79,24 +79,24 @@ impl<T: Portable> Distributed<T> {
 
     /// A read, to declare to a task, which sees `&T`.
     pub fn read(&self) -> DistributedRead<T> {
-        self.access(AccessKind::Read, |state, _| local(state).read())
+        self.access(AccessKind::Read, |local, _| local.read())
     }
 
     /// A write, to declare to a task, which sees `&mut T`.
     pub fn write(&mut self) -> DistributedWrite<T> {
-        self.access(AccessKind::Write, |state, _| local(state).write())
+        self.access(AccessKind::Write, |local, _| local.write())
     }
 
     /// A write that needs no earlier content, so it fills an empty value and heals a failed one. The
     /// task sees `None`, and sets it.
     pub fn overwrite(&mut self) -> DistributedWrite<T, Overwrite> {
-        self.access(AccessKind::Overwrite, |state, _| local(state).overwrite())
+        self.access(AccessKind::Overwrite, |local, _| local.overwrite())
     }
 
     /// A write in any order with the commutative writes next to it, as [`Async::commute`] gives. One whose task runs on another
     /// rank than the owner keeps its place.
-    pub fn commute(&mut self) -> DistributedAccess<CommuteBuffer<T>> {
-        self.access(AccessKind::Commute, |state, _| local(state).commute())
+    pub fn commute(&mut self) -> DistributedAccess<Async<T>, CommuteBuffer<T>> {
+        self.access(AccessKind::Commute, |local, _| local.commute())
     }
 
     /// An access that adds to the value, as [`Async::reduce`] gives. The task sees an accumulator on whichever rank it runs.
@@ -104,7 +104,7 @@ impl<T: Portable> Distributed<T> {
     pub fn reduce<R: Reduction<T>>(
         &mut self,
         operation: R,
-    ) -> DistributedAccess<Term<Local<T>, AnyOrder<T>, R>> {
+    ) -> TermAccess<Local<T>, AnyOrder<T>, R> {
         term(&self.0, (0, 1), operation)
     }
 
@@ -113,36 +113,30 @@ impl<T: Portable> Distributed<T> {
     pub fn reduce_in_order<R: Reduction<T>>(
         &mut self,
         operation: R,
-    ) -> DistributedAccess<Term<Local<T>, InOrder<T>, R>> {
+    ) -> TermAccess<Local<T>, InOrder<T>, R> {
         term(&self.0, (0, 1), operation)
     }
 
     fn access<B>(
         &self,
         kind: AccessKind,
-        take: fn(&mut State, &Named) -> B,
-    ) -> DistributedAccess<B> {
-        DistributedAccess::new(&self.0, 0..1, kind, take)
+        take: fn(&mut Async<T>, &Named) -> B,
+    ) -> DistributedAccess<Async<T>, B> {
+        DistributedAccess::new((&self.0, 0..1), kind, local, take)
     }
 }
 
 impl<T> DistributedRead<T> {
     /// Makes the task see an `Option<T>`, so that an empty value is no error.
-    pub fn optional(self) -> DistributedRead<T, Optional>
-    where
-        T: 'static,
-    {
-        self.taking(|state, _| local(state).read().optional())
+    pub fn optional(self) -> DistributedRead<T, Optional> {
+        self.taking(|local, _| local.read().optional())
     }
 }
 
 impl<T> DistributedWrite<T> {
     /// Makes the task see an `Option<T>`, to fill an empty value or to take the content out.
-    pub fn optional(self) -> DistributedWrite<T, Optional>
-    where
-        T: 'static,
-    {
-        self.taking(|state, _| local(state).write().optional())
+    pub fn optional(self) -> DistributedWrite<T, Optional> {
+        self.taking(|local, _| local.write().optional())
     }
 }
 
