@@ -291,9 +291,12 @@ impl<K: Owned, B: Terms<K::Item>, R: Reduction<K::Item>> Operation for Typed<K, 
     }
 }
 
+/// The word from the owner, and this rank's terms.
+type TermBuffers<K, B, R> = (ReadBuffer<()>, ReduceBuffer<B, Collect<K, B, R>>);
+
 /// The buffer of a task that adds a term. Users cannot name this type.
 pub struct Term<K: Target, B: Terms<K::Item>, R: Reduction<K::Item>> {
-    buffers: (ReadBuffer<()>, ReduceBuffer<B, Collect<K, B, R>>),
+    buffers: TermBuffers<K, B, R>,
     collect: Collect<K, B, R>,
     place: u64,
 }
@@ -323,7 +326,7 @@ pub(super) fn term<K: Owned, B: Terms<K::Item>, R: Reduction<K::Item>>(
 
 #[allow(unsafe_code, reason = "its methods are unsafe only for their callers")]
 impl<K: Target, B: Terms<K::Item>, R: Reduction<K::Item>> Prepare for Term<K, B, R> {
-    type Buffers = (ReadBuffer<()>, ReduceBuffer<B, Collect<K, B, R>>);
+    type Buffers = TermBuffers<K, B, R>;
     type State = (Collect<K, B, R>, u64);
     type View<'a> = &'a mut K::View;
 

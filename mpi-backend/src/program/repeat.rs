@@ -182,7 +182,10 @@ impl Until<Ranks> for ClusterRecorder<'_> {
         };
         urgent.record(
             (verdict.overwrite(), accesses),
-            move |(verdict, views)| Ok(*verdict = Some(condition(views))),
+            move |(verdict, views)| {
+                *verdict = Some(condition(views));
+                Ok(())
+            },
             move |cluster, site| {
                 Some(cluster.read_everywhere(verdict.read(), |&holds| holds, site))
             },

@@ -103,7 +103,7 @@ fn a_late_commutative_write_holds_up_no_other(r: &Rig) {
     cluster.on(&aside).submit(late.write(), move |_| epochal::blocking(|| gate.recv()).is_err());
     let [_, second] = [&late, &early]
         .map(|it| cluster.submit((it.read(), log.commute()), |(it, log)| log.push(*it)));
-    second.map(|second| r.s.block_on(second).unwrap());
+    second.into_iter().for_each(|second| r.s.block_on(second).unwrap());
     let everyone = cluster.value(0, || ());
     cluster.get_wait(&everyone).unwrap();
     drop(open);

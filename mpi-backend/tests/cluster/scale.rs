@@ -32,10 +32,9 @@ pub fn messages_grow_as_log_p(_: &str) {
                     false => to.task(sum.reduce(Sum), |sum| *sum += 1),
                 }
             }
-            cluster
-                .submit(sum.read(), |sum| *sum)
-                .inspect(|_| assert_eq!(cluster.rank(), 1))
-                .map(|sum| assert_eq!(pool.block_on(sum).unwrap(), 3 * size));
+            let found =
+                cluster.submit(sum.read(), |sum| *sum).map(|sum| pool.block_on(sum).unwrap());
+            assert_eq!(found, (cluster.rank() == 1).then_some(3 * size));
         })
     });
     (world.rank() == 0).then(|| println!("  the busiest rank sends {broadcast} for a broadcast, {any_order} and {in_order} for a reduction"));
