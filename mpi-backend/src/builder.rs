@@ -35,8 +35,8 @@ impl ClusterBuilder {
     /// The most bytes in this rank's copies of parts, arrays and [sized](Cluster::sized) values, unless one task needs more. The
     /// default is 1 GiB.
     ///
-    /// The oldest copies go to make room for new ones, and are sent again if a later task reads them. The call that needs the
-    /// room blocks until their readers have ended.
+    /// A copy goes once this many bytes of later ones have come, and is sent again if a later task reads it. The call that needs the
+    /// room blocks until its readers have ended.
     pub fn memory_budget(self, bytes: usize) -> Self {
         Self { memory_budget: bytes, ..self }
     }

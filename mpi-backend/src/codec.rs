@@ -15,7 +15,7 @@ use std::panic::{self, AssertUnwindSafe};
 /// A `Vec` or boxed slice of integers or floats travels as it lies in memory. Any other type is serialised. Those
 /// bytes do not describe themselves, so serde's `untagged`, `flatten` and `skip_serializing_if`
 /// do not work, and the text of a custom serde error is lost. A reader on another rank sees only what
-/// was serialised, and what it changes through a lock stays there.
+/// was serialised, and what it changes through a lock stays there, or in the copies that it passes on of a [sized](crate::Cluster::sized) value.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot travel between ranks",
     note = "derive `serde::Serialize` and `serde::Deserialize` for it",

@@ -1,7 +1,8 @@
 //! A device array with an owner.
 
+use super::budget::Lease;
 use super::datum::{Datum, State, Store};
-use super::errands::{Inbound, Outbound, receive_items, send_items};
+use super::errands::{Inbound, Outbound, Room, receive_items, send_items};
 use super::{DistributedAccess, Ranks};
 use crate::Cluster;
 use bytemuck::Pod;
@@ -107,6 +108,10 @@ impl<T: Pod + Send + Sync> Store for LocalArray<T> {
 
     fn renew(&mut self) {
         self.array = Some(CudaArray::zeros(self.len));
+    }
+
+    fn await_room(&mut self, _: usize, cluster: &Cluster, room: Room, lease: Arc<Lease>) {
+        cluster.await_room(self.get().overwrite(), room, lease);
     }
 
     fn outdate(&mut self) -> bool {

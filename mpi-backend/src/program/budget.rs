@@ -60,6 +60,14 @@ fn add((now, peak): &mut (u64, u64), more: u64) {
     *peak = (*peak).max(*now);
 }
 
+impl Account {
+    /// What `oldest_kept` must be for that many more bytes to fit.
+    fn horizon(self, bytes: u64) -> Stamp {
+        let horizon = self.clock.saturating_add(bytes).saturating_sub(self.budget);
+        horizon.clamp(self.oldest_kept, self.clock)
+    }
+}
+
 impl Budgets {
     pub(crate) fn new(budgets: Vec<u64>) -> Self {
         let accounts = budgets
@@ -104,19 +112,25 @@ impl Budgets {
 }
 
 impl Cluster {
-    /// Lets enough of `rank`'s copies expire for a task to bring that many bytes. That rank blocks until they are gone.
+    /// Lets enough of `rank`'s copies expire for a task that names `bytes` in all, and brings the `missing` ones. That rank blocks
+    /// until they are gone.
     #[track_caller]
-    pub(super) fn make_room(&self, rank: Rank, bytes: u64) {
+    pub(super) fn make_room(&self, rank: Rank, bytes: u64, missing: impl Fn() -> u64) {
         let (cell, own) = (&self.budgets.accounts[rank as usize], &self.budgets.own);
-        let account @ Account { budget, clock, .. } = cell.get();
-        let oldest_kept = clock.saturating_add(bytes).saturating_sub(budget).min(clock);
-        if oldest_kept <= account.oldest_kept {
+        let account = cell.get();
+        if account.horizon(bytes) == account.oldest_kept {
             return;
         }
-        cell.set(Account { oldest_kept, ..account });
+        let expire_for =
+            |bytes| cell.set(Account { oldest_kept: account.horizon(bytes), ..account });
+        let at_first = missing();
+        expire_for(at_first);
+        // If some of the task's own have expired, room for those may cost it the rest.
+        (missing() > at_first).then(|| expire_for(bytes));
         if rank != self.rank() {
             return;
         }
+        let oldest_kept = cell.get().oldest_kept;
         let expired = Vec::from_iter(
             lock(own).by_stamp.range(..oldest_kept).map(|(&stamp, of)| (stamp, of.clone())),
         );

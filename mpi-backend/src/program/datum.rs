@@ -1,7 +1,7 @@
 //! Where a value, an array or the parts of a vector are: the content on its owner, and the copies elsewhere.
 
 use super::budget::{Lease, Stamp};
-use super::errands::{Inbound, Outbound};
+use super::errands::{Inbound, Outbound, Room};
 use super::position::{Role, Step};
 use super::reduction::Group;
 use crate::transport::Endpoint;
@@ -11,6 +11,7 @@ use indexmap::IndexMap;
 use mpi::Rank;
 use rustc_hash::FxBuildHasher;
 use std::any::Any;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 /// This rank's storage for a datum. Its methods take the number of a part, which is 0 for a whole.
@@ -23,6 +24,9 @@ pub(super) trait Store: Any + Send {
 
     /// Readies storage for a new copy.
     fn renew(&mut self) {}
+
+    /// Holds back the next access until `room` is ready, and then counts the copy.
+    fn await_room(&mut self, part: usize, cluster: &Cluster, room: Room, lease: Arc<Lease>);
 
     /// Lets go of a copy. It may keep the memory for the next, and then returns false.
     fn outdate(&mut self) -> bool {
@@ -74,6 +78,12 @@ pub(super) struct Unit {
 /// children, and no longer path.
 pub(super) fn parent(node: usize) -> usize {
     node - (1 << node.ilog2())
+}
+
+impl Unit {
+    fn is_held_by(&self, rank: Rank, cluster: &Cluster) -> bool {
+        self.holders.get(&rank).is_some_and(|&stamp| cluster.budgets.keeps(rank, stamp))
+    }
 }
 
 impl State {
@@ -135,6 +145,13 @@ impl Datum {
         if self.owner(part) == rank { 0 } else { self.parts[part].bytes as u64 }
     }
 
+    /// How many of those bytes `rank` has no current copy of.
+    pub(super) fn bytes_missing(&self, parts: Range<usize>, cluster: &Cluster, rank: Rank) -> u64 {
+        let state = self.lock();
+        let missing = parts.filter(|&part| !state.units[part].is_held_by(rank, cluster));
+        missing.map(|part| self.bytes_on(part, rank)).fold(0, u64::saturating_add)
+    }
+
     /// Plays this rank's part in giving `rank` a copy, unless it has one. Without `needs_content` that is only storage.
     #[track_caller]
     pub(super) fn bring(
@@ -145,8 +162,7 @@ impl Datum {
         needs_content: bool,
     ) {
         let (Part { owner, bytes, .. }, unit) = (self.parts[part], &mut state.units[part]);
-        let is_current = |(&rank, &stamp): (&Rank, &Stamp)| cluster.budgets.keeps(rank, stamp);
-        if rank == owner || unit.holders.get_key_value(&rank).is_some_and(is_current) {
+        if rank == owner || unit.is_held_by(rank, cluster) {
             return;
         }
         let stamp = cluster.budgets.charge(rank, bytes);
@@ -154,17 +170,22 @@ impl Datum {
         let ancestors =
             std::iter::successors(Some(parent(node)), |&node| (node > 0).then(|| parent(node)));
         let mut holders = ancestors.map_while(|node| unit.holders.get_index(node.checked_sub(1)?));
-        let source = holders.find(|&holder| is_current(holder)).map_or(owner, |(&rank, _)| rank);
+        // A value of no stated size comes from its owner: programs rely on no third rank having a hand in that.
+        let relay =
+            holders.find(|&(&rank, &stamp)| bytes > 0 && cluster.budgets.keeps(rank, stamp));
+        let source = relay.map_or(owner, |(&rank, _)| rank);
 
         let mut room = None;
         if rank == cluster.rank() {
             let chain = unit.room.get_or_insert_with(Async::empty);
-            room = needs_content.then(|| chain.overwrite());
+            room = Some(chain.overwrite());
             let lease =
                 cluster.budgets.lease((Arc::downgrade(self), part), stamp, bytes, chain.read());
-            (!needs_content).then(|| lease.note_arrival());
-            unit.lease = Some(lease);
             state.store.renew();
+            if let Some(room) = room.take_if(|_| !needs_content) {
+                state.store.await_room(part, cluster, room, lease.clone());
+            }
+            unit.lease = Some(lease);
         }
         if needs_content {
             match cluster.transfer(source, rank, site) {

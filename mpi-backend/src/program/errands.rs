@@ -13,9 +13,12 @@ pub(super) struct Outbound {
     pub(super) sending: Sending,
 }
 
-/// The same for a receive, with its place among the rank's copies of that value.
+/// A copy's place among the rank's copies of that value.
+pub(super) type Room = WriteBuffer<(), Overwrite>;
+
+/// The same as an `Outbound`, for a receive.
 pub(super) struct Inbound {
-    pub(super) room: Option<WriteBuffer<(), Overwrite>>,
+    pub(super) room: Option<Room>,
     lease: Option<Arc<Lease>>,
     pub(super) receiving: Receiving,
 }
@@ -30,7 +33,7 @@ impl Inbound {
     pub(super) fn new(
         receiving: Receiving,
         lease: &Option<Arc<Lease>>,
-        room: Option<WriteBuffer<(), Overwrite>>,
+        room: Option<Room>,
     ) -> Self {
         Self { room, lease: lease.clone(), receiving }
     }
@@ -79,6 +82,16 @@ impl Cluster {
     /// tells its scheduler that it has one, so the window does not grow while it waits.
     pub(super) fn stake(&self) -> ReadBuffer<()> {
         self.unfinished.read()
+    }
+
+    /// Holds `storage` until the last copy has gone.
+    pub(super) fn await_room(
+        &self,
+        storage: impl Buffers + 'static,
+        room: Room,
+        lease: Arc<Lease>,
+    ) {
+        self.errand("wait for room", (storage, room), move |_| lease.note_arrival());
     }
 
     /// A short task that others wait for.

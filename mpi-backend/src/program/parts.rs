@@ -3,7 +3,7 @@
 use super::accesses::Named;
 use super::budget::Lease;
 use super::datum::{Datum, State, Store};
-use super::errands::{Inbound, Outbound, receive_items, send_items};
+use super::errands::{Inbound, Outbound, Room, receive_items, send_items};
 use super::pages::{self, Pages};
 use super::reduction::{AnyOrder, InOrder, Owned, Target, TermAccess, Terms, term};
 use super::{DistributedAccess, Ranks};
@@ -213,6 +213,10 @@ impl<E: Pod + Send + Sync> Store for LocalParts<E> {
 
     fn receive(&mut self, part: usize, cluster: &Cluster, inbound: Inbound) {
         receive_items!(cluster, self.0.write(part), inbound);
+    }
+
+    fn await_room(&mut self, part: usize, cluster: &Cluster, room: Room, lease: Arc<Lease>) {
+        cluster.await_room(self.0.write(part), room, lease);
     }
 
     fn evict(&mut self, part: usize, cluster: &Cluster, lease: Arc<Lease>) {

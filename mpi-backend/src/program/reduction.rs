@@ -17,14 +17,19 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use std::any::Any;
 use std::marker::PhantomData;
+use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+
+/// A long group is merged after this many tasks for each of its ranks, so that its terms do not pile up.
+const TASKS_PER_MERGE: u64 = 256;
 
 /// The reductions of one value, with no other access between them.
 pub(super) struct Group {
     operation: Arc<dyn Operation>,
     /// The tree's nodes, from the owner on.
     ranks: IndexSet<Rank, FxBuildHasher>,
+    /// Since the terms were last merged.
     tasks: u64,
     /// On those ranks: the word from the owner, and an `Async` with the terms.
     here: Option<(Async<()>, Box<dyn Any + Send>)>,
@@ -89,6 +94,9 @@ impl Datum {
                 here,
             })
         });
+        if group.tasks >= TASKS_PER_MERGE * group.ranks.len() as u64 {
+            group.merge((state, part), at);
+        }
         if let (node, true) = group.ranks.insert_full(rank) {
             match cluster.transfer(group.ranks[parent(node)], rank, site) {
                 Role::Sender(sending) => {
@@ -108,29 +116,33 @@ impl Datum {
         state.units[part].group = Some(group);
     }
 
-    /// Plays this rank's part in merging the terms so far into the value, if there are any.
+    /// Plays this rank's part in ending the group, if there is one.
     #[track_caller]
-    pub(super) fn end_group(
-        &self,
-        (state, part): (&mut State, usize),
-        at @ (cluster, site): (&Cluster, Site),
-    ) {
-        let Some(Group { operation, ranks, mut here, .. }) =
-            state.units[part].group.take().map(|it| *it)
-        else {
-            return;
-        };
+    pub(super) fn end_group(&self, (state, part): (&mut State, usize), at: (&Cluster, Site)) {
+        if let Some(mut group) = state.units[part].group.take() {
+            group.merge((state, part), at);
+            self.written((state, part), at, group.ranks[0]);
+        }
+    }
+}
+
+impl Group {
+    /// Plays this rank's part in merging the terms so far into the value. Later tasks do not wait for that.
+    #[track_caller]
+    fn merge(&mut self, target: (&mut State, usize), (cluster, site): (&Cluster, Site)) {
+        let Self { operation, ranks, tasks, here } = self;
+        let mut terms = here.as_mut().map(|(_, terms)| mem::replace(terms, operation.no_terms()));
+        *tasks = 0;
         // A node's children come after it.
         for node in (1..ranks.len()).rev() {
             let role = cluster.transfer(ranks[node], ranks[parent(node)], site);
-            if let Some((_, terms)) = &mut here {
+            if let Some(terms) = &mut terms {
                 operation.clone().pass(&mut **terms, cluster, role);
             }
         }
-        if let Some((_, mut terms)) = here.filter(|_| ranks[0] == cluster.rank()) {
-            operation.deliver(&mut *terms, (state, part), cluster);
+        if let Some(mut terms) = terms.filter(|_| ranks[0] == cluster.rank()) {
+            operation.clone().deliver(&mut *terms, target, cluster);
         }
-        self.written((state, part), at, ranks[0]);
     }
 }
 
@@ -272,7 +284,7 @@ impl<K: Owned, B: Terms<K::Item>, R: Reduction<K::Item>> Operation for Typed<K, 
                 cluster.receive_value(&mut childs, Inbound::new(receiving, &None, None));
                 let buffers = (childs.write(), typed::<B>(terms).reduce(Collect(self.clone())));
                 cluster.errand("merge", buffers, |(childs, own)| {
-                    Collect(self).merge(own, std::mem::take(childs))
+                    Collect(self).merge(own, mem::take(childs))
                 });
             }
             Role::Bystander => {}

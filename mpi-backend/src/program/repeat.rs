@@ -1,9 +1,11 @@
 //! Repeating a graph, by submitting its tasks again in each round.
 
+use super::accesses::Named;
 use super::submitter::Kept;
 use super::{Ranks, Submitter};
 use crate::{Cluster, Site, lock};
 use epochal::backend::{AccessKind, Accesses};
+use epochal::mode::Overwrite;
 use epochal::{
     Async, BoxError, Buffers, Delegate, Error, Iterate, JoinHandle, Priority, Repeatable,
     Scheduler, Submit, Task, Until, View, WriteBuffer,
@@ -97,10 +99,12 @@ impl ClusterRecorder<'_> {
             (self.submitter, Location::caller());
         let rank = self.submitter.place(&accesses, site);
         let body = (rank == cluster.rank()).then(|| Arc::new(Mutex::new(body)));
-        // Its rounds call its body one after another. Unless one of its own writes sees to that, a write of this does.
+        // Its rounds call its body one after another. Unless a write of what its rank owns sees to that, `turn` does.
+        // A copy may be new in each round, and an overwrite of `turn` passes on no failure.
         let mut is_ordered = false;
-        accesses.describe(&mut |_, kind| {
+        accesses.describe(&mut |Named { datum, parts, .. }, kind| {
             is_ordered |= matches!(kind, AccessKind::Write | AccessKind::Overwrite)
+                && datum.owner(parts.start) == rank
         });
         let mut turn = (body.is_some() && !is_ordered).then(|| Async::new(()));
         let submit = move |submitter: Submitter<'_>| {
@@ -111,7 +115,7 @@ impl ClusterRecorder<'_> {
                 one_round(
                     buffers,
                     body.clone().expect("this rank runs it"),
-                    turn.as_mut().map(Async::write),
+                    turn.as_mut().map(Async::overwrite),
                     kept,
                 )
                 .submitted_at(site)
@@ -130,7 +134,7 @@ impl ClusterRecorder<'_> {
 fn one_round<B, F>(
     buffers: B,
     body: Arc<Mutex<F>>,
-    turn: Option<WriteBuffer<()>>,
+    turn: Option<WriteBuffer<(), Overwrite>>,
     kept: Kept,
 ) -> Task<()>
 where
@@ -175,7 +179,7 @@ impl Until<Ranks> for ClusterRecorder<'_> {
         F: FnMut(View<'_, A::Buffers>) -> bool + Send + 'static,
     {
         let mut verdict =
-            self.submitter.cluster.empty(self.submitter.place(&accesses, Location::caller()));
+            self.submitter.cluster.sized(self.submitter.place(&accesses, Location::caller()), 1);
         let urgent = Self {
             submitter: Submitter { priority: Some(Priority::High), ..self.submitter },
             ..*self

@@ -159,10 +159,14 @@ impl<'a> Submitter<'a> {
         accesses.describe(&mut |named, kind| all.push((named, kind)));
         cluster.note_task(rank, site);
         let brought = all.iter().filter(|(_, kind)| *kind != AccessKind::Reduce);
-        let bytes = brought.flat_map(|(named, _)| {
+        let bytes = brought.clone().flat_map(|(named, _)| {
             named.parts.clone().map(|part| named.datum.bytes_on(part, rank))
         });
-        cluster.make_room(rank, bytes.fold(0, u64::saturating_add));
+        let missing =
+            brought.map(|(named, _)| named.datum.bytes_missing(named.parts.clone(), cluster, rank));
+        cluster.make_room(rank, bytes.fold(0, u64::saturating_add), || {
+            missing.clone().fold(0, u64::saturating_add)
+        });
 
         let mut written_elsewhere = Vec::new();
         for (named @ Named { datum, parts, reduction }, kind) in all {
@@ -231,10 +235,10 @@ impl Cluster {
 }
 
 macro_rules! submit {
-    ($type:ty, |$this:ident| $submitter:expr, $cluster:expr) => {
+    ($type:ty, |$this:ident| $submitter:expr, $inner:expr) => {
         /// `nest` calls its body at once, since every rank must see the tasks that it submits.
         impl Submit<'static, Ranks> for $type {
-            type Inner = Cluster;
+            type Inner = Self;
 
             fn try_task<A, F>(&self, accesses: A, body: F)
             where
@@ -247,10 +251,10 @@ macro_rules! submit {
             fn nest<V, F>(&self, mut values: V, body: F)
             where
                 V: Delegate<Buffers: 'static>,
-                F: FnOnce(&Cluster, View<'_, V::Buffers>) + Send + 'static,
+                F: FnOnce(&Self, View<'_, V::Buffers>) + Send + 'static,
             {
                 let $this = self;
-                body($cluster, values.view());
+                body($inner, values.view());
             }
 
             fn labelled(&self, name: &'static str) -> impl Submit<'static, Ranks> {
@@ -266,4 +270,8 @@ macro_rules! submit {
     };
 }
 submit!(Cluster, |cluster| cluster.submitter(), cluster);
-submit!(Submitter<'_>, |submitter| *submitter, submitter.cluster);
+submit!(
+    Submitter<'_>,
+    |submitter| *submitter,
+    &Submitter { name: None, priority: None, ..*submitter }
+);

@@ -1,8 +1,9 @@
 //! A value with an owner.
 
 use super::accesses::Named;
+use super::budget::Lease;
 use super::datum::{Datum, State, Store};
-use super::errands::{Inbound, Outbound};
+use super::errands::{Inbound, Outbound, Room};
 use super::reduction::{AnyOrder, InOrder, Owned, Target, TermAccess, Terms, term};
 use super::{DistributedAccess, DistributedRead, DistributedWrite, Ranks};
 use crate::{Cluster, Portable};
@@ -53,7 +54,7 @@ impl Cluster {
     }
 
     /// Like [`empty`](Self::empty), for a value that will take about this many bytes. Its copies count in each rank's
-    /// [budget](crate::ClusterBuilder::memory_budget), and go by themselves.
+    /// [budget](crate::ClusterBuilder::memory_budget), and go by themselves. The ranks that have one pass it on, so it spreads through a tree.
     #[track_caller]
     pub fn sized<T: Portable>(&self, owner: Rank, bytes: usize) -> Distributed<T> {
         self.distribute(owner, bytes, Async::empty)
@@ -180,6 +181,10 @@ impl<T: Portable> Store for Local<T> {
 
     fn renew(&mut self) {
         self.0 = Some(Async::empty());
+    }
+
+    fn await_room(&mut self, _: usize, cluster: &Cluster, room: Room, lease: Arc<Lease>) {
+        cluster.await_room(self.get().overwrite(), room, lease);
     }
 
     fn outdate(&mut self) -> bool {

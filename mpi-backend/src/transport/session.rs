@@ -67,16 +67,29 @@ fn close_wires() {
     watcher::close_all();
 }
 
-/// Comes before MPI's own, as its profiling interface allows. MPICH stops locking on entry, when other threads may be polling.
-#[cfg(unix)]
-#[unsafe(no_mangle)]
-extern "C" fn MPI_Finalize() -> c_int {
+/// Our `MPI_Finalize` comes before MPI's own, as its profiling interface allows: MPICH stops locking on entry, when other threads
+/// may be polling. It is weak, so that a program can define its own, and only assembly can say so.
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod interposer {
+    use super::{c_int, c_void, close_wires, ffi};
+
     type Finalize = unsafe extern "C" fn() -> c_int;
-    close_wires();
-    // SAFETY: the next function of this name is a profiler's or MPI's, and has this type. A static MPI has none.
-    unsafe {
-        let next = libc::dlsym(libc::RTLD_NEXT, c"MPI_Finalize".as_ptr());
-        std::mem::transmute::<*mut c_void, Option<Finalize>>(next).unwrap_or(ffi::PMPI_Finalize)()
+
+    std::arch::global_asm!(".weak MPI_Finalize", ".set MPI_Finalize, {}", sym finalize);
+
+    /// Makes the linker take this module's object file.
+    #[used]
+    static ANCHOR: Finalize = finalize;
+
+    #[inline(never)]
+    extern "C" fn finalize() -> c_int {
+        close_wires();
+        // SAFETY: the next function of this name is a profiler's or MPI's, and has this type. A static MPI has none.
+        unsafe {
+            let next = libc::dlsym(libc::RTLD_NEXT, c"MPI_Finalize".as_ptr());
+            std::mem::transmute::<*mut c_void, Option<Finalize>>(next).unwrap_or(ffi::PMPI_Finalize)(
+            )
+        }
     }
 }
 

@@ -105,7 +105,7 @@ fn a_task_that_one_rank_leaves_out_is_noticed(r: &Rig) {
     }
     match cluster.get_wait(&value) {
         own if r.rank == 0 => assert_eq!(own.unwrap(), 1),
-        stale => drop(assert_fails(stale, Refused, "the programs of ranks 0 and")),
+        stale => drop(assert_fails(stale, Refused, &format!("ranks 0 and {} differ", r.rank))),
     }
     assert_fails(cluster.finish(), Refused, "differ");
 }

@@ -6,7 +6,7 @@ use epochal::ErrorKind::{Cancelled, Failed, Panicked};
 use epochal::{Reduction, Round, StopToken, Submit, Sum, Until};
 use epochal_mpi::prelude::*;
 use mpi::traits::*;
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
 
 crate::cases![
     a_range_brings_only_the_parts_that_it_names,
@@ -19,6 +19,12 @@ crate::cases![
     the_terms_of_a_failed_value_are_skipped_on_every_rank,
     a_graph_repeats_until_its_condition_holds,
     a_failure_in_a_graph_names_its_task_and_ends_a_condition,
+    a_graphs_task_runs_again_once_its_input_is_healed,
+    a_graphs_body_is_called_in_the_order_of_its_rounds,
+    nested_tasks_keep_the_rank_and_the_token,
+    an_unsized_value_comes_straight_from_its_owner,
+    overwrites_away_from_the_owner_keep_one_copy,
+    copies_that_fit_the_budget_come_once,
     copies_stay_within_the_budget_and_come_again,
     a_transfer_of_parts_can_be_cancelled_at_any_time,
     plain_vectors_travel_as_they_lie_in_memory,
@@ -115,7 +121,7 @@ fn an_ordered_reduction_has_the_bits_of_one_process(r: &Rig) {
     let (cluster, term) = (r.cluster(), |i: i32| 1.3f64.powi(i * 37 % 101) * f64::from(1 - i % 3));
     let (mut sum, mut parts, mut expected) =
         (cluster.value(r.last(), || 0.1), cluster.partition::<f64>(5, 3, |_| 0), [0.1, 0.0]);
-    for i in 0..200 {
+    for i in 0..1500 {
         let terms = (sum.reduce_in_order(Sum), parts.reduce_in_order(1, Sum));
         cluster
             .at(i * 7 % 11 % r.size)
@@ -220,6 +226,79 @@ fn a_failure_in_a_graph_names_its_task_and_ends_a_condition(r: &Rig) {
     let error = assert_fails(r.s.block_on(run), Panicked, "round 3");
     assert_eq!((error.location().file(), error.location().line()), (file!(), line));
     cluster.finish().unwrap();
+}
+
+fn a_graphs_task_runs_again_once_its_input_is_healed(r: &Rig) {
+    let cluster = r.cluster();
+    let (mut x, mut sum) = (cluster.empty(r.last()), cluster.empty(0));
+    let run = cluster.repeat(3, |g| {
+        g.try_task((Round, x.overwrite()), |(round, x)| {
+            *x = Some(round.checked_sub(1).ok_or("too early")?);
+            Ok(())
+        });
+        g.task(sum.overwrite(), |sum| *sum = Some(0));
+        g.task((x.read(), sum.reduce(Sum)), |(x, sum)| *sum += x);
+    });
+    assert_eq!((cluster.get_wait(&sum).unwrap(), r.s.block_on(run).unwrap()), (1, 3));
+    cluster.finish().unwrap();
+}
+
+fn a_graphs_body_is_called_in_the_order_of_its_rounds(r: &Rig) {
+    let (cluster, mut calls) = (r.cluster(), 0);
+    let (mut here, mut there, mut log) =
+        (cluster.value(0, || ()), cluster.empty(r.last()), cluster.value(r.last(), Vec::new));
+    cluster.repeat(20, |g| {
+        g.task((here.commute(), there.overwrite()), move |(_, there)| {
+            *there = Some((calls += 1, calls).1)
+        });
+        g.task((there.write(), log.write()), |(there, log)| log.push(*there));
+    });
+    assert_eq!(cluster.get_wait(&log).unwrap(), Vec::from_iter(1..=20));
+    cluster.finish().unwrap();
+}
+
+fn nested_tasks_keep_the_rank_and_the_token(r: &Rig) {
+    let (cluster, token, (sender, handles)) = (r.cluster(), StopToken::new(), mpsc::channel());
+    token.stop();
+    cluster.on(&r.s.under(&token)).at(r.last()).nest(&Async::new(()), move |inner, _| {
+        sender.send(inner.submit((), |()| ())).unwrap();
+    });
+    let outcome = handles.recv().unwrap().map(|task| r.s.block_on(task).unwrap_err().kind());
+    assert_eq!(outcome, (r.rank == r.last()).then_some(Cancelled));
+    cluster.finish().unwrap();
+}
+
+fn an_unsized_value_comes_straight_from_its_owner(r: &Rig) {
+    let cluster = r.cluster();
+    let value = cluster.value(0, || Mutex::new(0));
+    for rank in 1..r.size {
+        let task = cluster
+            .at(rank)
+            .submit(value.read(), |it| std::mem::replace(&mut *it.lock().unwrap(), 9));
+        task.into_iter().for_each(|task| assert_eq!(r.s.block_on(task).unwrap(), 0));
+    }
+    let sent = cluster.finish().unwrap().values_sent;
+    assert_eq!(sent, if r.rank == 0 { r.last() as u64 } else { 0 });
+}
+
+fn overwrites_away_from_the_owner_keep_one_copy(r: &Rig) {
+    let cluster = r.cluster();
+    let mut value = cluster.empty(0);
+    for i in 0..50 {
+        cluster.at(r.last()).task(value.overwrite(), move |value| *value = Some(i));
+        cluster.task(value.write(), move |value| assert_eq!(*value, i));
+    }
+    assert_eq!(cluster.finish().unwrap().peak_copies, u64::from(r.rank > 0 && r.rank == r.last()));
+}
+
+fn copies_that_fit_the_budget_come_once(r: &Rig) {
+    let cluster = Cluster::builder().memory_budget(16).build(&r.world, &r.s).unwrap();
+    let parts = cluster.partition::<u8>(17, 1, |_| 0);
+    (0..5).for_each(|_| assert_eq!(cluster.read_wait(parts.read(..16), <[u8]>::len).unwrap(), 16));
+    assert_eq!(cluster.counters().values_received, if r.rank == 0 { 0 } else { 16 });
+    // The room for part 16 is that of part 0, which this task needs too.
+    cluster.read_wait([parts.read(0), parts.read(16)], |_| ()).unwrap();
+    assert!(cluster.finish().unwrap().peak_bytes <= 16);
 }
 
 fn copies_stay_within_the_budget_and_come_again(r: &Rig) {

@@ -7,6 +7,7 @@ use epochal_mpi::RemoteError;
 use epochal_mpi::prelude::*;
 use fastrand::Rng;
 use mpi::Rank;
+use std::collections::HashSet;
 
 crate::cases![random_programs_match_the_serial_run];
 
@@ -88,7 +89,7 @@ impl Step {
 struct Model {
     content: Content,
     owner: Rank,
-    holders: Vec<Rank>,
+    holders: HashSet<Rank>,
 }
 
 struct Serial {
@@ -100,12 +101,8 @@ struct Serial {
 impl Serial {
     fn read(&mut self, value: usize, rank: Rank) -> Content {
         let Model { content, owner, holders } = &mut self.values[value];
-        if rank != *owner && !holders.contains(&rank) {
-            holders.push(rank);
-            // In a binomial tree, whose root is the owner.
-            let parent = holders.len() - (1 << holders.len().ilog2());
-            let sender = parent.checked_sub(1).map_or(*owner, |index| holders[index]);
-            self.messages.extend(content.is_ok().then_some((sender, rank)));
+        if rank != *owner && holders.insert(rank) && content.is_ok() {
+            self.messages.push((*owner, rank));
         }
         content.clone()
     }
@@ -138,7 +135,7 @@ fn check(r: &Rig, seed: u64) -> usize {
     let builder = Cluster::builder().max_requests(rng.usize(1..8));
     let cluster = builder.piece_size(rng.usize(16..128)).build(&r.world, &r.s).unwrap();
     let make = |owner, content| {
-        let model = Model { content: Ok(content), owner, holders: Vec::new() };
+        let model = Model { content: Ok(content), owner, holders: HashSet::new() };
         (cluster.value(owner, || content), model)
     };
     let (mut values, models): (Vec<_>, _) =

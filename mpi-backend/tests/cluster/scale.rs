@@ -21,8 +21,11 @@ pub fn messages_grow_as_log_p(_: &str) {
         world.all_reduce_into(&(with - without), &mut most, SystemOperation::max());
         most
     };
-    let broadcast =
-        busiest(&|cluster| assert_eq!(cluster.get_wait(&cluster.value(1, || 7)).unwrap(), 7));
+    let broadcast = busiest(&|cluster| {
+        let mut value = cluster.sized(1, 4);
+        cluster.task(value.overwrite(), |value| *value = Some(7));
+        assert_eq!(cluster.get_wait(&value).unwrap(), 7);
+    });
     let [any_order, in_order] = [false, true].map(|in_order| {
         busiest(&|cluster| {
             let mut sum = cluster.value(1, || 0);
@@ -70,6 +73,7 @@ pub fn a_time_loops_memory_is_flat(_: &str) {
     let cluster = Cluster::new(&universe.world(), &pool).unwrap();
     let (mut clock, mut cells) =
         (cluster.value(0, || 0), cluster.partition::<u32>(2, 1, |part| part as Rank));
+    let mut sum = cluster.value(0, || 0);
     let [short, long] = [5_000, 50_000].map(|steps| {
         // Rank 0 needs nothing of rank 1, and so could run ahead.
         cluster.task(clock.write(), |clock| *clock = 0);
@@ -77,7 +81,10 @@ pub fn a_time_loops_memory_is_flat(_: &str) {
             cluster.task((clock.write(), cells.write(0)), |(clock, cell)| {
                 (*clock, cell[0]) = (*clock + 1, *clock)
             });
-            cluster.task((cells.read(0), cells.write(1)), |(left, right)| right[0] = left[0] + 1);
+            cluster.task(
+                (cells.read(0), cells.write(1), sum.reduce_in_order(Sum)),
+                |(left, right, sum)| (right[0], *sum) = (left[0] + 1, 1),
+            );
         }
         assert_eq!(cluster.read_wait(cells.read(1), |cell| cell[0]).unwrap(), steps);
         PEAK.load(Relaxed)
@@ -87,5 +94,6 @@ pub fn a_time_loops_memory_is_flat(_: &str) {
         cluster.rank()
     );
     assert!(long < 2 * short);
+    assert_eq!(cluster.get_wait(&sum).unwrap(), 55_000);
     cluster.finish().unwrap();
 }

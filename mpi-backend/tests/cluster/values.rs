@@ -80,8 +80,8 @@ fn a_version_is_sent_once_to_each_rank(r: &Rig) {
     let own = sums.iter().filter_map(|sum| cluster.submit(sum.read(), |sum| *sum)).last();
     assert_eq!(r.s.block_on(own.unwrap()).unwrap(), 3 * 15);
     let counters = cluster.finish().unwrap();
-    assert_eq!(counters.values_received, if r.rank == 0 { 0 } else { 5 });
-    assert_eq!(r.sum(counters.values_sent), 5 * r.last() as u64);
+    let expected = if r.rank == 0 { (5 * r.last() as u64, 0) } else { (0, 5) };
+    assert_eq!((counters.values_sent, counters.values_received), expected);
 }
 
 fn a_copy_goes_when_its_value_is_written_or_dropped(r: &Rig) {
@@ -91,13 +91,6 @@ fn a_copy_goes_when_its_value_is_written_or_dropped(r: &Rig) {
     let read_everywhere = |value: &Distributed<Counted>| {
         let handles = (0..r.size).filter_map(|rank| cluster.at(rank).submit(value.read(), |_| ()));
         r.s.block_on(handles.last().unwrap()).unwrap();
-        // A copy that is to be passed on stays until then.
-        for rank in 0..r.size {
-            cluster.send(Async::new(()).read(), rank, 0);
-        }
-        for rank in 0..r.size {
-            r.s.block_on(cluster.receive(Async::<()>::empty().overwrite(), rank, 0)).unwrap();
-        }
         assert_eq!(copies(), if r.rank == 0 { (0, 0) } else { (1, 1) });
     };
     read_everywhere(&value);
@@ -109,11 +102,7 @@ fn a_copy_goes_when_its_value_is_written_or_dropped(r: &Rig) {
     read_everywhere(&value);
     drop(value);
     assert_eq!(copies(), (0, 0));
-    let meetings = 3 * r.size as u64;
-    assert_eq!(
-        cluster.finish().unwrap().values_received - meetings,
-        if r.rank == 0 { 0 } else { 3 }
-    );
+    assert_eq!(cluster.finish().unwrap().values_received, if r.rank == 0 { 0 } else { 3 });
 }
 
 fn a_slow_reader_holds_one_copy_at_a_time(r: &Rig) {
