@@ -8,7 +8,9 @@
 //! | none | tasks and values in statics, and a small executor: see [`fixed`] |
 //! | `alloc` | `Async`, tasks, join handles, scopes, the `Scheduler` trait, stop tokens and channels |
 //! | `std` (default) | caught panics, pooled memory, the current scheduler, waits that sleep, repeated graphs and parallel loops |
+//! | `terse-errors` | without `alloc`, errors that have only their kind, which saves flash |
 //! | `faer-0_24`, `ndarray-0_17` | partitions of that crate's matrices |
+//! | `heapless-0_9` | declaring a `heapless::Vec` of buffers |
 //! | `paralight-0_0_12` | that crate's parallel iterators, on any [`Route`] |
 //!
 //! Without `std`, a panic in a task cannot be caught, and aborts if it would unwind.

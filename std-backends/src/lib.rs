@@ -29,6 +29,7 @@
 //! | bound memory | [`Async::sized`], [`PoolBuilder::memory_budget`], [`PoolBuilder::window`] |
 //! | run repeatably on one thread | [`DebugScheduler`] |
 //! | run in parallel | [`PoolScheduler`] |
+//! | run some tasks in a frame loop's ticks | [`MainThreadScheduler`] |
 //! | run beside the memory of each NUMA node | `numa`, with the feature of that name |
 //! | run on GPUs | the crate `epochal-cuda` |
 //! | run on a cluster | the crate `epochal-mpi` |
@@ -40,6 +41,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `faer-0_24`, `ndarray-0_17` | partitions of that crate's matrices |
+//! | `heapless-0_9` | declaring a `heapless::Vec` of buffers |
 //! | `numa` | `NumaScheduler`, on Linux; it links to hwloc and libnuma |
 //! | `paralight-0_0_12` | that crate's parallel iterators, on any [`Route`] |
 //! | `perfetto` | `Trace::write_json` |
@@ -51,6 +53,7 @@ mod device;
 pub mod diagnostics;
 mod global;
 mod local;
+mod main_thread;
 #[cfg(feature = "numa")]
 pub mod numa;
 mod pool;
@@ -81,6 +84,7 @@ pub use epochal_core::{
 };
 pub use global::{global_scheduler, reset_global_scheduler, set_global_scheduler};
 pub use local::spawn_local;
+pub use main_thread::{MainThreadBuilder, MainThreadScheduler};
 #[cfg(feature = "numa")]
 #[doc(no_inline)]
 pub use numa::NumaScheduler;

@@ -2,10 +2,11 @@
 # Prints flash, RAM per task and instructions per wake, for Epochal and embassy-executor.
 set -euo pipefail
 cd "$(dirname "$0")"
+options=
 out=${CARGO_TARGET_DIR:-target}
 
 build() {
-    TASKS=$1 WAKES=$2 cargo build -q --release --features embassy --target "$target" --bin "cost-$3"
+    TASKS=$1 WAKES=$2 cargo build -q --release --features "embassy $options" --target "$target" --bin "cost-$3"
     elf=$out/$target/release/cost-$3
 }
 flash() { build 1 1 "$1" && size "$elf" | awk 'NR == 2 { print $1 + $2 }'; }
@@ -24,9 +25,10 @@ for machine in "M3 thumbv7m-none-eabi lm3s6965evb" "M0 thumbv6m-none-eabi microb
     read -r core target board <<<"$machine"
     bare=$(flash nothing)
     for runtime in epochal embassy; do
-        per_task=$((($(ram 17 $runtime) - $(ram 1 $runtime)) / 16))
+        per_task=$((($(ram 17 $runtime) - $(ram 1 $runtime) + 8) / 16))
         per_wake=$((($(instructions 2000 $runtime) - $(instructions 1000 $runtime) + 500) / 1000))
         echo "| Cortex-$core | $runtime | $(($(flash $runtime) - bare)) | $per_task | $per_wake |"
     done
     echo "| Cortex-$core | epochal, with values | $(($(flash epochal-values) - bare)) | | |"
+    echo "| Cortex-$core | the same, with \`terse-errors\` | $(($(options=terse flash epochal-values) - bare)) | | |"
 done

@@ -21,7 +21,7 @@ pub mod support;
 ///
 /// The closure makes a new scheduler whose failure hook is the given one. Dropping that scheduler
 /// must cancel its queued tasks and wait for its running ones. A test that hangs fails after 300
-/// seconds, or after `EPOCHAL_TEST_SECONDS`.
+/// seconds, or after `EPOCHAL_TEST_SECONDS`. `suite!(name, no_threads, make)` is for a scheduler that runs tasks only in its maker's waits.
 ///
 /// ```
 /// use epochal::prelude::*;
@@ -33,15 +33,22 @@ pub mod support;
 /// ```
 #[macro_export]
 macro_rules! suite {
+    ($name:ident, no_threads, $make:expr) => {
+        $crate::suite!(@with $name, $make, $crate::support::Subject::no_threads);
+    };
     ($name:ident, $make:expr) => {
+        $crate::suite!(@with $name, $make, ::core::convert::identity);
+    };
+    (@with $name:ident, $make:expr, $profile:path) => {
         mod $name {
             #[allow(unused_imports)]
             use super::*;
 
             fn subject() -> $crate::support::Subject {
-                $crate::support::Subject::new(|hook| $crate::support::erase($make, hook))
+                $profile($crate::support::Subject::new(|hook| $crate::support::erase($make, hook)))
             }
 
+            $crate::requirements_cases!(requirements);
             $crate::values_cases!(values);
             $crate::commutative_cases!(commutative);
             $crate::reductions_cases!(reductions);
@@ -82,5 +89,6 @@ macro_rules! suite {
 #[doc = include_str!("../../docs/debugging.md")]
 #[doc = include_str!("../../docs/neighbours.md")]
 #[doc = include_str!("../../docs/embedding.md")]
+#[doc = include_str!("../../docs/firmware.md")]
 #[cfg_attr(feature = "numa", doc = include_str!("../../docs/numa.md"))]
 struct CodeInTheDocs;

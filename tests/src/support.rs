@@ -37,6 +37,7 @@ pub struct Subject {
     unhandled: Log<Error>,
     /// How many tasks in a row must fit a stack of 128 KiB. A frame for each of far fewer would not.
     pub depth: usize,
+    has_threads: bool,
 }
 
 impl Subject {
@@ -44,7 +45,7 @@ impl Subject {
         let unhandled = Log::new();
         let log = unhandled.clone();
         let scheduler = make(Arc::new(move |error| log.push(error.clone())));
-        Self { scheduler, make, unhandled, depth: depth() }
+        Self { scheduler, make, unhandled, depth: depth(), has_threads: true }
     }
 
     /// A new scheduler of the same kind.
@@ -54,6 +55,10 @@ impl Subject {
 
     pub fn with_depth(self, depth: usize) -> Self {
         Self { depth, ..self }
+    }
+
+    pub fn no_threads(self) -> Self {
+        Self { has_threads: false, ..self }
     }
 
     /// Runs everything, and takes the failures that reached the hook.
@@ -69,21 +74,40 @@ impl Scheduler for Subject {
     }
 }
 
-pub fn run_case(make: fn() -> Subject, case: fn(&Subject)) {
+/// The cases that wait on another thread than the scheduler's maker, or that block a thousand tasks at once.
+const NEED_THREADS: &[&str] = &[
+    "a_chain_completes",
+    "a_chain_fails",
+    "a_nest_completes",
+    "a_nest_is_cancelled",
+    "a_value_that_is_delegated_again_and_again_comes_back_or_fails",
+    "an_event_during_registration_reaches_the_newest_waker",
+    "many_tasks_can_each_open_a_scope",
+    "results_that_own_each_others_handles_are_dropped_by_the_end_of_their_scope",
+    "when_any_waits_for_a_loser_that_is_running",
+];
+
+pub fn run_case(make: fn() -> Subject, name: &'static str, case: fn(&Subject)) {
     within_deadline(move || {
         let subject = make();
+        if !subject.has_threads && NEED_THREADS.contains(&name) {
+            return println!("skipped: it needs a backend with threads");
+        }
         case(&subject);
         let unhandled = subject.unhandled();
         assert!(unhandled.is_empty(), "failures reached the hook: {unhandled:?}");
     });
 }
 
+pub(crate) fn deadline() -> Duration {
+    std::env::var("EPOCHAL_TEST_SECONDS").map_or(DEADLINE, |text| {
+        Duration::from_secs(text.parse().expect("EPOCHAL_TEST_SECONDS must be a whole number"))
+    })
+}
+
 /// Runs `test` on a thread of its own, and fails instead of hanging.
 pub fn within_deadline(test: impl FnOnce() + Send + 'static) {
-    let seconds = std::env::var("EPOCHAL_TEST_SECONDS").map(|text| text.parse());
-    let deadline = seconds.map_or(DEADLINE, |parsed| {
-        Duration::from_secs(parsed.expect("EPOCHAL_TEST_SECONDS must be a whole number"))
-    });
+    let deadline = deadline();
     let (ended, end) = mpsc::channel::<()>();
     let thread = thread::spawn(move || {
         let _ended = ended;

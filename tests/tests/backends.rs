@@ -9,6 +9,7 @@ use epochal_contract::support::{Count, within_deadline};
 use std::env;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 #[test]
 fn a_route_whose_port_is_gone_does_not_see_the_port_that_has_its_place() {
@@ -45,6 +46,8 @@ struct Relay {
     hook: FailureHook,
     fault: String,
     queued: AtomicUsize,
+    stack: Arc<Mutex<Vec<Runnable>>>,
+    only_thread: Mutex<Async<()>>,
 }
 
 impl Backend for Relay {
@@ -52,7 +55,22 @@ impl Backend for Relay {
         if self.fault == "loses a task" && self.queued.fetch_add(1, Relaxed) == 1000 {
             return epochal_contract::support::keep_for_ever(task);
         }
-        self.pool.submit((), |()| task.run());
+        match &*self.fault {
+            "runs nothing" => epochal_contract::support::keep_for_ever(task),
+            "runs the newest first" => {
+                let stack = self.stack.clone();
+                stack.lock().unwrap().push(task);
+                self.pool.submit((), move |()| {
+                    let newest = stack.lock().unwrap().pop();
+                    newest.map(Runnable::run)
+                });
+            }
+            "has no stand-ins" => {
+                let mut only_thread = self.only_thread.lock().unwrap();
+                self.pool.submit(only_thread.write(), |_| task.run());
+            }
+            _ => drop(self.pool.submit((), |()| task.run())),
+        }
     }
 
     fn run_batch(&self, batch: &Batch<'_>) {
@@ -66,7 +84,7 @@ impl Backend for Relay {
     }
 
     fn failure_hook(&self) -> Option<FailureHook> {
-        Some(self.hook.clone())
+        (self.fault != "has no hook").then(|| self.hook.clone())
     }
 }
 
@@ -84,7 +102,14 @@ impl Scheduler for Relayed {
 epochal_contract::suite!(relay, |hook| {
     let pool = PoolScheduler::builder().participants(2).window(None).failure_hook(|_| ());
     let (pool, fault) = (pool.build().unwrap(), env::var("FAULT").unwrap_or_default());
-    let port = Port::new(|_| Relay { pool: pool.route(), hook, fault, queued: 0.into() });
+    let port = Port::new(|_| Relay {
+        pool: pool.route(),
+        hook,
+        fault,
+        queued: 0.into(),
+        stack: Arc::default(),
+        only_thread: Async::new(()).into(),
+    });
     Relayed { _pool: pool, port }
 });
 
@@ -109,6 +134,14 @@ fn the_suite_fails_a_backend_that_skips_a_batch_index() {
 #[test]
 fn the_suite_fails_a_backend_that_returns_early_from_run_all() {
     suite_fails("returns early", "routes", "covers_what_tasks_start");
+}
+
+#[test]
+fn the_suite_names_each_requirement_that_a_backend_misses() {
+    suite_fails("has no hook", "requirements", "failure_hook_returns_the_given_hook");
+    suite_fails("has no stand-ins", "requirements", "blocked_tasks_hold_up_no_other");
+    suite_fails("runs the newest first", "requirements", "tasks_that_yield_starve_no_other");
+    suite_fails("runs nothing", "requirements", "a_wait_gets_a_queued_task_run");
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! Tasks and values in statics, on the host. `tests/firmware` runs them with no heap.
 #![cfg(not(loom))]
 
-use epochal::fixed::{Executor, Full, TaskPool, ValueStorage, room_for};
+use epochal::fixed::{self, Executor, Full, LocalExecutor, TaskPool, ValueStorage, room_for};
 use epochal::prelude::*;
 use epochal::{ErrorKind, ReadBuffer, yield_now};
 use epochal_contract::support::{Count, Drops, Log, Token, gate, panic_text, within_deadline};
 use std::future::poll_fn;
+use std::rc::Rc;
 use std::task::Poll;
 
 #[track_caller]
@@ -65,7 +66,7 @@ fn storage_is_free_again_when_its_last_buffer_has_gone() {
 }
 
 #[test]
-fn waits_beyond_a_values_room_still_end() {
+fn waits_beyond_a_values_room_sleep() {
     async fn reader(read: ReadBuffer<u32>, seen: Log<u32>) {
         seen.push(*read.await.unwrap());
     }
@@ -77,6 +78,7 @@ fn waits_beyond_a_values_room_still_end() {
         let (route, mut value, seen) = (EXECUTOR.route(), VALUE.start(0).unwrap(), Log::new());
         let write = value.try_write().unwrap();
         (0..3).for_each(|_| READERS.spawn(route, reader(value.read(), seen.clone())).unwrap());
+        EXECUTOR.run_until_idle();
         WRITER.submit(route, write, |value| *value = 7).unwrap();
         EXECUTOR.run_until_idle();
         assert_eq!(seen.take(), [7; 3]);
@@ -158,4 +160,114 @@ fn static_and_heap_parts_mix_on_any_scheduler() {
             assert_eq!(now(value.read()).unwrap(), 8000);
         }
     });
+}
+
+#[test]
+fn a_tick_runs_one_task_or_until_its_time_is_up() {
+    static EXECUTOR: Executor = Executor::new();
+    static TASKS: TaskPool<64, 4> = TaskPool::new();
+    let runs = Count::default();
+    for runs in vec![runs.clone(); 4] {
+        TASKS.submit(EXECUTOR.route(), (), move |()| runs.bump()).unwrap();
+    }
+    assert!(EXECUTOR.run_one() && runs.get() == 1);
+    EXECUTOR.run_until(|| runs.get() == 3);
+    assert!(!EXECUTOR.is_idle() && EXECUTOR.run_one() && EXECUTOR.is_idle() && !EXECUTOR.run_one());
+}
+
+#[test]
+fn writes_are_taken_all_or_none_and_can_be_given_up() {
+    static A: ValueStorage<u32, 1> = ValueStorage::holding(1);
+    static B: ValueStorage<u32, 2> = ValueStorage::new();
+    assert!(A.start(0).is_err() && B.take().is_none());
+    let (mut a, mut b) = (A.take().unwrap(), B.start_with(|| 2).unwrap());
+    let held = [b.try_write().unwrap(), b.try_write().unwrap()];
+    assert!(A.take().is_none() && fixed::try_write((&mut a, &mut b)).is_err());
+    let [first, mut second] = held.map(IntoFuture::into_future);
+    assert!(DebugScheduler::new().block_on_timeout(Default::default(), &mut second).is_err());
+    second.skip();
+    first.skip();
+    let writes = fixed::try_write((&mut a, &mut b)).unwrap();
+    writes.0.skip();
+    writes.1.skip();
+    assert_eq!((now(a.read()).unwrap(), now(b.read()).unwrap()), (1, 2));
+    assert!(panic_text(|| fixed::write(&mut a)).contains("two or more"));
+}
+
+#[test]
+fn static_tasks_and_threads_wait_for_places_and_epochs() {
+    async fn feed(
+        route: epochal::Route,
+        value: &'static ValueStorage<u32, 2>,
+        sums: Log<u32>,
+        ended: Count,
+    ) {
+        let mut value = value.take().unwrap();
+        for _ in 0..2000 {
+            let (place, write) = (STEPS.reserve().await, fixed::write(&mut value).await);
+            place.submit(route, write, |value| *value += 1);
+        }
+        sums.push(*value.read().await.unwrap());
+        ended.bump();
+    }
+    static FEEDERS: TaskPool<{ room_for(&feed) }, 2> = TaskPool::new();
+    static STEPS: TaskPool<64, 3> = TaskPool::new();
+    static VALUES: [ValueStorage<u32, 2>; 3] = [const { ValueStorage::holding(0) }; 3];
+    within_deadline(|| {
+        let (pool, sums, ended) = (PoolScheduler::new(3).unwrap(), Log::new(), Count::default());
+        let [a, b, c] =
+            VALUES.each_ref().map(|it| feed(pool.route(), it, sums.clone(), ended.clone()));
+        [a, b].into_iter().for_each(|feeder| FEEDERS.spawn(pool.route(), feeder).unwrap());
+        pool.block_on(c);
+        ended.await_reaching(3);
+        assert_eq!(sums.take(), [2000; 3]);
+    });
+}
+
+#[test]
+fn a_local_task_cannot_leave_its_executor() {
+    struct TakesAnything;
+    impl epochal::backend::Backend for TakesAnything {
+        fn queue(&self, _: epochal::backend::Runnable) {}
+
+        fn accepts(&self, _: epochal::backend::Domain) -> bool {
+            true
+        }
+    }
+    static EXECUTOR: LocalExecutor = LocalExecutor::new();
+    static TASKS: TaskPool<256, 1> = TaskPool::new();
+    let (local, elsewhere) =
+        (EXECUTOR.claim().unwrap(), epochal::backend::Port::new(|_| TakesAnything));
+    let (held, tasks, route) = (Rc::new(()), Log::new(), elsewhere.route());
+    let (kept, log) = (held.clone(), tasks.clone());
+    local.spawn(TASKS.try_reserve().unwrap(), async move {
+        let moves =
+            [epochal::migrate(route).await, epochal::backend::move_to_domain(Default::default())];
+        moves
+            .iter()
+            .all(Result::is_err)
+            .then(|| log.push(epochal::backend::running_task().unwrap()));
+        (std::future::pending::<()>().await, kept)
+    });
+    assert!(
+        EXECUTOR
+            .route()
+            .block_on_timeout(Default::default(), std::future::pending::<()>())
+            .is_err()
+    );
+    assert!(EXECUTOR.claim().is_none() && local.run_one());
+    let task = tasks.take().remove(0);
+    std::thread::spawn(move || task.cancel_for_shutdown()).join().unwrap();
+    assert_eq!(Rc::strong_count(&held), 2);
+    local.run_until_idle();
+    assert!(Rc::strong_count(&held) == 1 && TASKS.try_reserve().is_ok());
+}
+
+#[test]
+fn a_failure_that_no_scheduler_hears_of_reaches_the_hook() {
+    static LINES: std::sync::Mutex<Vec<u32>> = std::sync::Mutex::new(Vec::new());
+    static VALUE: ValueStorage<u32, 2> = ValueStorage::holding(0);
+    fixed::set_failure_hook(|error| LINES.lock().unwrap().push(error.location().line()));
+    let (_, line) = (drop(VALUE.take().unwrap().try_write()), line!());
+    assert!(LINES.lock().unwrap().contains(&line));
 }

@@ -1,9 +1,10 @@
 //! Awaiting a buffer.
 #![forbid(unsafe_code)]
 
+use super::{WriteBuffer, mode::Mode};
 use crate::epoch::{Claimant, TurnWait};
 use crate::raw::{Checkpoint, context};
-use crate::sys::{Error, Site};
+use crate::sys::{Error, Site, detail, kept};
 use core::panic::Location;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
@@ -41,8 +42,15 @@ impl<B: Buffer> Acquire<B> {
     #[inline]
     #[track_caller]
     pub(super) fn new(buffer: B) -> Self {
-        let (checkpoint, location) = (Checkpoint::default(), Location::caller());
+        let (checkpoint, location) = (Checkpoint::default(), kept(Location::caller()));
         Self { wait: TurnWait::new(buffer), checkpoint, location }
+    }
+}
+
+impl<T, M: Mode> Acquire<WriteBuffer<T, M>> {
+    /// Gives the write up and passes the value on unchanged, as after a timeout. It does nothing once it has given its guard.
+    pub fn skip(mut self) {
+        self.wait.end().into_iter().for_each(WriteBuffer::skip);
     }
 }
 
@@ -58,7 +66,7 @@ impl<B: Buffer> Future for Acquire<B> {
             return Poll::Pending;
         }
         let guard = wait.end().and_then(|buffer| buffer.enter(location).ok());
-        Poll::Ready(guard.expect("its turn has come").map_err(context::deliver))
+        Poll::Ready(guard.expect(const { detail("its turn has come") }).map_err(context::deliver))
     }
 }
 

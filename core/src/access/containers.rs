@@ -125,6 +125,10 @@ macro_rules! vector { ($item:ty) => { Vec<$item> }; }
 macro_rules! block_slice { ($item:ty) => { BlockSlice<$item> }; }
 sequence!([const N: usize] array, each_ref, |items, f| items.map(f));
 sequence!([] option, as_ref, |items, f| items.map(f));
+#[cfg(feature = "heapless-0_9")]
+macro_rules! heapless_vector { ($item:ty) => { heapless::Vec<$item, N> }; }
+#[cfg(feature = "heapless-0_9")]
+sequence!([const N: usize] heapless_vector, iter, |items, f| items.into_iter().map(f).collect());
 #[cfg(feature = "alloc")]
 sequence!([] vector, iter, |items, f| items.into_iter().map(f).collect(), block_slice, BlockSlice::collect(items.into_iter().map(f)));
 

@@ -7,7 +7,7 @@ use super::mode::{self, Mode, Optional, Required};
 use super::{Declare, Granted, Lend};
 use crate::epoch::{Borrowed, Claimant, Hold, Reads, Turn};
 use crate::raw::Home;
-use crate::sys::{Error, Site};
+use crate::sys::{Error, Site, detail};
 use core::fmt;
 use core::marker::PhantomData;
 use core::ops::Deref;
@@ -112,7 +112,7 @@ impl<T, M: Mode> Deref for ReadGuard<T, M> {
 
     #[inline]
     fn deref(&self) -> &Self::Target {
-        M::project(self.0.content()).expect("it passed its check")
+        M::project(self.0.content()).expect(const { detail("it passed its check") })
     }
 }
 

@@ -7,7 +7,7 @@ use super::mode::{self, Mode, Optional, Required};
 use super::{Declare, Granted, Lend};
 use crate::epoch::{Borrowed, Claimant, Hold, Turn, Writes};
 use crate::raw::{Home, context};
-use crate::sys::{Error, Site, error::Cause};
+use crate::sys::{Error, Site, detail, error::Cause};
 use core::fmt;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
@@ -168,14 +168,14 @@ impl<T, M: Mode> Deref for WriteGuard<T, M> {
 
     #[inline]
     fn deref(&self) -> &Self::Target {
-        M::project(self.0.content()).expect("it passed its check")
+        M::project(self.0.content()).expect(const { detail("it passed its check") })
     }
 }
 
 impl<T, M: Mode> DerefMut for WriteGuard<T, M> {
     #[inline]
     fn deref_mut(&mut self) -> &mut Self::Target {
-        M::project_mut(self.0.content_mut()).expect("it passed its check")
+        M::project_mut(self.0.content_mut()).expect(const { detail("it passed its check") })
     }
 }
 

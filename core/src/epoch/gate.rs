@@ -6,7 +6,7 @@
 //! is reused by the epoch's next wait, so they do not pile up while a gate stays closed.
 
 use super::{Claim, EpochPtr};
-use crate::raw::{RawTask, ReadyTasks};
+use crate::raw::{RawTask, ReadyTasks, parking};
 use crate::sys::list::{Linked, List, Next, Stack};
 use crate::sys::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Guarded, Relaxed};
 use crate::sys::waker_slot::{FIRED, WakerSlot};
@@ -164,6 +164,7 @@ impl Waiter {
                 }
             }
         }
+        (!cfg!(feature = "std")).then(parking::unpark_all);
     }
 }
 
@@ -244,11 +245,10 @@ impl Claim {
             *node = node.or_else(|| self.node_in_gate());
             match node {
                 Some(node) => !node.as_ref().slot.arm(&node.as_ref().word, waker),
-                None if self.has_turn() => true,
+                // The gate has opened, or without `std` a static value has no node left.
                 None => {
-                    // A fixed value has no node left, so this wait polls.
-                    waker.wake_by_ref();
-                    false
+                    (!cfg!(feature = "std")).then(|| parking::park(waker));
+                    self.has_turn()
                 }
             }
         }

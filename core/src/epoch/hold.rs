@@ -6,7 +6,7 @@ use super::credit::Credit;
 use super::{CREDIT, Debt};
 use super::{Claim, Epoch, EpochPtr, EpochSource, ValueCell, ValuePtr, WakerNode};
 use crate::raw::{ReadyTasks, context};
-use crate::sys::{Error, ErrorKind, Site};
+use crate::sys::{Error, ErrorKind, Site, detail};
 use crate::trace::{HoldTrace, Provenance, Stamp};
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
@@ -134,6 +134,10 @@ impl<T, S> Chain<T, S> {
             }
             Hold::of_reader(self.last, self.stamp, Some(Location::caller()))
         }
+    }
+
+    pub(super) fn source(&self) -> &S {
+        &self.source
     }
 
     /// What a read of the last epoch would be.
@@ -497,8 +501,11 @@ impl<C: Claimant> TurnWait<C> {
 
     /// Returns whether the turn has come. If not, `waker` is woken when it does.
     pub(crate) fn poll(&mut self, waker: &Waker, location: Site) -> bool {
-        let hold =
-            self.claimant.as_ref().expect("a buffer was polled after it gave its guard").borrow();
+        let hold = self
+            .claimant
+            .as_ref()
+            .expect(const { detail("a buffer was polled after it gave its guard") })
+            .borrow();
         // SAFETY: the node was only ever used with this claim, and `end` drops the trace.
         unsafe {
             let has_turn = hold.claim.poll_turn(&mut self.node, waker);

@@ -18,18 +18,20 @@ mod gate;
 mod hold;
 #[cfg_attr(not(feature = "std"), path = "sized_no_std.rs")]
 mod sized;
+mod statics;
 mod storage;
 
 pub(crate) use gate::Waiter;
 pub use hold::{Borrowed, Claimant, Kind, Reads, Writes};
 pub(crate) use hold::{Chain, Hold, Shares, Turn, TurnWait};
+pub(crate) use statics::{StaticEpochs, StaticValue};
 pub use storage::ValuePtr;
-pub(crate) use storage::{Ending, EpochSource, Heap, StaticEpochs, StaticValue};
+pub(crate) use storage::{Ending, EpochSource, Heap};
 
 use crate::raw::ReadyTasks;
 use crate::sys::list::Stack;
 use crate::sys::sync::{AcqRel, Acquire, AtomicUsize, Guarded, Relaxed, check_count};
-use crate::sys::{Error, Site, nesting};
+use crate::sys::{Error, HAS_ALLOC, Site, kept, nesting};
 use core::panic::Location;
 use core::ptr::NonNull;
 use credit::CREDIT;
@@ -232,7 +234,9 @@ impl EpochPtr {
         // SAFETY: only the last holder goes on. If the write has not ended, it leaves the epoch to the writer.
         unsafe {
             let read_gate = &raw const (*self.0.as_ptr()).read_gate;
-            if (self.get().has_only(holds) || self.drop_holds(holds)) && !(*read_gate).leave() {
+            if (HAS_ALLOC && self.get().has_only(holds) || self.drop_holds(holds))
+                && !(*read_gate).leave()
+            {
                 self.retire(ready);
             }
         }
@@ -276,8 +280,11 @@ impl EpochPtr {
             }
             epoch.value.as_ref().debug_info.count_write();
             let gate = &epoch.read_gate;
-            let (waiters, last) =
-                if gate.is_left() { (gate.take_unshared(), true) } else { gate.open() };
+            let (waiters, last) = if HAS_ALLOC && gate.is_left() {
+                (gate.take_unshared(), true)
+            } else {
+                gate.open()
+            };
             Waiter::notify_all(waiters, ready);
             last
         }
@@ -302,7 +309,10 @@ impl EpochPtr {
                 WakerNode::release_spares(&self.get().spare_nodes);
                 (storage.free_epoch)(self.0);
                 let Some(next) = next else {
-                    if !storage.has_destructor && value.as_ref().failure.with(Option::is_none) {
+                    if HAS_ALLOC
+                        && !storage.has_destructor
+                        && value.as_ref().failure.with(Option::is_none)
+                    {
                         return (storage.destroy)(value);
                     }
                     ready.dispatch();
@@ -338,7 +348,7 @@ impl Epoch {
             next: Guarded::new(None),
             value,
             early_failure: Guarded::new(None),
-            taken_at: Location::caller(),
+            taken_at: kept(Location::caller()),
         }
     }
 

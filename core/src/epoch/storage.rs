@@ -1,12 +1,12 @@
-//! Where a value, its epochs and its wakers' nodes live: on the heap, or in a static.
+//! Where a value, its epochs and its wakers' nodes live: what any storage has, and the heap's.
 
 use super::{Chain, Epoch, WakerNode};
 use crate::raw::contain;
 use crate::sys::Error;
-use crate::sys::sync::{Acquire, AtomicU32, Guarded, Relaxed, Release, array_of, const_fn};
+use crate::sys::sync::Guarded;
 use crate::trace::DebugInfo;
 use core::cell::UnsafeCell;
-use core::mem::{self, MaybeUninit};
+use core::mem;
 use core::ptr::NonNull;
 
 /// What epochs need of a value's storage, which is all that knows the value's type.
@@ -31,6 +31,12 @@ pub(crate) struct ValueHeader {
 }
 
 impl ValueHeader {
+    #[inline]
+    pub(super) fn new(storage: &'static Storage) -> Self {
+        let (failure, debug_info) = Default::default();
+        Self { storage, failure: Guarded::new(failure), debug_info }
+    }
+
     /// The first failure stands.
     ///
     /// # Safety
@@ -48,16 +54,14 @@ impl ValueHeader {
 
 #[repr(C)]
 pub(super) struct ValueCell<T> {
-    header: ValueHeader,
+    pub(super) header: ValueHeader,
     pub(super) content: UnsafeCell<Option<T>>,
 }
 
 impl<T> ValueCell<T> {
     #[inline]
     pub(super) fn new(content: Option<T>, storage: &'static Storage) -> Self {
-        let (failure, debug_info) = Default::default();
-        let header = ValueHeader { storage, failure: Guarded::new(failure), debug_info };
-        Self { header, content: UnsafeCell::new(content) }
+        Self { header: ValueHeader::new(storage), content: UnsafeCell::new(content) }
     }
 }
 
@@ -215,99 +219,4 @@ mod heap {
 pub(crate) trait Ending<T> {
     /// It does not unwind.
     fn end(content: Option<T>, failure: Option<Error>);
-}
-
-/// Room for one `T` after another. Giving it back pairs with taking it.
-#[repr(C)]
-pub(crate) struct Room<T> {
-    content: UnsafeCell<MaybeUninit<T>>,
-    taken: AtomicU32,
-}
-
-// SAFETY: it has one taker at a time, and an epoch has its own protocol.
-unsafe impl Sync for Room<Epoch> {}
-
-impl<T> Room<T> {
-    const_fn! {
-        fn new() -> Self {
-            Self { content: UnsafeCell::new(MaybeUninit::uninit()), taken: AtomicU32::new(0) }
-        }
-    }
-
-    fn take(&self) -> Option<NonNull<T>> {
-        let free = self.taken.compare_exchange(0, 1, Acquire, Relaxed).is_ok();
-        free.then(|| NonNull::from(self).cast())
-    }
-
-    /// # Safety
-    /// `content` came from `take`, needs no destructor, and is not used again.
-    unsafe fn give_back(content: NonNull<T>) {
-        // SAFETY: a room starts with its content.
-        unsafe { (*content.cast::<Self>().as_ptr()).taken.store(0, Release) }
-    }
-}
-
-pub(crate) type StaticEpochs = &'static [Room<Epoch>];
-
-impl EpochSource for StaticEpochs {
-    fn allocate(&self) -> Option<NonNull<Epoch>> {
-        self.iter().find_map(Room::take)
-    }
-}
-
-#[repr(C)]
-pub(crate) struct StaticValue<T, const EPOCHS: usize, const WAITS: usize> {
-    value: Room<ValueCell<T>>,
-    epochs: [Room<Epoch>; EPOCHS],
-    waits: [Room<WakerNode>; WAITS],
-}
-
-// SAFETY: each room has one taker at a time, and the value is shared as an `Async` shares it.
-unsafe impl<T: Send + Sync, const E: usize, const W: usize> Sync for StaticValue<T, E, W> {}
-
-impl<T: 'static, const EPOCHS: usize, const WAITS: usize> StaticValue<T, EPOCHS, WAITS> {
-    const STORAGE: Storage = Storage {
-        new_waker_node: |value| {
-            // SAFETY: `start` put the value first in a `Self`, which lives for ever.
-            let node =
-                unsafe { value.cast::<Self>().as_ref() }.waits.iter().find_map(Room::take)?;
-            // SAFETY: the room is ours. A node's waker is gone by the time it is freed.
-            unsafe { node.write(WakerNode::new(Room::give_back)) };
-            Some(node)
-        },
-        free_epoch: Room::give_back,
-        destroy: |value| {
-            let cell = value.cast::<ValueCell<T>>();
-            // SAFETY: `start` filled this room, and the last epoch is gone.
-            unsafe {
-                contain(|| cell.drop_in_place());
-                Room::give_back(cell);
-            }
-        },
-        has_destructor: mem::needs_drop::<T>(),
-        may_outlive_buffers: true,
-        #[cfg(feature = "std")]
-        sizing: None,
-    };
-
-    const_fn! {
-        pub(crate) fn new() -> Self {
-            Self { value: Room::new(), epochs: array_of!(Room::new()), waits: array_of!(Room::new()) }
-        }
-    }
-
-    /// Gives `value` back if the storage is in use.
-    pub(crate) fn start(&'static self, value: T) -> Result<Chain<T, StaticEpochs>, T> {
-        if self.value.take().is_none() {
-            return Err(value);
-        }
-        // A pointer to the whole, so that the other rooms can be reached from the value's.
-        let cell = NonNull::from(self).cast::<ValueCell<T>>();
-        let first = self.epochs[0].take().expect("a value's epochs go before it does");
-        // SAFETY: both rooms are ours, and `STORAGE` gives them back.
-        unsafe {
-            cell.write(ValueCell::new(Some(value), const { &Self::STORAGE }));
-            Ok(Chain::start(cell, first, &self.epochs))
-        }
-    }
 }

@@ -1,7 +1,7 @@
 //! Tasks and values in statics, and a small executor, for programs with no allocator.
 //!
 //! They use the same headers, epochs and buffers as those on the heap. Everything here may be
-//! called from an interrupt handler, except that one should not run the executor.
+//! called from an interrupt handler. One that runs an executor gives its tasks that interrupt's priority.
 //!
 //! ```
 //! use epochal_core::fixed::{Executor, TaskPool, ValueStorage};
@@ -19,15 +19,20 @@
 //! assert_eq!(*total.read().try_acquire().expect("the tasks have run")?, 20);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod executor;
+mod local;
 mod pool;
 mod value;
+mod writes;
 
+pub use crate::sys::hook::set_failure_hook;
 pub use executor::Executor;
-pub use pool::{TaskPool, room_for};
+pub use local::{Local, LocalExecutor};
+pub use pool::{Reserved, TaskPool, room_for};
 pub use value::{FixedAsync, ValueStorage};
+pub use writes::{Writable, try_write, write};
 
 use core::fmt;
 

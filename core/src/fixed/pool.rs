@@ -2,17 +2,19 @@
 
 use super::Full;
 use crate::access::{Buffers, View};
+use crate::raw::parking;
 use crate::sys::Route;
 use crate::sys::sync::{array_of, const_fn};
-use crate::task::Place;
 use crate::task::body::{self, FreeForm};
+use crate::task::{Place, Vacancy};
 use core::fmt;
+use core::future::poll_fn;
 
 /// Room in a static for `COUNT` tasks of up to `BYTES` bytes each, besides their headers.
 ///
 /// A free-form task needs the size of its future: see [`room_for`]. A declared task needs three
 /// words for each buffer, and its closure with a tag. One that is too large is an error at build
-/// time. A place is free again once its task has ended.
+/// time, which gives the bytes that it needs. A place is free again once its task has ended.
 ///
 /// These tasks have no handle, and their output is dropped: results travel through values. Their
 /// backend is only asked to queue them, so on a `DebugScheduler` they need `run_all` or `block_on`.
@@ -28,17 +30,31 @@ impl<const BYTES: usize, const COUNT: usize> TaskPool<BYTES, COUNT> {
         }
     }
 
-    /// Starts a free-form task on `route`.
+    /// Takes a place for a task. Take it before the task's writes, and a full pool loses nothing.
+    ///
+    /// # Errors
+    /// If the pool is full.
+    pub fn try_reserve(&'static self) -> Result<Reserved<BYTES>, Full> {
+        self.0.iter().find_map(Place::occupy).map(Reserved).ok_or(Full(()))
+    }
+
+    /// Waits for a place.
+    pub fn reserve(&'static self) -> impl Future<Output = Reserved<BYTES>> {
+        poll_fn(|cx| parking::poll(cx.waker(), || self.try_reserve().ok()))
+    }
+
+    /// Starts a free-form task on `route`. For a large future, see [`Reserved::spawn_with`].
     ///
     /// # Errors
     /// Gives `future` back if the pool is full.
     #[track_caller]
+    #[inline(always)]
     pub fn spawn<F>(&'static self, route: Route, future: F) -> Result<(), Full<F>>
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        let Some(place) = self.0.iter().find_map(Place::occupy) else { return Err(Full(future)) };
-        place.start(route, (), FreeForm(future));
+        let Ok(place) = self.try_reserve() else { return Err(Full(future)) };
+        place.spawn_with(route, || future);
         Ok(())
     }
 
@@ -60,13 +76,44 @@ impl<const BYTES: usize, const COUNT: usize> TaskPool<BYTES, COUNT> {
         B: Buffers + 'static,
         F: FnOnce(View<'_, B>) + Send + 'static,
     {
-        let Some(place) = self.0.iter().find_map(Place::occupy) else {
-            return Err(Full((buffers, body)));
-        };
-        place.start(route, buffers, body::infallible(body));
+        let Ok(place) = self.try_reserve() else { return Err(Full((buffers, body))) };
+        place.submit(route, buffers, body);
         Ok(())
     }
 }
+
+/// A place in a [`TaskPool`], in which starting a task cannot fail. Dropping it gives the place back.
+#[must_use = "it only holds the place until a task is started in it"]
+pub struct Reserved<const BYTES: usize>(pub(super) Vacancy<BYTES>);
+
+impl<const BYTES: usize> Reserved<BYTES> {
+    /// Starts a free-form task on `route`. An optimised build makes its future in the place, and not on the stack.
+    #[track_caller]
+    #[inline(always)]
+    pub fn spawn_with<F>(self, route: Route, make: impl FnOnce() -> F)
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        self.0.start(
+            (route, false),
+            (),
+            #[inline(always)]
+            || FreeForm(make()),
+        );
+    }
+
+    /// Like [`TaskPool::submit`].
+    #[track_caller]
+    pub fn submit<B, F>(self, route: Route, buffers: B, body: F)
+    where
+        B: Buffers + 'static,
+        F: FnOnce(View<'_, B>) + Send + 'static,
+    {
+        self.0.start((route, false), buffers, || body::infallible(body));
+    }
+}
+
+impl_debug!([const BYTES: usize] Reserved<BYTES>, |_| { .. });
 
 impl<const BYTES: usize, const COUNT: usize> fmt::Debug for TaskPool<BYTES, COUNT> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -83,6 +83,8 @@ const ENDING: u16 = 0b1_0000;
 /// How many guards it has, up to three.
 const GUARDS: u16 = 0b110_0000;
 const DOMAIN_SHIFT: u32 = 7;
+/// In place of a domain: it is local, and its body is not `Send`, so it can change neither its route nor its domain.
+const BOUND: u16 = !0 >> DOMAIN_SHIFT;
 
 impl Stored {
     #[inline]
@@ -159,9 +161,17 @@ impl Stored {
     pub(crate) fn domain(&self) -> Domain {
         match self.bits() >> DOMAIN_SHIFT {
             0 => Domain::Host,
-            1 => Domain::Local,
+            1 | BOUND => Domain::Local,
             code => Domain::Cuda(u8::try_from(code - 2).ok()),
         }
+    }
+
+    pub(crate) fn bind(&self) {
+        self.set(!0 << DOMAIN_SHIFT, BOUND << DOMAIN_SHIFT);
+    }
+
+    pub(super) fn is_bound(&self) -> bool {
+        self.bits() >> DOMAIN_SHIFT == BOUND
     }
 
     pub(crate) fn set_domain(&self, domain: Domain) {

@@ -7,7 +7,7 @@ use super::state::{Cancellation, Dropped, Reason, State};
 use super::{Extension, ReadyTasks, Runnable, reaper, waker};
 use crate::sys::list::{Linked, Next};
 use crate::sys::sync::{AcqRel, Acquire, AtomicU32, Guarded};
-use crate::sys::{Domain, Error, IfAlloc, Route, Site};
+use crate::sys::{Domain, Error, HAS_ALLOC, IfAlloc, Route, Site};
 use core::ptr::NonNull;
 use core::task::Poll;
 
@@ -185,7 +185,8 @@ impl RawTask {
         unsafe {
             let unready = &self.header().unready;
             // These pair with each other, so the body sees what came before each of its inputs.
-            let last = unready.load(Acquire) == count || unready.fetch_sub(count, AcqRel) == count;
+            let last = (HAS_ALLOC && unready.load(Acquire) == count)
+                || unready.fetch_sub(count, AcqRel) == count;
             if last { self.wake() } else { None }
         }
     }

@@ -10,7 +10,7 @@
 //! | `wait`, `signal`, `stall`, `batch` | blocking calls |
 //! | `budget`, `footprint`, `pending` | the bytes of sized values, and the outside work for which their limit holds |
 //! | `stop`, `scope`, `roster`, `cohort` | stop tokens and scopes, and the lists of their tasks |
-//! | `checkpoint`, `suspend` | ways to yield |
+//! | `checkpoint`, `suspend`, `parking` | ways to yield, and to wait with no node |
 
 mod attributes;
 mod checkpoint;
@@ -18,6 +18,7 @@ mod checkpoint;
 pub(crate) mod context;
 mod header;
 pub(crate) mod observe;
+pub(crate) mod parking;
 mod raw_backend;
 mod ready;
 pub(crate) mod reaper;

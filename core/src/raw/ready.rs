@@ -3,15 +3,24 @@
 
 use super::{Runnable, TaskList, waker};
 use crate::sys::Route;
-use core::task::Waker;
+use core::{mem::ManuallyDrop, task::Waker};
 
 /// Tasks that a release made ready. Collecting them first lets one be handed straight over.
-pub struct ReadyTasks(TaskList);
+pub struct ReadyTasks(ManuallyDrop<TaskList>);
+
+/// Some are left only after a panic. Where none can unwind, the program needs no code to cancel them.
+#[cfg(feature = "alloc")]
+impl Drop for ReadyTasks {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.by_ref().for_each(drop);
+    }
+}
 
 impl ReadyTasks {
     #[inline]
     pub(crate) fn new() -> Self {
-        Self(TaskList::default())
+        Self(ManuallyDrop::default())
     }
 
     /// Runs `release`, then queues what it made ready.

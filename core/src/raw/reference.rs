@@ -49,7 +49,7 @@ impl TaskRef {
         route.with_backend(|backend| {
             let backend = backend.ok_or_else(|| self.refusal("its new scheduler is gone"))?;
             let domain = self.header().attributes.domain();
-            if !backend.accepts(domain) {
+            if !backend.accepts(domain) || self.header().attributes.is_bound() {
                 return Err(self.wrong_domain(domain));
             }
             self.leave_backlog();
@@ -78,7 +78,7 @@ impl TaskRef {
             route.with_backend(|backend| backend.is_some_and(|backend| backend.accepts(domain)))
         };
         let header = self.header();
-        if !header.route.load().is_some_and(accepts) {
+        if !header.route.load().is_some_and(accepts) || header.attributes.is_bound() {
             return Err(self.wrong_domain(domain));
         }
         header.attributes.set_domain(domain);

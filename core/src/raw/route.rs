@@ -65,10 +65,10 @@ impl Route {
 
     /// Calls `f` with the backend. Without `alloc` it is in a static, and its uses need no count.
     #[cfg(not(feature = "alloc"))]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_backend<R>(self, f: impl FnOnce(Option<&dyn Backend>) -> R) -> R {
         // SAFETY: it was set before any route to it existed, and stays for good.
-        f(unsafe { self.target().backend.get().map(|backend| backend.as_ref()) })
+        f(Some(unsafe { self.target().backend.get().unwrap_unchecked().as_ref() }))
     }
 }
 

@@ -5,7 +5,7 @@ use super::state::Suspended;
 use super::{Backend, Flight, Header, RawTask, ReadyTasks, contain, context, reaper};
 use crate::sys::list::{List, Stack};
 use crate::sys::sync::const_fn;
-use crate::sys::{Route, Site};
+use crate::sys::{HAS_ALLOC, Route, Site};
 use core::mem::{self, ManuallyDrop};
 use core::ptr::NonNull;
 
@@ -36,12 +36,32 @@ impl Runnable {
     /// Runs the task up to its next suspension or its end, and queues whatever that made ready.
     /// A panic in the task fails the task and does not unwind from here.
     pub fn run(mut self) {
+        if !HAS_ALLOC {
+            return self.run_static();
+        }
         let _flight = self.take_flight();
         if let Activation::Finished(Some(next)) | Activation::Yielded(next) =
             self.activate_uncounted()
         {
             next.dispatch();
         }
+    }
+
+    /// Without `alloc` no task is counted, rerouted or cancelled while it runs.
+    #[inline(always)]
+    fn run_static(self) {
+        let (task, mut ready) = (self.into_task(), ReadyTasks::new());
+        // SAFETY: `start_static` makes the body ours, and our reference is given up once.
+        unsafe {
+            task.header().state.start_static();
+            if (task.header().vtable().poll)(task, &mut ready).is_pending()
+                && task.header().state.suspend_static()
+            {
+                return Self(task).dispatch_inline();
+            }
+            task.release();
+        }
+        ready.dispatch();
     }
 
     /// Like [`run`](Self::run), but hands one ready task back instead of queueing it.
@@ -193,6 +213,9 @@ impl Runnable {
     pub(super) fn dispatch_inline(self) {
         if let Some(route) = self.destination() {
             route.with_backend(|backend| self.queue_on(route, backend));
+        } else if !HAS_ALLOC {
+            // A static task always has a route. This keeps the code that cancels one out of the program.
+            mem::forget(self);
         }
     }
 
@@ -273,8 +296,14 @@ impl TaskList {
     }
 
     /// The same tasks in the opposite order.
-    pub fn reversed(mut self) -> Self {
-        Self(mem::take(&mut self.0).reversed())
+    #[inline]
+    pub fn reversed(self) -> Self {
+        Self(self.into_list().reversed())
+    }
+
+    #[inline(always)]
+    fn into_list(self) -> List<Header> {
+        mem::take(&mut ManuallyDrop::new(self).0)
     }
 }
 
@@ -313,7 +342,7 @@ impl TaskStack {
     }
 
     /// Adds a task at the front.
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, task: Runnable) {
         // SAFETY: a `Runnable` keeps its task alive and owns the link.
         unsafe { self.0.push(task.into_task().0) }
@@ -321,12 +350,12 @@ impl TaskStack {
 
     /// Adds the tasks at the front, in their order. It takes constant time on an empty stack.
     #[inline]
-    pub fn push_all(&self, mut tasks: TaskList) {
-        self.0.push_all(mem::take(&mut tasks.0));
+    pub fn push_all(&self, tasks: TaskList) {
+        self.0.push_all(tasks.into_list());
     }
 
     /// Takes every task, the last one pushed first.
-    #[inline]
+    #[inline(always)]
     pub fn take_all(&self) -> TaskList {
         TaskList(self.0.take_all())
     }

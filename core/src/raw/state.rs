@@ -22,8 +22,12 @@
 //! inputs together. Every update is `AcqRel` and every load `Acquire`; they pair with each other,
 //! so each owner of a field sees what the one before it wrote, and a poll sees what its wakers
 //! wrote. The holder of the only reference skips the update, since nobody can race with it.
+//!
+//! Without `alloc` a task's place holds a reference to the end, and only dropping its `Runnable` cancels it. Flash counts for
+//! more there than atomic updates do, so the short cuts that spare one are left out, here and in the epochs.
 #![forbid(unsafe_code)]
 
+use crate::sys::HAS_ALLOC;
 use crate::sys::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, check_count};
 use crate::sys::waker_slot::{ARMED, FIRED};
 
@@ -221,9 +225,11 @@ impl State {
     #[inline]
     #[must_use]
     pub(crate) fn wake_uncounted(&self) -> bool {
-        let wake = |bits| {
-            let reference = if Snapshot(bits).is_idle() { REFERENCE } else { 0 };
-            (bits != 0 && bits & (HANDLE | DONE) == 0).then_some((bits | QUEUED) + reference)
+        let wake = |bits| match bits & (HANDLE | DONE | QUEUED | RUNNING) {
+            RUNNING => Some(bits + QUEUED),
+            0 if bits != 0 => Some(bits + QUEUED + REFERENCE),
+            // This still publishes the waker's writes to the next poll.
+            flags => (flags & !RUNNING == QUEUED).then_some(bits),
         };
         self.0.fetch_update(AcqRel, Acquire, wake).is_ok_and(|bits| Snapshot(bits).is_idle())
     }
@@ -273,12 +279,12 @@ impl State {
     #[inline]
     pub(crate) fn drop_reference(&self) -> Dropped {
         let mut before = self.load();
-        if !before.has_one_reference() {
+        if !HAS_ALLOC || !before.has_one_reference() {
             before = Snapshot(self.0.fetch_sub(REFERENCE, AcqRel));
         }
         if !before.has_one_reference() {
             Dropped::Shared
-        } else if before.is_done() {
+        } else if !HAS_ALLOC || before.is_done() {
             Dropped::Last
         } else {
             self.0.store(before.with_reason(Reason::Forgotten) | RUNNING, Relaxed);
@@ -291,7 +297,10 @@ impl State {
     #[inline]
     #[must_use]
     pub(crate) fn wake(&self) -> bool {
-        self.update_owned(|state| state.0 | QUEUED).is_idle()
+        match HAS_ALLOC {
+            true => self.update_owned(|state| state.0 | QUEUED).is_idle(),
+            false => Snapshot(self.0.fetch_or(QUEUED, AcqRel)).is_idle(),
+        }
     }
 
     /// Like `wake`, but a new `Runnable` gets a reference of its own.
@@ -310,6 +319,19 @@ impl State {
     #[must_use]
     pub(crate) fn start(&self) -> bool {
         self.update_owned(|state| state.0 ^ (QUEUED | RUNNING)).cancelled().is_some()
+    }
+
+    /// The same, for a task that cannot have been cancelled.
+    #[inline(always)]
+    pub(crate) fn start_static(&self) {
+        self.0.fetch_add(RUNNING - QUEUED, AcqRel);
+    }
+
+    /// Returns whether such a task was woken, so that the runner's reference is a `Runnable`'s again. If not, the runner releases it.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn suspend_static(&self) -> bool {
+        Snapshot(self.0.fetch_sub(RUNNING, AcqRel)).is_queued()
     }
 
     /// `QUEUED` to `RUNNING` with one more reference, to put the task in another gate. Returns false, and changes nothing,
@@ -428,6 +450,12 @@ impl State {
             simple.then(|| bits - HANDLE - REFERENCE)
         };
         self.0.fetch_update(AcqRel, Acquire, detach).is_ok()
+    }
+
+    /// Lets a static task's wakers in.
+    #[inline]
+    pub(crate) fn admit_wakers(&self) {
+        self.0.fetch_sub(HANDLE, AcqRel);
     }
 
     /// Gives up the handle but not its reference. Returns the state before.

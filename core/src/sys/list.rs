@@ -82,7 +82,7 @@ impl<T: Linked> Stack<T> {
 
     /// # Safety
     /// As for [`List::push`].
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn push(&self, node: NonNull<T>) {
         // SAFETY: a chain of one.
         unsafe { self.push_chain(node, node) }
@@ -99,7 +99,7 @@ impl<T: Linked> Stack<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn push_chain(&self, first: NonNull<T>, last: NonNull<T>) {
         // Release pairs with `take_all`.
         let _ = self.0.fetch_update(Release, Relaxed, |head| {
@@ -109,7 +109,7 @@ impl<T: Linked> Stack<T> {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_all(&self) -> List<T> {
         if self.is_empty() {
             return List::EMPTY;

@@ -14,8 +14,10 @@ use {super::counted::Mutex, std::sync::MutexGuard};
 pub(crate) struct Lock<T>(Mutex<T>);
 
 impl<T> Lock<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self(Mutex::new(value))
+    super::sync::const_fn! {
+        pub(crate) fn new(value: T) -> Self {
+            Self(Mutex::new(value))
+        }
     }
 
     #[inline]

@@ -4,8 +4,8 @@
 pub(crate) struct Lock<T>(critical_section::Mutex<core::cell::RefCell<T>>);
 
 impl<T> Lock<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self(critical_section::Mutex::new(value.into()))
+    pub(crate) const fn new(value: T) -> Self {
+        Self(critical_section::Mutex::new(core::cell::RefCell::new(value)))
     }
 
     #[inline]

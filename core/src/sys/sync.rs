@@ -16,12 +16,11 @@ pub(crate) use super::counted as unmodelled;
 #[cfg(not(epochal_counts))]
 pub(crate) use core::sync::atomic as unmodelled;
 
-// Without compare-and-swap, each update is a short critical section.
 #[cfg(not(target_has_atomic = "ptr"))]
-pub(crate) use portable_atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+pub(crate) use super::no_cas::{AtomicPtr, AtomicU32, AtomicUsize};
 
 /// Orders the caller's earlier stores before its later loads.
-#[cfg(feature = "alloc")]
+#[inline(always)]
 pub(crate) fn full_fence() {
     #[cfg(not(loom))]
     use core::sync::atomic::fence;

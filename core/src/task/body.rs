@@ -1,7 +1,7 @@
 //! The kinds of task body: a future, and a closure over views, which may be async.
 
 use crate::access::{Buffers, Inputs, View, poll_views};
-use crate::sys::{Error, Site, error::Cause};
+use crate::sys::{Error, Site, detail, error::Cause};
 use core::marker::PhantomData;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
@@ -101,7 +101,7 @@ where
         // SAFETY: the views end this body, and the closure cannot keep them.
         let views = unsafe { poll_views::<B>(inputs, location, cx) };
         let views = ready!(views).map_err(Failure::Input)?;
-        let body = self.0.take().expect("a declared task runs once");
+        let body = self.0.take().expect(const { detail("a declared task runs once") });
         Poll::Ready(body(views).map_err(Failure::Returned))
     }
 }

@@ -19,6 +19,6 @@ pub(crate) mod scope;
 
 #[cfg(feature = "alloc")]
 pub(crate) use admission::Unadmitted;
-pub(crate) use place::Place;
+pub(crate) use place::{Place, Vacancy};
 #[cfg(feature = "alloc")]
 pub use {body::AsyncBody, join::JoinHandle, scope::Scope};

@@ -5,21 +5,23 @@
 
 use super::{body::Body, inputs, steps};
 use crate::access::{self, Declare, Inputs};
-use crate::raw::{Header, Home, RawTask, ReadyTasks, Reason, Runnable, State, TaskVTable};
-use crate::sys::{Error, Route, sync::const_fn};
+use crate::raw::parking::{self, Berth};
+use crate::raw::{Header, Home, RawTask, ReadyTasks, Reason, State, TaskVTable};
+use crate::sys::{Error, Route, kept, sync::const_fn};
 use core::cell::UnsafeCell;
-use core::mem::{ManuallyDrop, MaybeUninit};
+use core::mem::{self, MaybeUninit};
 use core::panic::Location;
 use core::ptr::NonNull;
-use core::task::{Poll, RawWaker, RawWakerVTable, Waker, ready};
+use core::task::{Poll, ready};
 
 /// Only the header's state is valid while the place is vacant.
-pub(crate) struct Place<const BYTES: usize>(UnsafeCell<MaybeUninit<Shape<BYTES>>>);
+#[repr(C)]
+pub(crate) struct Place<const BYTES: usize>(Berth, UnsafeCell<MaybeUninit<Shape<BYTES>>>);
 
 #[repr(C, align(8))]
 struct Shape<const BYTES: usize>(Header, [u8; BYTES]);
 
-// SAFETY: the state word guards the rest, and what is stored there is `Send`.
+// SAFETY: the state word guards the task, which is `Send`. The berth has its own protocol.
 unsafe impl<const BYTES: usize> Sync for Place<BYTES> {}
 
 /// A vacant place that is now its finder's to fill.
@@ -29,12 +31,12 @@ impl<const BYTES: usize> Place<BYTES> {
     const_fn! {
         /// All zeros, so that it takes no room in the program's image.
         pub(crate) fn new() -> Self {
-            let place = Self(UnsafeCell::new(MaybeUninit::zeroed()));
+            let place = Self(Berth::new(), UnsafeCell::new(MaybeUninit::zeroed()));
             #[cfg(loom)]
             // SAFETY: the state is the header's first field.
             unsafe {
-                place.0.get().cast::<State>().write(State::with_handle());
-                (*place.0.get().cast::<State>()).vacate();
+                place.1.get().cast::<State>().write(State::with_handle());
+                (*place.1.get().cast::<State>()).vacate();
             }
             place
         }
@@ -42,7 +44,8 @@ impl<const BYTES: usize> Place<BYTES> {
 
     #[inline]
     pub(crate) fn occupy(&'static self) -> Option<Vacancy<BYTES>> {
-        let task = RawTask(NonNull::from(self).cast());
+        // SAFETY: the task follows the berth, since both are aligned to 8 bytes.
+        let task = RawTask(unsafe { NonNull::from(self).cast::<Berth>().add(1) }.cast());
         // SAFETY: it is a place.
         unsafe { state(task) }.occupy().then(|| Vacancy(task))
     }
@@ -57,17 +60,22 @@ unsafe fn state(task: RawTask) -> &'static State {
 }
 
 impl<const BYTES: usize> Vacancy<BYTES> {
-    /// Fills the place and admits the task.
+    /// Fills the place and admits the task. If that `is_bound`, it never leaves `route`.
     ///
     /// # Panics
     /// If `buffers` names one value twice. Its writes fail, and the place is vacant again.
     #[track_caller]
-    pub(crate) fn start<B: Body + 'static>(self, route: Route, buffers: B::Buffers, body: B) {
+    #[inline(always)]
+    pub(crate) fn start<B: Body + 'static>(
+        self,
+        (route, is_bound): (Route, bool),
+        buffers: B::Buffers,
+        body: impl FnOnce() -> B,
+    ) {
         const {
-            assert!(
-                size_of::<Stored<B>>() <= size_of::<Place<BYTES>>(),
-                "this task is too large for its TaskPool: raise BYTES"
-            );
+            if size_of::<Stored<B>>() > size_of::<Shape<BYTES>>() {
+                too_large(size_of::<Stored<B>>() - size_of::<Header>());
+            }
             assert!(
                 align_of::<Stored<B>>() <= 8,
                 "a TaskPool cannot hold a task that is aligned to more than 8 bytes"
@@ -78,22 +86,25 @@ impl<const BYTES: usize> Vacancy<BYTES> {
             );
         }
         let inputs = access::declare(buffers, &mut Home::default(), Location::caller());
-        let task = ManuallyDrop::new(self).0;
+        let task = self.0;
         let vtable: &'static TaskVTable = &Stored::<B>::VTABLE;
         // SAFETY: the place is ours and large enough, and we hold a reference until the end. Only a task with
         // no inputs may be polled at any time, so only that one lets wakers in.
         unsafe {
             let stored = task.0.cast::<Stored<B>>().as_ptr();
-            Header::new(vtable.into(), Location::caller()).write_all_but_state(task.0);
+            // Unlike a call of `write`, an assignment lets the compiler build it there.
+            *(&raw mut (*stored).body).cast::<MaybeUninit<B>>() = MaybeUninit::new(body());
+            mem::forget(self);
+            Header::new(vtable.into(), kept(Location::caller())).write_all_but_state(task.0);
             (&raw mut (*stored).inputs).write(inputs);
-            (&raw mut (*stored).body).write(body);
+            is_bound.then(|| task.header().attributes.bind());
             task.header().route.store(route);
             let runnable = {
                 task.header().state.admit(false);
                 inputs::count_ready(task, inputs::link_all(task, &(*stored).inputs, 0))
             };
             if size_of::<Inputs<B::Buffers>>() == 0 {
-                state(task).detach();
+                state(task).admit_wakers();
             }
             if let Some(runnable) = runnable {
                 runnable.dispatch();
@@ -107,7 +118,19 @@ impl<const BYTES: usize> Drop for Vacancy<BYTES> {
     fn drop(&mut self) {
         // SAFETY: it is a place.
         unsafe { state(self.0) }.vacate();
+        parking::unpark_all();
     }
+}
+
+/// A constant's panic cannot format a number.
+const fn too_large(mut bytes: usize) -> ! {
+    let mut text = *b"this task is too large for its TaskPool: raise BYTES to                     ";
+    let mut at = text.trim_ascii_end().len() + 1 + bytes.ilog10() as usize;
+    while bytes > 0 {
+        (text[at], at, bytes) = (b'0' + (bytes % 10) as u8, at - 1, bytes / 10);
+    }
+    let Ok(text) = str::from_utf8(text.trim_ascii_end()) else { unreachable!() };
+    panic!("{}", text)
 }
 
 #[repr(C)]
@@ -140,7 +163,7 @@ impl<B: Body> Stored<B> {
         // SAFETY: the caller holds `RUNNING`. The waker's functions expect a place.
         unsafe {
             let (body, inputs) = Self::parts(task);
-            let waker = ManuallyDrop::new(Waker::new(task.0.as_ptr().cast(), &WAKER));
+            let waker = parking::waker(task);
             Self::end(task, true, ready!(steps::poll(task, body, inputs, &waker)), ready);
         }
         Poll::Ready(())
@@ -171,20 +194,7 @@ impl<B: Body> Stored<B> {
         // SAFETY: no reference is left, and the body is gone.
         unsafe {
             (&raw mut (*task.0.cast::<Self>().as_ptr()).inputs).drop_in_place();
-            state(task).vacate();
-        }
-    }
-}
-
-static WAKER: RawWakerVTable =
-    RawWakerVTable::new(|place| RawWaker::new(place, &WAKER), wake, wake, |_| ());
-
-unsafe fn wake(place: *const ()) {
-    // SAFETY: these wakers hold a place, and the transition adds the `Runnable`'s reference.
-    unsafe {
-        let task = RawTask(NonNull::new_unchecked(place.cast_mut().cast()));
-        if state(task).wake_uncounted() {
-            Runnable::new(task).dispatch();
+            drop(Vacancy::<0>(task));
         }
     }
 }

@@ -6,7 +6,7 @@
 use super::body::{Body, Failure};
 use crate::access::{EachInput, Inputs};
 use crate::raw::{RawTask, ReadyTasks, Reason, contain, context};
-use crate::sys::{Error, ErrorKind, unwind};
+use crate::sys::{Error, ErrorKind, HAS_ALLOC, unwind};
 use core::mem;
 use core::pin::Pin;
 use core::ptr::NonNull;
@@ -92,6 +92,7 @@ pub(super) unsafe fn cancellation(task: RawTask, reason: Reason) -> Error {
     // SAFETY: passed on from the caller.
     let (header, is_stopped) = unsafe { (task.header(), task.header().extension.is_stopped()) };
     let why = match reason {
+        _ if !HAS_ALLOC => "its backend dropped it",
         Reason::Requested if is_stopped => "the token that it was admitted under was stopped",
         Reason::Requested => "its owner cancelled or dropped it",
         Reason::Lost => "another member of its when_any ended first",

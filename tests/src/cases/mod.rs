@@ -14,7 +14,7 @@ macro_rules! cases {
                 mod $d topic {
                     $(#[test]
                     fn $case() {
-                        $d crate::support::run_case(super::subject, $d crate::cases::$d topic::$case);
+                        $d crate::support::run_case(super::subject, stringify!($case), $d crate::cases::$d topic::$case);
                     })*
                 }
             };
@@ -39,6 +39,7 @@ pub mod pipelines;
 pub mod priorities;
 pub mod reductions;
 pub mod repeats;
+pub mod requirements;
 pub mod routes;
 pub mod scopes;
 pub mod stopping;

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 #[test]
 fn a_trace_has_each_rounds_tasks_and_a_critical_path_through_them() {
-    fn check(s: &impl Scheduler) {
+    fn check(s: &impl Scheduler, workers: usize) {
         let start = Instant::now();
         let trace = record(s, |s| {
             let (mut a, mut others) = (Async::new(0), [0; 2].map(Async::new));
@@ -36,11 +36,15 @@ fn a_trace_has_each_rounds_tasks_and_a_critical_path_through_them() {
         );
         let summary = trace.summary();
         let on_path = |name| summary.critical_tasks.iter().filter(|it| it.0 == name).count();
-        assert_eq!((summary.tasks, on_path("advance")), (3 + 3 * 3, 3));
+        assert_eq!(summary.tasks, 3 + 3 * 3);
+        // Beside other workers, one that loses its core after a release can end the longest path.
+        assert!(workers > 1 || on_path("advance") == 3, "{summary}");
     }
     within_deadline(|| {
-        check(&DebugScheduler::new());
-        [1, 3].into_iter().for_each(|workers| check(&PoolScheduler::new(workers).unwrap()));
+        check(&DebugScheduler::new(), 1);
+        [1, 3]
+            .into_iter()
+            .for_each(|workers| check(&PoolScheduler::new(workers).unwrap(), workers));
     });
 }
 

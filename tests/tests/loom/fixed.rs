@@ -102,3 +102,35 @@ fn the_next_occupant_of_a_place_or_a_room_comes_after_the_last() {
         dropper.join().unwrap();
     });
 }
+
+#[test]
+fn a_task_that_waits_for_a_place_or_an_epoch_is_woken() {
+    for is_static in [true, false] {
+        model(3, move || {
+            let (s, tasks) = (plain(), &*Box::leak(Box::new(TaskPool::<512, 2>::new())));
+            let mut value = Box::leak(Box::new(ValueStorage::<u32, 2>::new())).start(0).unwrap();
+            let (place, first, second) = (
+                tasks.try_reserve().unwrap(),
+                value.try_write().unwrap(),
+                value.try_write().unwrap(),
+            );
+            let (spare, (send, ended)) = (tasks.try_reserve().unwrap(), mpsc::channel());
+            let waiter = async move {
+                drop(tasks.reserve().await);
+                epochal::fixed::write(&mut value).await.skip();
+                send.send(()).unwrap();
+            };
+            if is_static {
+                spare.spawn_with(s.route(), || waiter)
+            } else {
+                drop(s.spawn(waiter))
+            }
+            let freer = thread::spawn(|| (drop(place), first.skip()));
+            s.run_all();
+            freer.join().unwrap();
+            s.run_all();
+            ended.try_recv().expect("a wake was lost");
+            second.skip();
+        });
+    }
+}

@@ -185,7 +185,8 @@ impl Drop for Failure {
         if let cause @ Some(_) = self.cause.take_if(|_| mark & UNSEEN != 0) {
             let error = Error::from_parts(self.kind, self.location, cause, Default::default());
             let error = error.in_round(self.round);
-            unwind::ignore_panic(|| hook.as_ref().map_or_else(|| print(&error), |it| it(&error)));
+            let default = || crate::sys::hook::get().unwrap_or(print)(&error);
+            unwind::ignore_panic(|| hook.as_ref().map_or_else(default, |it| it(&error)));
         }
         unwind::ignore_panic(|| drop(self.cause.take()));
         unwind::ignore_panic(|| drop(hook));

@@ -59,7 +59,10 @@ impl Error {
 
     /// Where the task that failed first was submitted, or where the access or wait was made.
     pub fn location(&self) -> &'static Location<'static> {
-        self.0.location
+        #[cfg(feature = "alloc")]
+        return self.0.location;
+        #[cfg(not(feature = "alloc"))]
+        self.0.location()
     }
 }
 

@@ -1,0 +1,56 @@
+//! The bodies that are not `Send`. They stay in their thread's table, and their tasks hold only keys.
+
+use crate::Route;
+use std::any::Any;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+type Table = BTreeMap<u64, (Route, Box<dyn Any>)>;
+
+thread_local! {
+    static TABLE: RefCell<Table> = const { RefCell::new(BTreeMap::new()) };
+}
+
+/// What `f` takes out is dropped after the table is let go, since a destructor may come back to it.
+fn with_table<R>(f: impl FnOnce(&mut Table) -> Option<R>) -> Option<R> {
+    TABLE.try_with(|table| f(&mut table.borrow_mut())).ok()?
+}
+
+/// No two have one number, so on another thread it finds nothing.
+pub(super) struct Key<T> {
+    number: u64,
+    scheduler: Route,
+    body: PhantomData<fn(T) -> T>,
+}
+
+impl<T: 'static> Key<T> {
+    pub(super) fn new(scheduler: Route, body: T) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let key = Self { number: NEXT.fetch_add(1, Relaxed), scheduler, body: PhantomData };
+        key.put_back(Box::new(body));
+        key
+    }
+
+    pub(super) fn take(&self) -> Box<T> {
+        let body =
+            with_table(|table| table.remove(&self.number)).and_then(|it| it.1.downcast().ok());
+        body.expect("a local task was run away from its scheduler's thread")
+    }
+
+    pub(super) fn put_back(&self, body: Box<T>) {
+        with_table(|table| table.insert(self.number, (self.scheduler, body)));
+    }
+}
+
+impl<T> Drop for Key<T> {
+    fn drop(&mut self) {
+        with_table(|table| table.remove(&self.number));
+    }
+}
+
+/// Drops the bodies of that scheduler's tasks, which may end on another thread from now on.
+pub(super) fn drop_all(scheduler: Route) {
+    with_table(|table| Some(Vec::from_iter(table.extract_if(.., |_, it| it.0 == scheduler))));
+}

@@ -1,0 +1,5 @@
+/* What both boards have. */
+MEMORY {
+  FLASH : ORIGIN = 0x00000000, LENGTH = 256K
+  RAM : ORIGIN = 0x20000000, LENGTH = 16K
+}
