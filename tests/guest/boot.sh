@@ -52,9 +52,10 @@ INIT
 chmod +x "$work/root/init"
 (cd "$work/root" && find . | cpio --quiet -o -H newc >../initrd)
 
+# The kernel's own balancing would hide pages and move them.
 timeout 300 qemu-system-x86_64 -accel tcg -cpu max "${layout[@]}" ${QEMU_DATA:+-L "$QEMU_DATA/qemu" -L "$QEMU_DATA/seabios"} \
     -nic none -vga none -display none -serial stdio -no-reboot \
-    -kernel "$kernel" -initrd "$work/initrd" -append 'console=ttyS0 quiet panic=-1' </dev/null |
+    -kernel "$kernel" -initrd "$work/initrd" -append 'console=ttyS0 quiet panic=-1 numa_balancing=disable' </dev/null |
     tee "$work/log"
 if ! grep -q 'guest failures: 0' "$work/log" || grep -qE 'skipped|running 0 tests' "$work/log"; then
     echo "in the guest \"$machine\", a test failed or did not run" >&2

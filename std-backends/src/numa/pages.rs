@@ -111,7 +111,7 @@ impl Drop for Pages {
 }
 
 /// Asks the kernel which node each page of `data` is really on, in the order of their addresses.
-/// A page that has never been written, or is swapped out, gives `None`.
+/// A page that has never been written, or is swapped out, gives `None`. So may one that the kernel's NUMA balancing is watching.
 ///
 /// It takes any slice: a [`NodeBuffer`](super::NodeBuffer), a `Vec`, or `slice::from_ref(&value)`.
 ///
