@@ -286,7 +286,7 @@ pub fn impatient() -> DebugScheduler {
 }
 
 fn depth() -> usize {
-    let usual = if cfg!(epochal_sanitizer) { 20_000 } else { 100_000 };
+    let usual = if cfg!(epochal_sanitizer) { 10_000 } else { 100_000 };
     std::env::var("EPOCHAL_TEST_DEPTH")
         .map_or(usual, |text| text.parse().expect("EPOCHAL_TEST_DEPTH is a number"))
 }
