@@ -271,3 +271,17 @@ fn a_failure_that_no_scheduler_hears_of_reaches_the_hook() {
     let (_, line) = (drop(VALUE.take().unwrap().try_write()), line!());
     assert!(LINES.lock().unwrap().contains(&line));
 }
+
+#[test]
+fn pools_that_were_sized_for_the_first_release_still_fit() {
+    async fn step(mut value: fixed::FixedAsync<u32>) {
+        value.try_write().unwrap().await.unwrap().commit();
+        assert_eq!(*value.read().await.unwrap(), 1);
+    }
+    static EXECUTOR: Executor = Executor::new();
+    static TASKS: TaskPool<112, 1> = TaskPool::new();
+    static VALUE: ValueStorage<u32, 2> = ValueStorage::new();
+    TASKS.spawn(EXECUTOR.route(), step(VALUE.start(1).unwrap())).unwrap();
+    EXECUTOR.run_until_idle();
+    assert!(VALUE.start(0).is_ok());
+}

@@ -97,7 +97,7 @@ fn dropping_it_drops_its_local_tasks_and_fails_their_writes() {
     drop(main);
     assert!(Rc::strong_count(&held) == 1 && value.get_wait().is_err());
     key.skip();
-    assert!(tasks[1].is_finished());
+    assert!(tasks.iter().all(|task| task.is_finished()));
 }
 
 }

@@ -14,7 +14,7 @@ use core::future::poll_fn;
 ///
 /// A free-form task needs the size of its future: see [`room_for`]. A declared task needs three
 /// words for each buffer, and its closure with a tag. One that is too large is an error at build
-/// time, which gives the bytes that it needs. A place is free again once its task has ended.
+/// time, which gives the bytes that it needs. With `std`, whose values are larger, it has three times that room. A place is free again once its task has ended.
 ///
 /// These tasks have no handle, and their output is dropped: results travel through values. Their
 /// backend is only asked to queue them, so on a `DebugScheduler` they need `run_all` or `block_on`.

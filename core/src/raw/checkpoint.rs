@@ -9,7 +9,8 @@ use core::task::{Context, Poll};
 /// shares its task with a busy one still ends.
 #[derive(Debug, Default)]
 pub(crate) struct Checkpoint {
-    has_just_yielded: bool,
+    /// Only `std` has a budget, and elsewhere every byte of a future counts.
+    has_just_yielded: [bool; cfg!(feature = "std") as usize],
 }
 
 impl Checkpoint {
@@ -17,9 +18,9 @@ impl Checkpoint {
     #[inline]
     pub(crate) fn is_due(&mut self, cx: &Context<'_>) -> bool {
         // A waker that does nothing has no data. Its owner polls only once, as `now_or_never` does.
-        self.has_just_yielded =
-            !self.has_just_yielded && context::spend_budget() && !cx.waker().data().is_null();
-        self.has_just_yielded
+        let Some(yields) = self.has_just_yielded.first_mut() else { return false };
+        *yields = !*yields && context::spend_budget() && !cx.waker().data().is_null();
+        *yields
     }
 
     #[inline]

@@ -19,7 +19,10 @@ use core::task::{Poll, ready};
 pub(crate) struct Place<const BYTES: usize>(Berth, UnsafeCell<MaybeUninit<Shape<BYTES>>>);
 
 #[repr(C, align(8))]
-struct Shape<const BYTES: usize>(Header, [u8; BYTES]);
+struct Shape<const BYTES: usize>(Header, [[u8; BYTES]; SLACK]);
+
+/// With `std`, values and waits also carry what pools and traces need. A pool that fitted a task in an earlier release still must.
+const SLACK: usize = if cfg!(feature = "std") { 3 } else { 1 };
 
 // SAFETY: the state word guards the task, which is `Send`. The berth has its own protocol.
 unsafe impl<const BYTES: usize> Sync for Place<BYTES> {}
@@ -74,7 +77,7 @@ impl<const BYTES: usize> Vacancy<BYTES> {
     ) {
         const {
             if size_of::<Stored<B>>() > size_of::<Shape<BYTES>>() {
-                too_large(size_of::<Stored<B>>() - size_of::<Header>());
+                too_large((size_of::<Stored<B>>() - size_of::<Header>()).div_ceil(SLACK));
             }
             assert!(
                 align_of::<Stored<B>>() <= 8,

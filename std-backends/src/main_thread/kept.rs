@@ -6,8 +6,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::Waker;
 
-type Table = BTreeMap<u64, (Route, Box<dyn Any>)>;
+/// Each body, with its scheduler, and its task's waker once that has been suspended.
+type Table = BTreeMap<u64, (Route, Box<dyn Any>, Option<Waker>)>;
 
 thread_local! {
     static TABLE: RefCell<Table> = const { RefCell::new(BTreeMap::new()) };
@@ -29,7 +31,7 @@ impl<T: 'static> Key<T> {
     pub(super) fn new(scheduler: Route, body: T) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let key = Self { number: NEXT.fetch_add(1, Relaxed), scheduler, body: PhantomData };
-        key.put_back(Box::new(body));
+        key.put_back(Box::new(body), None);
         key
     }
 
@@ -39,8 +41,8 @@ impl<T: 'static> Key<T> {
         body.expect("a local task was run away from its scheduler's thread")
     }
 
-    pub(super) fn put_back(&self, body: Box<T>) {
-        with_table(|table| table.insert(self.number, (self.scheduler, body)));
+    pub(super) fn put_back(&self, body: Box<T>, waker: Option<Waker>) {
+        with_table(|table| table.insert(self.number, (self.scheduler, body, waker)));
     }
 }
 
@@ -50,7 +52,12 @@ impl<T> Drop for Key<T> {
     }
 }
 
-/// Drops the bodies of that scheduler's tasks, which may end on another thread from now on.
+/// Drops the bodies of a closed scheduler's tasks, which may end on another thread from now on. A wake cancels such a task.
 pub(super) fn drop_all(scheduler: Route) {
-    with_table(|table| Some(Vec::from_iter(table.extract_if(.., |_, it| it.0 == scheduler))));
+    let all =
+        with_table(|table| Some(Vec::from_iter(table.extract_if(.., |_, it| it.0 == scheduler))));
+    for (_, (_, body, waker)) in all.into_iter().flatten() {
+        drop(body);
+        waker.into_iter().for_each(Waker::wake);
+    }
 }

@@ -20,7 +20,7 @@ use std::{fmt, mem};
 ///
 /// It is not `Send`. Other threads submit to its [`route`](Scheduler::route), and its tasks share values with any other
 /// scheduler's. It ignores priorities. A task that blocks runs the others on its stack, and so overruns the tick: await instead.
-/// Dropping it cancels the tasks that are left.
+/// Dropping it drops the bodies of its local tasks, and cancels each task that is left, at the latest when that is ready.
 ///
 /// ```
 /// use epochal::{MainThreadScheduler, prelude::*};
@@ -125,7 +125,7 @@ impl MainThreadScheduler {
         self.schedule_local(Task::declared(buffers, move |views| key.take()(views)))
     }
 
-    /// The same, for [`spawn`](Scheduler::spawn).
+    /// The same, for [`spawn`](Scheduler::spawn). One that nothing can wake stays until it is cancelled, or the scheduler is dropped.
     #[track_caller]
     pub fn spawn_local<F>(&self, future: F) -> JoinHandle<F::Output>
     where
@@ -135,7 +135,7 @@ impl MainThreadScheduler {
         let stand_in = poll_fn(move |cx| {
             let mut future = key.take();
             let output = (*future).as_mut().poll(cx);
-            output.is_pending().then(|| key.put_back(future));
+            output.is_pending().then(|| key.put_back(future, Some(cx.waker().clone())));
             output
         });
         self.schedule_local(Task::new(stand_in))
