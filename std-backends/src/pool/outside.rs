@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 use crate::sync::{Relaxed, unmodelled::AtomicUsize};
+use std::cell::Cell;
 
 /// It orders no other memory, so it is Relaxed.
 pub(super) struct OutsideCount {
@@ -11,22 +12,29 @@ pub(super) struct OutsideCount {
     by_others: AtomicUsize,
 }
 
-/// A number that no other living thread has.
+/// Threads are numbered as they first ask.
 #[inline]
-pub(super) fn this_thread() -> usize {
-    thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark).addr())
+pub(super) fn thread_number() -> usize {
+    use std::sync::atomic::AtomicUsize;
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static OWN: Cell<Option<usize>> = const { Cell::new(None) });
+    let first_time = || (OWN.set(Some(THREADS.fetch_add(1, Relaxed))), OWN.get()).1;
+    OWN.get().or_else(first_time).unwrap_or(0)
 }
 
 impl OutsideCount {
     pub(super) fn new() -> Self {
-        Self { maker: this_thread(), by_maker: AtomicUsize::new(0), by_others: AtomicUsize::new(0) }
+        Self {
+            maker: thread_number(),
+            by_maker: AtomicUsize::new(0),
+            by_others: AtomicUsize::new(0),
+        }
     }
 
     /// Returns the maker's count if it is the caller, and otherwise that of all other threads.
     #[inline]
     pub(super) fn bump(&self) -> usize {
-        if this_thread() != self.maker {
+        if thread_number() != self.maker {
             return self.by_others.fetch_add(1, Relaxed).wrapping_add(1);
         }
         let count = self.by_maker.load(Relaxed).wrapping_add(1);

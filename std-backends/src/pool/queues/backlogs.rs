@@ -5,8 +5,8 @@ use super::offers::each_place;
 use super::steal::{SMALL_STEAL, back_off, spin_for};
 use super::{Level, LocalQueues, RunQueues, SlotQueues, Stolen};
 use crate::backend::Backlog;
+use crate::pool::outside::thread_number;
 use crate::sync::Relaxed;
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 pub(in crate::pool) const LARGEST_CHUNK: usize = if cfg!(loom) { 2 } else { 128 };
@@ -25,16 +25,6 @@ pub(super) fn submitter_capacity(slots: usize) -> usize {
     } else {
         (crate::pool::window::default_size(slots) + 1024).next_power_of_two().min(1 << 17)
     }
-}
-
-/// Threads are numbered as they first ask.
-#[inline]
-fn thread_number() -> usize {
-    use std::sync::atomic::AtomicUsize;
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static OWN: Cell<Option<usize>> = const { Cell::new(None) });
-    let first_time = || (OWN.set(Some(THREADS.fetch_add(1, Relaxed))), OWN.get()).1;
-    OWN.get().or_else(first_time).unwrap_or(0)
 }
 
 impl RunQueues {

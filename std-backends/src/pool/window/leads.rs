@@ -6,7 +6,7 @@
 
 use super::super::context::WorkerContext;
 use super::super::group::Group;
-use super::super::outside::this_thread;
+use super::super::outside::thread_number;
 use super::super::streams::LONG_RUN;
 use crate::backend::{TaskRef, TaskState, running_task};
 use crate::sync::lock_std;
@@ -44,7 +44,7 @@ impl Submitter {
 
     /// For the current one.
     pub(super) fn number(&self) -> usize {
-        self.0.as_ref().map_or_else(this_thread, TaskRef::id)
+        self.0.as_ref().map_or_else(thread_number, TaskRef::id)
     }
 }
 

@@ -5,20 +5,19 @@
 //! touched there.
 #![forbid(unsafe_code)]
 
-use crate::backend::Device;
-use crate::backend::Domain;
+pub(crate) mod table;
+
+use crate::backend::{Device, Domain};
 use crate::{DebugScheduler, JoinHandle, Route, Scheduler, ScopedScheduler};
 use crate::{Error, ErrorKind, FailureHook, Task};
-use std::any::Any;
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::future::poll_fn;
-use std::marker::PhantomData;
 use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
+use table::Key;
 
 /// Admits a future that need not be `Send`. It is polled and dropped only on this thread, and
 /// cannot [`migrate`](crate::migrate). What it spawns goes to the scheduler that is current now.
@@ -56,15 +55,12 @@ where
         let refusal = Error::new(ErrorKind::WaitLimit, Location::caller(), why);
         return parent.try_submit((), |()| Err(refusal.into()));
     }
-    let (key, home) = LOCAL.with(|local| {
-        let key = local.keys.replace(local.keys.get() + 1);
-        local.futures.borrow_mut().insert(key, Some(Box::new(Box::pin(future))));
-        (key, local.scheduler.route())
-    });
-    HAS_TASKS.set(true);
+    // The table is made before the scheduler, and so is destroyed after it.
+    let key = Some(Key::new(None, Box::pin(future)));
+    let home = LOCAL.with(|local| local.scheduler.route());
+    TASKS.set(TASKS.get() + 1);
     home.edit_interest(|interest| *interest = parent.interest());
-    let stand_in =
-        StandIn::<F> { key, thread: thread::current().id(), parent, future: PhantomData };
+    let stand_in = StandIn { key, thread: thread::current().id(), parent };
     home.schedule(Task::new(stand_in).in_domain(Domain::Local))
 }
 
@@ -76,7 +72,7 @@ pub(crate) fn failure_hook() -> Option<FailureHook> {
 /// Whether this thread has futures that are not `Send`.
 #[inline]
 pub(crate) fn has_tasks() -> bool {
-    HAS_TASKS.get()
+    TASKS.get() > 0
 }
 
 /// Runs this thread's tasks until none is left.
@@ -90,21 +86,16 @@ pub(crate) fn finish_tasks() {
 }
 
 thread_local! {
-    static HAS_TASKS: Cell<bool> = const { Cell::new(false) };
+    static TASKS: Cell<usize> = const { Cell::new(0) };
     static LAST_PARENT: Cell<Option<Route>> = const { Cell::new(None) };
     static LOCAL: Local = Local {
         scheduler: DebugScheduler::for_local_tasks(ThisThread),
-        keys: Cell::new(0),
-        futures: RefCell::default(),
         host: Cell::new(None),
     };
 }
 
 struct Local {
     scheduler: DebugScheduler,
-    keys: Cell<u64>,
-    /// Each is a `Pin<Box<F>>`, or `None` while it is being polled.
-    futures: RefCell<BTreeMap<u64, Option<Box<dyn Any>>>>,
     /// Woken when the last has gone.
     host: Cell<Option<Waker>>,
 }
@@ -122,10 +113,9 @@ impl Device for ThisThread {
 }
 
 struct StandIn<F> {
-    key: u64,
+    key: Option<Key<Pin<Box<F>>>>,
     thread: ThreadId,
     parent: Route,
-    future: PhantomData<fn() -> F>,
 }
 
 /// Makes a local task's scheduler the current one, while its own code runs.
@@ -147,34 +137,24 @@ impl<F: Future + 'static> Future for StandIn<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        assert!(self.thread == thread::current().id(), "a local task was run on another thread");
-        let exchange = |future| {
-            LOCAL.with(|local| local.futures.borrow_mut().insert(self.key, future).flatten())
-        };
         let _current = AsChildOf::new(self.parent);
-        let mut future = exchange(None).expect("its entry lasts as long as the task");
-        let pinned = future.downcast_mut::<Pin<Box<F>>>().expect("it was made from an F");
-        let output = pinned.as_mut().poll(cx);
-        if output.is_pending() {
-            exchange(Some(future));
-        }
-        output
+        self.key.as_ref().expect("only its drop takes the key").poll(cx)
     }
 }
 
 impl<F> Drop for StandIn<F> {
-    /// On another thread, or once its own is exiting, the table drops the future instead.
+    /// On another thread the key finds nothing, and the table drops the future as its own thread exits.
     fn drop(&mut self) {
         if self.thread != thread::current().id() {
             return;
         }
         let _ = LOCAL.try_with(|local| {
             let _current = AsChildOf::new(self.parent);
-            let _future = local.futures.borrow_mut().remove(&self.key);
-            if local.futures.borrow().is_empty() {
-                HAS_TASKS.set(false);
+            TASKS.set(TASKS.get() - 1);
+            if !has_tasks() {
                 local.host.take().into_iter().for_each(Waker::wake);
             }
+            self.key = None;
         });
     }
 }

@@ -1,12 +1,10 @@
 //! A scheduler that a frame loop drives.
 #![forbid(unsafe_code)]
 
-mod kept;
-
 use crate::backend::{Backend, Domain, Help, Link, Port, Runnable, Wait, help_on_this_thread};
+use crate::local::table::{self, Key};
 use crate::{Buffers, Error, FailureHook, JoinHandle, Scheduler, Task, View};
 use atomic_waker::AtomicWaker;
-use kept::Key;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::marker::PhantomData;
@@ -121,7 +119,7 @@ impl MainThreadScheduler {
         F: FnOnce(View<'_, B>) -> R + 'static,
         R: Send + 'static,
     {
-        let key = Key::new(self.route(), body);
+        let key = Key::new(Some(self.route()), body);
         self.schedule_local(Task::declared(buffers, move |views| key.take()(views)))
     }
 
@@ -131,14 +129,8 @@ impl MainThreadScheduler {
     where
         F: Future<Output: Send + 'static> + 'static,
     {
-        let key = Key::new(self.route(), Box::pin(future));
-        let stand_in = poll_fn(move |cx| {
-            let mut future = key.take();
-            let output = (*future).as_mut().poll(cx);
-            output.is_pending().then(|| key.put_back(future, Some(cx.waker().clone())));
-            output
-        });
-        self.schedule_local(Task::new(stand_in))
+        let key = Key::new(Some(self.route()), Box::pin(future));
+        self.schedule_local(Task::new(poll_fn(move |cx| key.poll(cx))))
     }
 
     #[track_caller]
@@ -215,7 +207,7 @@ impl Drop for MainThreadScheduler {
         Port::close(&self.port);
         let queued = mem::take(&mut *self.port.tasks());
         drop(queued);
-        kept::drop_all(self.route());
+        table::drop_all(self.route());
     }
 }
 
