@@ -71,9 +71,7 @@ pub use {
     data::{Delegate, delegate},
     fork::{Chunks, Divisible, Items, chunks, join_on},
     raw::{OutsideWake, migrate, wait::blocking},
-    submit::{
-        Graph, Iterate, Parts, Reads, Recorder, ScopedScheduler, Submit, Until, Value, Writes,
-    },
+    submit::{Graph, Recorder, ScopedScheduler},
 };
 #[cfg(feature = "alloc")]
 pub use {
@@ -90,6 +88,16 @@ pub use {
 #[cfg(epochal_counts)]
 pub use sys::counted;
 
+/// The traits of an algorithm that is written once, for a scheduler, a scope, a recording or a cluster. Import them with `*`.
+///
+/// They are in no prelude, since their names and methods could clash with a program's own.
+#[cfg(feature = "std")]
+pub mod anywhere {
+    #[doc(no_inline)]
+    pub use crate::backend::Destination;
+    pub use crate::submit::{Iterate, Parts, Reads, Submit, Until, Value, Writes};
+}
+
 /// For writing a scheduler: implement [`Backend`](backend::Backend), and put it in a `Port` or a
 /// [`StaticPort`](backend::StaticPort).
 pub mod backend {
@@ -102,7 +110,7 @@ pub mod backend {
         raw::wait::{help_on_this_thread, wait_until},
         raw::{
             Backlog, Budget, PendingWork, checkpoint, current_domain, move_to_domain,
-            observed_task, running_task, set_domain, set_global_route, with_fresh_budget,
+            observed_task, running_task, set_domain, set_global_route, with_fresh_checkpoints,
         },
         sys::block::TaskMemory,
     };

@@ -3,9 +3,10 @@
 use crate::launch::{Launch, Launching};
 use crate::placement::{Place, Request};
 use crate::{ArrayRead, ArrayWrite, CudaArray, CudaBuffers, CudaView, Pod, Stream};
+use epochal::anywhere::Submit;
 use epochal::backend::{AccessKind, Accesses, Destination, Host, OnHost};
 use epochal::mode::Overwrite;
-use epochal::{BoxError, Repeatable, Submit, View};
+use epochal::{BoxError, Repeatable, View};
 
 /// What a hybrid task can declare: the buffers of arrays, of their parts and of ordinary values, or a tuple (of up to 12),
 /// array, `Option` or `Vec` of them, nested at will.
@@ -24,7 +25,7 @@ impl<B: OnHost<Launch> + CudaBuffers + Accesses<Launch, Buffers: Repeatable>> Hy
 /// Submits tasks that can run on a device, to any scheduler, scope, recording or cluster.
 ///
 /// ```
-/// use epochal::Submit;
+/// use epochal::anywhere::*;
 /// use epochal_cuda::prelude::*;
 /// use epochal_cuda::{Place, SubmitHybrid};
 ///
@@ -114,7 +115,7 @@ unsafe impl<D: Destination, B: Accesses<D, Buffers: CudaBuffers>> Accesses<D> fo
 }
 
 /// An array of `T`s for hybrid tasks that go to `D`: a [`CudaArray`], or a cluster's. It is to those what
-/// [`Value`](epochal::Value) is to ordinary values.
+/// [`Value`](epochal::anywhere::Value) is to ordinary values.
 pub trait DeviceArray<T: Pod + Send + Sync, D: Destination = Host> {
     /// As [`CudaArray::read`].
     #[track_caller]

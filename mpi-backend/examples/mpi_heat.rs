@@ -9,7 +9,8 @@ mod one_process;
 mod stencil;
 
 use clap::{Parser, value_parser};
-use epochal::{BoxError, Submit};
+use epochal::BoxError;
+use epochal::anywhere::*;
 use epochal_mpi::prelude::*;
 use mpi::topology::SimpleCommunicator;
 use std::process::ExitCode;

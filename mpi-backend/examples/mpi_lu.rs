@@ -10,7 +10,8 @@ mod grid;
 mod job;
 
 use clap::{Parser, value_parser};
-use epochal::{BoxError, Submit};
+use epochal::BoxError;
+use epochal::anywhere::*;
 use epochal_mpi::prelude::*;
 use factor::{Tile, factor};
 use grid::Grid;

@@ -17,7 +17,7 @@
 //! # Ok::<(), epochal::Error>(())
 //! ```
 //!
-//! An algorithm that is written against [`Submit`](epochal::Submit) or [`Iterate`](epochal::Iterate) takes a cluster as it does a
+//! An algorithm that is written against [`epochal::anywhere`] takes a cluster as it does a
 //! scheduler. The feature `cuda` adds `DistributedArray`, for hybrid tasks.
 //!
 //! Ranks that run different programs use [`Cluster::send`] and [`Cluster::receive`], which are tasks
@@ -54,6 +54,20 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/cluster.md")]
 struct Manual;
+
+/// The tutorial's steps are one program, so they run as an example. This checks that the page has that program's lines.
+///
+/// ```
+/// let read = |path| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+/// let (page, program) = (read("../docs/tutorial.md"), read("examples/mpi_tutorial.rs"));
+/// let blocks = Vec::from_iter(page.split("```rust\n").skip(1).map(|rest| rest.split("```").next().unwrap()));
+/// assert!(blocks.len() > 6);
+/// for line in blocks.iter().flat_map(|block| block.lines()) {
+///     assert!(program.lines().any(|it| it.trim() == line.trim()), "the example lacks: {line}");
+/// }
+/// ```
+#[cfg(doctest)]
+struct Tutorial;
 
 type Site = &'static std::panic::Location<'static>;
 

@@ -47,7 +47,7 @@ where
     boxed_if_large!(body: F, Box::new, current_scheduler().try_submit(buffers, body))
 }
 
-/// [`Submit::compute`](crate::Submit::compute) on the [current](current_scheduler) scheduler. It runs once, so `body` may
+/// [`Submit::compute`](crate::anywhere::Submit::compute) on the [current](current_scheduler) scheduler. It runs once, so `body` may
 /// use up its captures.
 ///
 /// ```

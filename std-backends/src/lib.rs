@@ -20,7 +20,7 @@
 //! | hold data that tasks share | [`Async`] |
 //! | start tasks, run batches and wait | [`Scheduler`], or the free functions such as [`submit`] |
 //! | accumulate, or work on parts of an array | [`Async::commute`], [`Async::reduce`], [`Partition`] |
-//! | write a library: lazy results, nested tasks, any destination | [`compute`], [`delegate`], [`Submit`], [`Value`] |
+//! | write a library: lazy results, nested tasks, any destination | [`compute`], [`delegate`], [`anywhere`] |
 //! | run the same tasks many times | [`Scheduler::repeat`], [`Graph`] |
 //! | recurse or loop in parallel | [`join`], [`parallel_for`], [`parallel_reduce`] |
 //! | borrow from the stack | [`Scheduler::scope`] |
@@ -75,12 +75,12 @@ pub use epochal_core::counted;
 pub use epochal_core::partition::Partition;
 pub use epochal_core::{
     Acquire, Async, AsyncBody, BoxError, Buffers, Chunks, CommuteBuffer, Delegate, Divisible,
-    Error, ErrorKind, FailureHook, Graph, Items, Iterate, JoinHandle, Member, Members, Nested,
-    OutsideWake, Parts, Permit, Pipeline, Priority, ReadBuffer, ReadGuard, Reads, Recorder,
-    ReduceBuffer, Reduction, Repeatable, Round, Route, Scheduler, Scope, ScopedJoinHandle,
-    ScopedScheduler, Semaphore, Shared, StopToken, Stopped, Submit, Sum, Task, Until, Value, View,
-    WhenAll, WhenAny, WriteBuffer, WriteGuard, Writes, blocking, channel, chunks, delegate, fixed,
-    migrate, mode, partition, when_all, when_any, yield_now,
+    Error, ErrorKind, FailureHook, Graph, Items, JoinHandle, Member, Members, Nested, OutsideWake,
+    Permit, Pipeline, Priority, ReadBuffer, ReadGuard, Recorder, ReduceBuffer, Reduction,
+    Repeatable, Round, Route, Scheduler, Scope, ScopedJoinHandle, ScopedScheduler, Semaphore,
+    Shared, StopToken, Stopped, Sum, Task, View, WhenAll, WhenAny, WriteBuffer, WriteGuard,
+    anywhere, blocking, channel, chunks, delegate, fixed, migrate, mode, partition, when_all,
+    when_any, yield_now,
 };
 pub use global::{global_scheduler, reset_global_scheduler, set_global_scheduler};
 pub use local::spawn_local;
@@ -102,7 +102,7 @@ pub mod backend {
         Domain, Help, Host, InFlight, Link, OnHost, PendingWork, Port, Prepare, PrepareAgain,
         RawBackend, RawVTable, Runnable, StaticPort, TakesPlainBuffers, TaskList, TaskMemory,
         TaskRef, TaskStack, TaskState, Wait, checkpoint, current_domain, help_on_this_thread,
-        move_to_domain, running_task, set_domain, wait_until, with_fresh_budget,
+        move_to_domain, running_task, set_domain, wait_until, with_fresh_checkpoints,
     };
 }
 

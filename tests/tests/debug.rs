@@ -333,3 +333,16 @@ fn a_queued_task_does_not_start_while_its_token_is_being_stopped() {
         assert_eq!(debug.0.block_on(task).unwrap_err().kind(), ErrorKind::Cancelled);
     });
 }
+
+#[test]
+fn a_longer_grace_waits_for_a_wake_that_was_not_announced() {
+    alone(|| {
+        let debug = DebugScheduler::builder().grace(Duration::from_secs(200)).build();
+        let (mut value, key) = gate();
+        let task = debug.submit(value.write(), |_| 7);
+        // That is past the default grace, which no event can stand for.
+        let outside = thread::spawn(|| (thread::sleep(Duration::from_millis(500)), key.skip()));
+        assert_eq!(join(&debug, task), 7);
+        outside.join().unwrap();
+    });
+}

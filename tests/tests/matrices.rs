@@ -1,9 +1,10 @@
 //! Partitions of faer's and ndarray's matrices.
 #![cfg(not(loom))]
 
+use epochal::Sum;
+use epochal::anywhere::Submit;
 use epochal::partition::DynShape;
 use epochal::prelude::*;
-use epochal::{Submit, Sum};
 use epochal_contract::support::{join, panic_text};
 use epochal_contract::tests;
 use faer::Mat;

@@ -9,7 +9,7 @@ use core::task::{Context, Poll};
 /// shares its task with a busy one still ends.
 #[derive(Debug, Default)]
 pub(crate) struct Checkpoint {
-    /// Only `std` has a budget, and elsewhere every byte of a future counts.
+    /// Only `std` counts checkpoints, and elsewhere every byte of a future counts.
     has_just_yielded: [bool; cfg!(feature = "std") as usize],
 }
 
@@ -19,7 +19,7 @@ impl Checkpoint {
     pub(crate) fn is_due(&mut self, cx: &Context<'_>) -> bool {
         // A waker that does nothing has no data. Its owner polls only once, as `now_or_never` does.
         let Some(yields) = self.has_just_yielded.first_mut() else { return false };
-        *yields = !*yields && context::spend_budget() && !cx.waker().data().is_null();
+        *yields = !*yields && context::pass_checkpoint() && !cx.waker().data().is_null();
         *yields
     }
 

@@ -13,9 +13,9 @@ use core::cell::Cell;
 use core::{iter, mem, ptr};
 
 /// How many futures may be ready at once in one poll. It is a power of two.
-const BUDGET: u32 = 128;
+const CHECKPOINTS: u32 = 128;
 /// Not none, so that a task can still send word that it has stopped its own token.
-const BUDGET_ONCE_CANCELLED: u32 = 4;
+const CHECKPOINTS_ONCE_CANCELLED: u32 = 4;
 
 /// Each pointer is null or outlives the frame.
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ pub(super) struct Frame {
     outer: *const Frame,
     pub(super) route: Option<Route>,
     role: Role,
-    /// How much of the budget this poll has used.
+    /// How many checkpoints this poll has passed.
     spent: Cell<u32>,
     /// Boxed, since most frames need none.
     notes: Cell<Option<Box<Notes>>>,
@@ -79,7 +79,7 @@ pub(super) struct Notes {
     /// Writes dropped by a panic whose text we have yet to catch.
     unwound: Vec<FailWrite>,
     pub(super) overrides: overrides::List,
-    /// The address in the waker of the last send that found the budget spent.
+    /// The address in the waker of the last send that found the checkpoints spent.
     last_sender: usize,
 }
 
@@ -376,24 +376,24 @@ pub(super) fn batch_caller() -> Option<Observed> {
 /// A poll that goes on regardless, as a loop over `select` does, must still see its futures end. So the
 /// answer is yes only for the first half of each doubling: from 128 to 191, 256 to 383, and so on.
 #[inline]
-pub(crate) fn spend_budget() -> bool {
+pub(crate) fn pass_checkpoint() -> bool {
     innermost(|frame| {
         let Some(frame) = frame else { return false };
         let is_cancelled = frame.task().and_then(|task| task.header().state.load().cancelled());
         let least = match frame.role {
-            _ if is_cancelled.is_some() => BUDGET - BUDGET_ONCE_CANCELLED,
+            _ if is_cancelled.is_some() => CHECKPOINTS - CHECKPOINTS_ONCE_CANCELLED,
             Role::Task(..) | Role::BlockOn => 0,
             _ => return false,
         };
         let spent = frame.spent.get().max(least);
         frame.spent.set(spent.wrapping_add(1));
-        spent >= BUDGET && spent >> (spent.ilog2() - 1) == 0b10
+        spent >= CHECKPOINTS && spent >> (spent.ilog2() - 1) == 0b10
     })
 }
 
 /// Calls `f` as if the running task or `block_on` had just resumed, so that the futures which it polls
 /// do not yield at a [`checkpoint`](crate::backend::checkpoint) for what came before.
-pub fn with_fresh_budget<R>(f: impl FnOnce() -> R) -> R {
+pub fn with_fresh_checkpoints<R>(f: impl FnOnce() -> R) -> R {
     innermost(|frame| {
         let (spent, result) = (frame.map(|frame| frame.spent.take()), f());
         frame.zip(spent).inspect(|(frame, spent)| frame.spent.set(*spent));
@@ -401,7 +401,7 @@ pub fn with_fresh_budget<R>(f: impl FnOnce() -> R) -> R {
     })
 }
 
-/// Whether the last send that found the budget spent had this waker too. Many sends that each have
+/// Whether the last send that found the checkpoints spent had this waker too. Many sends that each have
 /// their own, as in a `join_all`, must not yield, or later ones would overtake them.
 #[cold]
 pub(crate) fn sends_in_a_loop(waker: &core::task::Waker) -> bool {

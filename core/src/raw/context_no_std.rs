@@ -57,7 +57,7 @@ unknown! {
     is_inside(Route) -> bool;
     note_cause(&Error) -> ();
     settle(Option<&Error>) -> ();
-    spend_budget() -> bool;
+    pass_checkpoint() -> bool;
     sends_in_a_loop(&core::task::Waker) -> bool;
 }
 

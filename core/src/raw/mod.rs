@@ -94,7 +94,7 @@ pub use {
     backlog::Backlog,
     budget::Budget,
     checkpoint::checkpoint,
-    context::{running_task, with_fresh_budget},
+    context::{running_task, with_fresh_checkpoints},
     observe::observed_task,
     overrides::set_global_route,
     pending::PendingWork,

@@ -144,7 +144,7 @@ pub(crate) fn block_on<F: Future>(
         let mut output = Poll::Pending;
         until(options, |waker| {
             let poll = || future.as_mut().poll(&mut Context::from_waker(waker));
-            output = context::with_fresh_budget(poll);
+            output = context::with_fresh_checkpoints(poll);
             context::settle(None);
             output.is_ready()
         })?;

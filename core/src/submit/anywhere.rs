@@ -15,7 +15,8 @@ use alloc::vec::Vec;
 /// since a recording calls it in each round. There are no handles: results and failures arrive in values.
 ///
 /// ```
-/// # use epochal_core::{Async, Error, Scheduler, Submit};
+/// # use epochal_core::anywhere::*;
+/// # use epochal_core::{Async, Error, Scheduler};
 /// fn grow<'scope>(to: &impl Submit<'scope>, rate: &'scope f64, x: &mut Async<f64>) {
 ///     to.task(x.write(), move |x| *x *= rate);
 /// }
@@ -29,7 +30,7 @@ use alloc::vec::Vec;
 ///
 /// `D` says which values its tasks can declare. A backend with values of its own, such as those of other ranks, implements
 /// this for its own [`Destination`], and sees all of a task's [`Accesses`] before it makes the task. An algorithm for any `D`
-/// takes its values as [`Value`](crate::Value)s and [`Parts`](crate::Parts).
+/// takes its values as [`Value`](crate::anywhere::Value)s and [`Parts`](crate::anywhere::Parts).
 pub trait Submit<'scope, D: Destination = Host> {
     /// What the body of [`nest`](Self::nest) submits to.
     type Inner: Submit<'scope, D>;
@@ -46,7 +47,8 @@ pub trait Submit<'scope, D: Destination = Host> {
     /// repeat. The destination that it gets has no name and no priority.
     ///
     /// ```
-    /// # use epochal_core::{Async, Submit};
+    /// # use epochal_core::anywhere::*;
+    /// # use epochal_core::Async;
     /// fn scale<'scope>(to: &impl Submit<'scope>, by: &Async<f64>, rows: &mut [Vec<Async<f64>>]) {
     ///     for row in rows {
     ///         to.nest((by, row), |to, (by, row)| {
@@ -83,7 +85,8 @@ pub trait Submit<'scope, D: Destination = Host> {
     /// A recording fills that value anew in each round. So `x = to.compute(x.read(), ..)` would read the first `x` in all of them.
     ///
     /// ```
-    /// # use epochal_core::{Async, Submit};
+    /// # use epochal_core::anywhere::*;
+    /// # use epochal_core::Async;
     /// fn add<'scope>(to: &impl Submit<'scope>, a: &Async<f64>, b: &Async<f64>) -> Async<f64> {
     ///     to.compute((a.read(), b.read()), |(a, b)| a + b)
     /// }

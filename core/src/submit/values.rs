@@ -34,8 +34,8 @@ impl<T: ?Sized + 'static, D: Destination, A> Writes<T, D> for A where
 /// taken.
 ///
 /// ```
-/// # use epochal_core::backend::Destination;
-/// # use epochal_core::{Parts, Submit, Sum, Value};
+/// # use epochal_core::anywhere::*;
+/// # use epochal_core::Sum;
 /// fn norm<D: Destination>(to: &impl Submit<'static, D>, x: &impl Parts<f64, D>, norm: &mut impl Value<f64, D>) {
 ///     to.task(norm.overwrite(), |norm| *norm = Some(0.0));
 ///     for i in 0..x.counts() {

@@ -3,7 +3,7 @@
 use crate::factorise::{Kernels, Layout};
 use crate::kernels::{self, Stored};
 use crate::on_device;
-use epochal::Submit;
+use epochal::anywhere::*;
 use epochal::backend::Destination;
 use epochal_cuda::{DeviceArray, Place, SubmitHybrid};
 use faer::Par;

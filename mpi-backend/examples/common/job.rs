@@ -1,6 +1,7 @@
 //! What the examples share: starting MPI, and timing all ranks' work.
 
-use epochal::{BoxError, Error, Submit, Sum};
+use epochal::anywhere::*;
+use epochal::{BoxError, Error, Sum};
 use epochal_mpi::prelude::*;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
@@ -54,7 +55,7 @@ where
 /// On rank 0, the largest difference between what `read` names and what it `expected`, at the positions that count. Elsewhere it is zero.
 pub fn compare<V: AsRef<[f64]> + ?Sized + 'static>(
     (cluster, s): (&Cluster, &impl Scheduler),
-    read: impl epochal::Reads<V, epochal_mpi::Ranks>,
+    read: impl epochal::anywhere::Reads<V, epochal_mpi::Ranks>,
     expected: impl FnOnce() -> Vec<f64>,
     counts: impl Fn(usize) -> bool + Send + 'static,
 ) -> Result<f64, BoxError> {

@@ -12,7 +12,8 @@ mod one_process;
 mod solve;
 
 use clap::{Parser, value_parser};
-use epochal::{BoxError, Submit};
+use epochal::BoxError;
+use epochal::anywhere::*;
 use epochal_mpi::DistributedParts;
 use epochal_mpi::prelude::*;
 use mpi::topology::SimpleCommunicator;

@@ -4,7 +4,8 @@ use crate::check::{Run, budget, covariance};
 use crate::factorise::{Layout, factorise};
 use crate::grid::Grid;
 use crate::on_host::OnHost;
-use epochal::{BoxError, PoolBuilder, Submit};
+use epochal::anywhere::*;
+use epochal::{BoxError, PoolBuilder};
 use epochal_mpi::prelude::*;
 use mpi::topology::SimpleCommunicator;
 

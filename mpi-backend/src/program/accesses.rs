@@ -26,8 +26,8 @@ impl<B: Accesses<Ranks, Buffers: 'static>> DistributedBuffers for B {}
 /// What the task's closure gets: `&T` for a read, `&mut T` for a write, in the shape of `B`.
 pub type DistributedView<'a, B> = View<'a, <B as Accesses<Ranks>>::Buffers>;
 
-/// The destination of a cluster's tasks: the `D` of its [`Submit`](epochal::Submit), and of its values'
-/// [`Value`](epochal::Value).
+/// The destination of a cluster's tasks: the `D` of its [`Submit`](epochal::anywhere::Submit), and of its values'
+/// [`Value`](epochal::anywhere::Value).
 pub struct Ranks {
     /// Those of the copies that the task uses.
     pub(super) leases: SmallVec<[Arc<Lease>; 2]>,

@@ -43,9 +43,9 @@ pub(crate) use budget::Budgets;
 pub(crate) use position::Position;
 
 use crate::{Cluster, Portable};
+use epochal::anywhere::Iterate;
 use epochal::{BoxError, Error, JoinHandle, Scheduler};
 use mpi::Rank;
-use std::panic::Location;
 
 /// Every rank makes these calls, with the same values and in the same order.
 impl Cluster {
@@ -103,23 +103,6 @@ impl Cluster {
     #[track_caller]
     pub fn get_wait<T: Portable + Clone>(&self, value: &Distributed<T>) -> Result<T, Error> {
         self.read_wait(value.read(), T::clone)
-    }
-
-    /// Brings what `reads` names to every rank, runs `body` on each, and blocks until it has run here.
-    ///
-    /// # Errors
-    /// As for [`get_wait`](Self::get_wait), or if `body` panics.
-    ///
-    /// # Panics
-    /// If any access is not a read, or is of another cluster's value.
-    #[track_caller]
-    pub fn read_wait<B, F, R>(&self, reads: B, body: F) -> Result<R, Error>
-    where
-        B: DistributedBuffers,
-        F: FnOnce(DistributedView<'_, B>) -> R + Send + 'static,
-        R: Send + 'static,
-    {
-        self.route.block_on(self.read_everywhere(reads, body, Location::caller()))
     }
 
     /// Says that the copies of a value are no longer needed. Each is dropped once the tasks admitted so

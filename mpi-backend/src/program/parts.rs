@@ -9,10 +9,11 @@ use super::reduction::{AnyOrder, InOrder, Owned, Target, TermAccess, Terms, term
 use super::{DistributedAccess, Ranks};
 use crate::{Cluster, Portable};
 use bytemuck::Pod;
+use epochal::anywhere::{Parts, Reads, Writes};
 use epochal::backend::AccessKind;
 use epochal::mode::Overwrite;
 use epochal::partition::{Cuts, PartCommuteBuffer, PartReadBuffer, PartWriteBuffer, Select};
-use epochal::{Async, Partition, Parts, Reads, Reduction, Scheduler, WriteBuffer, Writes};
+use epochal::{Async, Partition, Reduction, Scheduler, WriteBuffer};
 use mpi::Rank;
 use std::marker::PhantomData;
 use std::ops::Range;

@@ -4,11 +4,12 @@ use super::accesses::Named;
 use super::submitter::Kept;
 use super::{Ranks, Submitter};
 use crate::{Cluster, Site, lock};
+use epochal::anywhere::{Iterate, Submit, Until};
 use epochal::backend::{AccessKind, Accesses};
 use epochal::mode::Overwrite;
 use epochal::{
-    Async, BoxError, Buffers, Delegate, Error, Iterate, JoinHandle, Priority, Repeatable,
-    Scheduler, Submit, Task, Until, View, WriteBuffer,
+    Async, BoxError, Buffers, Delegate, Error, JoinHandle, Priority, Repeatable, Scheduler, Task,
+    View, WriteBuffer,
 };
 use std::cell::RefCell;
 use std::fmt;
@@ -25,22 +26,23 @@ struct Step {
 /// It returns the task, and for a condition this rank's read of its verdict.
 type SubmitRound = dyn FnMut(Submitter<'_>) -> (Option<JoinHandle<()>>, Option<JoinHandle<bool>>);
 
-/// Takes the tasks of a graph, through [`Submit`] and [`Until`]: see [`Cluster::repeat`].
+/// Takes the tasks of a graph, through [`Submit`] and [`Until`]: see [`Iterate::iterate`].
 #[derive(Clone, Copy)]
 pub struct ClusterRecorder<'a> {
     submitter: Submitter<'a>,
     steps: &'a RefCell<Vec<Step>>,
 }
 
-impl Cluster {
+impl Iterate<Ranks> for Cluster {
+    type Recorder<'a> = ClusterRecorder<'a>;
+
     /// Calls `record` once, and runs the tasks that it submits `times` over, as [`Scheduler::repeat`] does. Every rank calls it.
     ///
     /// It returns once it has submitted the last round, and so blocks for each round's [condition](Until::until). The handle gives the
     /// number of rounds once this rank's tasks have ended. It fails if a condition has, or one of those in the last round.
     ///
-    /// A failure spreads as it would through the same calls of [`submit`](Self::submit), and only a condition's ends the rounds.
-    #[track_caller]
-    pub fn repeat(
+    /// A failure spreads as it would through the same calls of [`Cluster::submit`], and only a condition's ends the rounds.
+    fn iterate(
         &self,
         times: usize,
         record: impl FnOnce(&ClusterRecorder<'_>),
@@ -69,17 +71,14 @@ impl Cluster {
             Ok(has_ended.map(|_| rounds)?)
         })
     }
-}
 
-impl Iterate<Ranks> for Cluster {
-    type Recorder<'a> = ClusterRecorder<'a>;
-
-    fn iterate(
-        &self,
-        times: usize,
-        record: impl FnOnce(&ClusterRecorder<'_>),
-    ) -> JoinHandle<usize> {
-        self.repeat(times, record)
+    fn read_wait<A, F, R>(&self, reads: A, body: F) -> Result<R, Error>
+    where
+        A: Accesses<Ranks, Buffers: 'static>,
+        F: FnOnce(View<'_, A::Buffers>) -> R + Send + 'static,
+        R: Send + 'static,
+    {
+        self.route.block_on(self.read_everywhere(reads, body, Location::caller()))
     }
 }
 

@@ -5,10 +5,11 @@ use super::position::Step;
 use super::{DistributedBuffers, DistributedView, Ranks};
 use crate::transport::Endpoint;
 use crate::{Cluster, Site};
+use epochal::anywhere::Submit;
 use epochal::backend::{AccessKind, Accesses, Link};
 use epochal::{
     BoxError, Delegate, Error, ErrorKind, JoinHandle, Priority, ReadBuffer, Repeatable, Scheduler,
-    Submit, Task, View,
+    Task, View,
 };
 use mpi::Rank;
 use smallvec::SmallVec;

@@ -3,7 +3,8 @@
 
 use crate::jobs::initialise;
 use crate::rig::assert_fails;
-use epochal::{ErrorKind, Round, Submit, Sum};
+use epochal::anywhere::{Iterate, Submit};
+use epochal::{ErrorKind, Round, Sum};
 use epochal_cuda::{CudaScheduler, Place, SubmitHybrid};
 use epochal_mpi::prelude::*;
 
@@ -18,7 +19,7 @@ pub fn arrays_reach_each_ranks_device(_: &str) {
     let (mut a, mut b) =
         (cluster.array::<u32>(0, LEN), cluster.array::<u32>(cluster.size() - 1, LEN));
     let mut rounds = cluster.value(0, || 0);
-    cluster.repeat(5, |g| {
+    cluster.iterate(5, |g| {
         g.task(a.write(), |a| a.iter_mut().for_each(|it| *it += 1));
         g.cuda_task(
             Place::AnyDevice,

@@ -2,8 +2,9 @@
 #![forbid(unsafe_code)]
 
 use crate::rig::{Rig, quiet_panic};
+use epochal::anywhere::{Iterate, Parts, Submit, Value};
 use epochal::backend::Destination;
-use epochal::{Iterate, Parts, Reduction, Round, Submit, Value};
+use epochal::{Reduction, Round};
 use epochal_mpi::prelude::*;
 use fastrand::Rng;
 use std::ops::Range;

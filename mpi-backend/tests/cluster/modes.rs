@@ -3,7 +3,8 @@
 
 use crate::rig::{Rig, assert_fails, quiet_panic};
 use epochal::ErrorKind::{Cancelled, Failed, Panicked};
-use epochal::{Reduction, Round, StopToken, Submit, Sum, Until};
+use epochal::anywhere::{Iterate, Submit, Until};
+use epochal::{Reduction, Round, StopToken, Sum};
 use epochal_mpi::prelude::*;
 use mpi::traits::*;
 use std::sync::{Mutex, mpsc};
@@ -193,7 +194,7 @@ fn a_graph_repeats_until_its_condition_holds(r: &Rig) {
     let cluster = r.cluster();
     let (mut rounds, mut calls, mut sum) =
         (cluster.value(r.last(), Vec::new), cluster.value(0, || 0), cluster.value(0, || 0));
-    let run = cluster.repeat(1000, |g| {
+    let run = cluster.iterate(1000, |g| {
         let mut count = 0;
         g.labelled("log").task((Round, rounds.write()), |(round, rounds)| rounds.push(round));
         g.task((rounds.read(), sum.reduce(Sum)), |(rounds, sum)| *sum += rounds.len());
@@ -204,8 +205,8 @@ fn a_graph_repeats_until_its_condition_holds(r: &Rig) {
         .read_wait((rounds.read(), calls.read()), |(rounds, calls)| (rounds.clone(), *calls));
     assert_eq!((r.s.block_on(run).unwrap(), found.unwrap()), (4, (vec![0, 1, 2, 3], 4)));
     let idle = [
-        cluster.repeat(usize::MAX, |_| ()),
-        cluster.repeat(0, |g| g.task(sum.write(), |sum| *sum = 0)),
+        cluster.iterate(usize::MAX, |_| ()),
+        cluster.iterate(0, |g| g.task(sum.write(), |sum| *sum = 0)),
     ];
     assert_eq!(
         (idle.map(|it| r.s.block_on(it).unwrap()), cluster.get_wait(&sum).unwrap()),
@@ -217,7 +218,7 @@ fn a_graph_repeats_until_its_condition_holds(r: &Rig) {
 fn a_failure_in_a_graph_names_its_task_and_ends_a_condition(r: &Rig) {
     let (cluster, mut line) = (r.cluster(), 0);
     let (mut a, mut b) = (cluster.value(r.last(), || 0), cluster.value(0, || 0));
-    let run = cluster.repeat(usize::MAX, |g| {
+    let run = cluster.iterate(usize::MAX, |g| {
         let fail = |(round, _): (usize, &mut i32)| assert!(round < 3 || quiet_panic("round 3"));
         line = (g.task((Round, a.write()), fail), line!()).1;
         g.task((a.read(), b.write()), |(_, b)| *b += 1);
@@ -231,7 +232,7 @@ fn a_failure_in_a_graph_names_its_task_and_ends_a_condition(r: &Rig) {
 fn a_graphs_task_runs_again_once_its_input_is_healed(r: &Rig) {
     let cluster = r.cluster();
     let (mut x, mut sum) = (cluster.empty(r.last()), cluster.empty(0));
-    let run = cluster.repeat(3, |g| {
+    let run = cluster.iterate(3, |g| {
         g.try_task((Round, x.overwrite()), |(round, x)| {
             *x = Some(round.checked_sub(1).ok_or("too early")?);
             Ok(())
@@ -247,7 +248,7 @@ fn a_graphs_body_is_called_in_the_order_of_its_rounds(r: &Rig) {
     let (cluster, mut calls) = (r.cluster(), 0);
     let (mut here, mut there, mut log) =
         (cluster.value(0, || ()), cluster.empty(r.last()), cluster.value(r.last(), Vec::new));
-    cluster.repeat(20, |g| {
+    cluster.iterate(20, |g| {
         g.task((here.commute(), there.overwrite()), move |(_, there)| {
             *there = Some((calls += 1, calls).1)
         });

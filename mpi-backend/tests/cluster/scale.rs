@@ -1,7 +1,8 @@
 //! What grows with the ranks and with the steps. Each is a job of its own.
 
 use crate::jobs::initialise;
-use epochal::{Submit, Sum};
+use epochal::Sum;
+use epochal::anywhere::{Iterate, Submit};
 use epochal_mpi::prelude::*;
 use mpi::collective::SystemOperation;
 use mpi::traits::*;

@@ -3,6 +3,7 @@
 
 use crate::rig::{Rig, assert_fails, assert_panics, quiet_panic};
 use epochal::ErrorKind::{Cancelled, Empty, Panicked};
+use epochal::anywhere::Iterate;
 use epochal::{StopToken, Sum};
 use epochal_mpi::RemoteError;
 use epochal_mpi::prelude::*;

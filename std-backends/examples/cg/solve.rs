@@ -1,8 +1,8 @@
 //! The algorithm: conjugate gradients, with a task for each band of each vector operation. The MPI example uses this file too.
 
 use crate::kernels::{descend, multiply, ratio, turn};
-use epochal::backend::Destination;
-use epochal::{Iterate, JoinHandle, Parts, Submit, Sum, Until, Value};
+use epochal::anywhere::*;
+use epochal::{JoinHandle, Sum};
 
 /// The grid has `side` rows of `side` points, and a task works on `band` rows.
 #[derive(Clone, Copy)]

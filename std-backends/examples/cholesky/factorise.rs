@@ -1,7 +1,7 @@
 //! The algorithm: the textbook loop, with each tile kernel submitted as a task. The CUDA and MPI examples use this file too.
 
 use epochal::Priority::{High, Normal};
-use epochal::Submit;
+use epochal::anywhere::*;
 use epochal::backend::Destination;
 
 #[derive(Clone, Copy)]

@@ -2,8 +2,7 @@
 
 use crate::factorise::{Kernels, Layout};
 use crate::kernels::{self, Stored};
-use epochal::backend::Destination;
-use epochal::{Submit, Value};
+use epochal::anywhere::*;
 use faer::Par;
 use std::marker::PhantomData;
 use std::sync::Arc;

@@ -1,7 +1,6 @@
 //! Heat spreading over a square plate whose edges are held at zero. The MPI example uses this file too.
 
-use epochal::backend::Destination;
-use epochal::{Iterate, Parts, Submit};
+use epochal::anywhere::*;
 use std::f64::consts::PI;
 
 /// Each grid has `side` rows of `side` points, edges included, in bands of whole rows. The first has the start, and the one

@@ -1,7 +1,6 @@
 //! LU with partial pivoting, on square tiles that are stored by rows. The MPI example uses this file too.
 
-use epochal::backend::Destination;
-use epochal::{Submit, Value};
+use epochal::anywhere::*;
 
 pub type Tile = Vec<f64>;
 

@@ -69,7 +69,7 @@ pub fn timeout<F: IntoFuture>(
             let mut output = future.as_mut().poll(cx);
             if output.is_pending() && Pin::new(&mut timer).poll(cx).is_ready() {
                 // It may only have yielded at a checkpoint.
-                output = crate::backend::with_fresh_budget(|| future.as_mut().poll(cx));
+                output = crate::backend::with_fresh_checkpoints(|| future.as_mut().poll(cx));
                 if output.is_pending() {
                     let why = format!("what it waits for has not happened within {duration:?}");
                     return Poll::Ready(Err(Error::new(ErrorKind::TimedOut, location, why)));

@@ -2,8 +2,9 @@
 
 use crate::nested_program;
 use crate::support::{Drops, gate, join, panic_text, quiet_panic};
+use epochal::anywhere::Submit;
 use epochal::prelude::*;
-use epochal::{ErrorKind, StopToken, Submit, delegate};
+use epochal::{ErrorKind, StopToken, delegate};
 use std::mem;
 
 fn append<'scope>(to: &impl Submit<'scope>, list: &mut Async<Vec<u8>>, item: u8) {

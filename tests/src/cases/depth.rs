@@ -1,10 +1,9 @@
 //! Any number of tasks in a row use constant stack, however they end.
 
 use crate::support::{Drops, Subject, Token, gate, join, on_drop};
+use epochal::anywhere::Submit;
 use epochal::prelude::*;
-use epochal::{
-    ErrorKind, JoinHandle, ReadBuffer, Route, ScopedJoinHandle, Submit, Task, WriteBuffer,
-};
+use epochal::{ErrorKind, JoinHandle, ReadBuffer, Route, ScopedJoinHandle, Task, WriteBuffer};
 use std::pin::Pin;
 use std::thread;
 
@@ -170,6 +169,34 @@ fn a_nest_completes(s) {
         let (task, key) = suspended_nest(s, &Drops::default());
         key.skip();
         assert_eq!(join(s, task), s.depth);
+    });
+}
+
+fn a_nest_fails(s) {
+    fn passing_on(depth: usize, gate: ReadBuffer<()>) -> Pin<Box<dyn Future<Output = Result<(), epochal::Error>> + Send>> {
+        Box::pin(async move {
+            match depth {
+                0 => gate.await.map(drop),
+                _ => Task::new(passing_on(depth - 1, gate)).await?,
+            }
+        })
+    }
+    on_a_small_stack(|| {
+        let (gate, key) = gate();
+        let task = s.spawn(passing_on(s.depth / 10, gate.read()));
+        s.run_all();
+        key.fail("at the bottom");
+        assert_eq!(join(s, task).unwrap_err().cause().to_string(), "at the bottom");
+    });
+}
+
+fn a_nest_is_dropped_with_its_scheduler(s) {
+    on_a_small_stack(|| {
+        let (other, drops) = (s.another().with_depth(s.depth / 10), Drops::default());
+        let (task, key) = suspended_nest(&other, &drops);
+        drop(other);
+        key.skip();
+        assert_eq!((s.block_on(task).unwrap_err().kind(), drops.count()), (ErrorKind::Cancelled, 1));
     });
 }
 

@@ -1,10 +1,11 @@
 //! Lazy results, shared handles, and one algorithm for every destination.
 
 use crate::support::{Drops, Log, gate};
+use epochal::anywhere::Submit;
 use epochal::backend::{AccessKind, Accesses, Destination};
 use epochal::prelude::*;
 use epochal::{
-    BoxError, Delegate, Partition, Priority, Repeatable, Route, ScopedScheduler, Submit, Sum, View,
+    BoxError, Delegate, Partition, Priority, Repeatable, Route, ScopedScheduler, Sum, View,
     WriteBuffer,
 };
 

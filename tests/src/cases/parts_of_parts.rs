@@ -1,9 +1,10 @@
 //! Uneven parts, parts of parts, reductions on parts, and the parts of a user's type.
 
 use crate::support::{gate, join, panic_text, quiet_panic};
+use epochal::anywhere::Submit;
 use epochal::partition::{ReduceParts, Split, Views};
 use epochal::prelude::*;
-use epochal::{BoxError, ErrorKind, Submit, Sum};
+use epochal::{BoxError, ErrorKind, Sum};
 use std::ops::Range;
 
 /// Two fields that are split together.

@@ -34,6 +34,7 @@ fn loops() -> Vec<(&'static str, BoxFuture<'static, ()>)> {
         "closed recv": let (_, mut receiver) = channel::bounded::<u8>(1); => receiver.recv(),
         "permit": let semaphore = Semaphore::new(1); => semaphore.acquire(),
         "stopped": let token = StopToken::new(); let () = token.stop(); => token.stopped(),
+        "room": let s = current_scheduler(); => s.await_room(),
         "when_all": => when_all(()),
         "when_any": => when_any(Vec::<Task<()>>::new()),
         "migrate": => migrate(current_scheduler()),

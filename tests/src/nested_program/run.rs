@@ -3,11 +3,10 @@
 use super::{Ending, Step, Target};
 use crate::mixed_program::{Kind, LENGTH, Numbers, mix};
 use crate::support::gate;
+use epochal::anywhere::Submit;
 use epochal::partition::{PartCommuteBuffer, PartReduceBuffer, PartWriteBuffer};
 use epochal::prelude::*;
-use epochal::{
-    CommuteBuffer, Partition, ReduceBuffer, Route, StopToken, Submit, WriteBuffer, delegate,
-};
+use epochal::{CommuteBuffer, Partition, ReduceBuffer, Route, StopToken, WriteBuffer, delegate};
 use std::mem;
 
 /// It has one of these.

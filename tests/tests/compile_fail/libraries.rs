@@ -1,6 +1,6 @@
 use epochal::partition::{ReduceParts, Split, Views};
 use epochal::prelude::*;
-use epochal::{BoxError, Partition, Shared, Submit, delegate};
+use epochal::{BoxError, Partition, Shared, anywhere::Submit, delegate};
 use std::ops::Range;
 
 fn return_a_delegated_value(s: &DebugScheduler, value: &mut Async<u8>) {

@@ -1,8 +1,9 @@
 //! Each planted deadlock's report. A deadlock is judged for the whole process, so each test has its own.
 
 use crate::{assert_says, below};
+use epochal::anywhere::Submit;
 use epochal::prelude::*;
-use epochal::{Error, Semaphore, Submit, channel, when_all};
+use epochal::{Error, Semaphore, channel, when_all};
 use epochal_contract::child::passes;
 use epochal_contract::support::{gate, impatient, panic_text};
 use std::time::Duration;

@@ -1,9 +1,10 @@
 //! What a recording finds. Only the order and the sums of times are checked, never their sizes.
 
 use crate::assert_says;
+use epochal::anywhere::Submit;
 use epochal::diagnostics::{Recording, Trace};
 use epochal::prelude::*;
-use epochal::{ErrorKind, Submit, Task};
+use epochal::{ErrorKind, Task};
 use epochal_contract::support::{join, within_deadline};
 use serde_json::Value;
 use std::time::{Duration, Instant};

@@ -11,6 +11,16 @@ use std::time::Duration;
 
 tests! {
 
+fn an_empty_batch_needs_no_slot() {
+    let (pool, busy) = (patient(1).build().unwrap(), Count::default());
+    let release = busy.clone();
+    pool.submit((), move |()| (busy.bump(), busy.await_reaching(2)));
+    release.await_reaching(1);
+    pool.execute_batch(0, |_| unreachable!());
+    assert_eq!(pool.counters().over_budget, 0);
+    release.bump();
+}
+
 fn tasks_items_and_woken_waiters_together_stay_within_the_participants() {
     for participants in [1, 2, 5] {
         let (pool, peak) = (pool(participants), Peak::default());

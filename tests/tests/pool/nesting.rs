@@ -1,8 +1,9 @@
 //! Tasks that submit tasks on the values that are delegated to them.
 
 use crate::patient;
+use epochal::anywhere::Submit;
 use epochal::prelude::*;
-use epochal::{Route, Submit, Sum};
+use epochal::{Route, Sum};
 use epochal_contract::support::{Count, gate, within_deadline};
 
 const PARENTS: usize = if cfg!(epochal_sanitizer) { 10_000 } else { 100_000 };

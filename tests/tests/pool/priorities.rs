@@ -25,6 +25,16 @@ fn tasks_from_outside_run_by_priority() {
     assert_eq!(order.take(), SORTED);
 }
 
+fn repeated_graphs_start_by_priority() {
+    let (pool, order) = (pool(1), Log::new());
+    pool.pause();
+    for (priority, order) in MIXED.map(|priority| (priority, order.clone())) {
+        pool.with_priority(priority).repeat(1, |g| g.submit((), move |()| order.push(priority)));
+    }
+    pool.run_all();
+    assert_eq!(order.take(), SORTED);
+}
+
 fn tasks_that_one_release_makes_ready_run_by_priority() {
     for last in [Low, Normal, High] {
         let (pool, order, (mut value, key)) = (pool(1), Log::new(), gate());

@@ -29,6 +29,16 @@ fn sleeps_with_no_timeout(call_file: &Path) -> bool {
 
 tests! {
 
+fn an_idle_worker_sleeps_with_no_timeout() {
+    if fs::read("/proc/thread-self/syscall").is_err() {
+        return eprintln!("skipped: the kernel does not say which call a thread is in");
+    }
+    let pool = pool(1);
+    let call_file = join(&pool, pool.submit((), |()| own_call_file()));
+    // Its first sleeps may have one.
+    crate::until(|| sleeps_with_no_timeout(&call_file));
+}
+
 fn a_wait_sets_no_timeout_of_its_own_on_any_thread() {
     if fs::read("/proc/thread-self/syscall").is_err() {
         return eprintln!("skipped: the kernel does not say which call a thread is in");

@@ -311,7 +311,7 @@ fn while_nothing_completes_it_gives_way_in_steps_and_holds_again_after_each() {
     let patience = Duration::from_millis(50);
     let pool = patient(1).patience(patience).build().unwrap();
     let release = occupy(&pool);
-    // A slow machine can only add to the count.
+    // A slow machine can add to the count, but not by a hundred.
     let was_held = |_: &usize| {
         let start = Instant::now();
         pool.submit((), |()| ());
@@ -320,7 +320,7 @@ fn while_nothing_completes_it_gives_way_in_steps_and_holds_again_after_each() {
     let holds = (0..6 * (2048 + 256)).filter(was_held).count();
     release.bump();
     pool.run_all();
-    assert!(holds >= 4, "it held the submitter {holds} times in six windows");
+    assert!((4..100).contains(&holds), "it held the submitter {holds} times in six windows");
 }
 
 fn it_gives_way_while_only_unrelated_tasks_complete() {

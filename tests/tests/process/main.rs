@@ -86,7 +86,11 @@ fn a_deadlock_can_abort() {
     aborts_with("deadlock in the wait", || {
         let builder = DebugScheduler::builder().grace(Duration::from_millis(1));
         let (gate, _key) = gate();
-        drop(builder.abort_on_deadlock(true).build().block_on(gate.read()));
+        let debug = builder.abort_on_deadlock(true).build();
+        // If it only panicked, the child would go on and pass.
+        drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            debug.block_on(gate.read()).is_ok()
+        })));
     });
 }
 

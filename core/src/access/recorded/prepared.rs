@@ -48,7 +48,7 @@ impl<P: PrepareAgain> Record for P {
             let poll = || unsafe {
                 P::poll_ready(&mut *rounds.state.get(), location, &mut Context::from_waker(waker))
             };
-            outcome = context::with_fresh_budget(poll);
+            outcome = context::with_fresh_checkpoints(poll);
             outcome.is_ready()
         })?;
         let Poll::Ready(outcome) = outcome else { unreachable!("the wait ended with it") };

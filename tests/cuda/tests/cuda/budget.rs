@@ -57,6 +57,24 @@ on_both! {
         until(|| cuda.status()[0].memory_used == 0);
     }
 
+    fn memory_stays_while_a_kernel_may_use_it_though_its_tasks_were_stopped() {
+        let cuda = Cuda::new().unwrap();
+        let (hold, mut x, token) = (Hold::new(&cuda), Array::zeros(LEN), epochal::StopToken::new());
+        until(|| cuda.status()[0].memory_used == 0);
+        let (block, own) = (hold.blocker(), token.clone());
+        let task = cuda.under(&token).submit_cuda(x.write(), move |stream, x| {
+            block(stream)?;
+            mix(stream, &x, x.as_ptr(), 0).map(|()| own.stop())
+        });
+        let next = cuda.under(&token).submit_cuda(x.write(), |_, _| Ok(()));
+        drop(x);
+        drop(cuda.block_on(task));
+        assert_eq!(cuda.block_on(next).unwrap_err().kind(), ErrorKind::Cancelled);
+        assert_eq!(cuda.status()[0].memory_used, BYTES);
+        drop(hold);
+        until(|| cuda.status()[0].memory_used == 0);
+    }
+
     fn memory_stays_while_the_kernel_of_a_task_that_panicked_may_use_it() {
         let cuda = Cuda::new().unwrap();
         let (hold, mut x) = (Hold::new(&cuda), Array::zeros(LEN));

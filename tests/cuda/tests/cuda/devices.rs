@@ -71,6 +71,24 @@ on_both! {
         assert_eq!(join(&cuda, task), (cuda.route(), 1));
     }
 
+    fn choosing_the_current_device_still_binds_a_task_to_it() {
+        needs!(two devices);
+        let (cuda, other) = (Cuda::new().unwrap(), Cuda::builder().default_device(1).build().unwrap());
+        let there = other.route();
+        let device_after_moving = |chooses: bool| {
+            let task = cuda.spawn_cuda(async move {
+                if chooses {
+                    set_device(0).await.unwrap();
+                }
+                migrate(there).await.unwrap();
+                here()
+            });
+            cuda.run_all();
+            join(&other, task)
+        };
+        assert_eq!([false, true].map(device_after_moving), [1, 0]);
+    }
+
     fn a_nested_task_runs_on_its_own_device_and_its_parent_resumes_on_its_own() {
         needs!(two devices);
         let cuda = Cuda::new().unwrap();

@@ -205,6 +205,7 @@ epochal_contract::tests! {
         for device in cuda.devices() {
             let ran = ran.clone();
             cuda.submit_cuda_on(device, (), move |_, ()| {
+                ran.bump();
                 epochal::submit((), move |()| current_scheduler().spawn_cuda(async move { ran.bump() }));
                 Ok(())
             });
@@ -212,6 +213,6 @@ epochal_contract::tests! {
         cuda.execute_batch(100, |_| thread::yield_now());
         assert_eq!(ran.get(), 0);
         cuda.run_all();
-        assert_eq!(ran.get(), cuda.devices().len());
+        assert_eq!(ran.get(), 2 * cuda.devices().len());
     }
 }

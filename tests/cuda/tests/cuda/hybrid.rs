@@ -1,8 +1,9 @@
 //! Tasks with two bodies: where they go, and what traces show of that. The policy itself is tested in simulated time.
 
 use crate::rig::*;
+use epochal::ErrorKind;
+use epochal::anywhere::Submit;
 use epochal::diagnostics::Recording;
-use epochal::{ErrorKind, Submit};
 use epochal_contract::support::{Count, Log, join, until};
 use epochal_cuda::prelude::*;
 use epochal_cuda::{Place, SubmitHybrid};

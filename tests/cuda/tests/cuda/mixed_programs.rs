@@ -1,7 +1,8 @@
 //! Seeded random programs with every kind of access, to arrays and to their parts: placed, pinned, nested and repeated.
 
 use crate::rig::*;
-use epochal::{ScopedScheduler, Submit};
+use epochal::ScopedScheduler;
+use epochal::anywhere::Submit;
 use epochal_cuda::prelude::*;
 use epochal_cuda::{ArrayParts, Place, SubmitHybrid};
 use fastrand::Rng;

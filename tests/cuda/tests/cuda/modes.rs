@@ -1,7 +1,8 @@
 //! Parts, commutative writes and reductions of arrays, and arrays in nested tasks and repeated graphs.
 
 use crate::rig::*;
-use epochal::{ErrorKind, Graph, Reduction, Submit, delegate};
+use epochal::anywhere::Submit;
+use epochal::{ErrorKind, Graph, Reduction, delegate};
 use epochal_contract::support::{gate, join, quiet_panic};
 use epochal_cuda::prelude::*;
 use epochal_cuda::{Place, SubmitHybrid};
