@@ -1,6 +1,5 @@
 //! Atomics for a target with no compare-and-swap: each change is a short critical section. `portable-atomic` would do, but
 //! a library can neither choose how that works nor build without the choice.
-#![forbid(unsafe_code)]
 
 use core::sync::atomic::{self, Ordering, Ordering::Relaxed};
 
@@ -27,11 +26,17 @@ macro_rules! atomic {
             /// Critical sections acquire and release, but a load takes none, so the store releases too.
             #[inline(always)]
             pub(crate) fn fetch_update(&self, _: Ordering, _: Ordering, f: impl FnOnce($word) -> Option<$word>) -> Result<$word, $word> {
-                critical_section::with(#[inline(always)] |_| {
-                    let before = self.0.load(Relaxed);
-                    self.0.store(f(before).ok_or(before)?, Ordering::Release);
-                    Ok(before)
-                })
+                // `critical_section::with` stays a call in a build for size, which passes `f`'s captures through memory.
+                // SAFETY: the one release below follows on every path, since panics do not unwind on such a target.
+                let restore = unsafe { critical_section::acquire() };
+                let before = self.0.load(Relaxed);
+                let outcome = match f(before) {
+                    Some(word) => Ok((self.0.store(word, Ordering::Release), before).1),
+                    None => Err(before),
+                };
+                // SAFETY: it pairs with that acquire.
+                unsafe { critical_section::release(restore) };
+                outcome
             }
 
             pub(crate) fn compare_exchange(&self, old: $word, new: $word, set: Ordering, fetch: Ordering) -> Result<$word, $word> {
