@@ -79,14 +79,14 @@ fn converge<D: Destination>(
     to: &impl Iterate<D>,
     [mut a, mut b]: [impl Parts<f64, D>; 2],
     mut change: impl Value<f64, D>,
-) -> Result<f64, epochal::Error> {
-    // This is `repeat`, for any destination. The closure runs once.
-    to.iterate(STEPS / 2, |g| {
-        g.task(change.overwrite(), |change| *change = Some(0.0));
+) -> Result<f64, Error> {
+    let run = to.iterate(STEPS / 2, |g| {
+        g.labelled("reset").task(change.overwrite(), |change| *change = Some(0.0));
         step(g, &a, &mut b, &mut change);
         step(g, &b, &mut a, &mut change);
         g.until(change.read(), |change| *change < 1e-9);
     });
+    println!("{} rounds", epochal::block_on(run)?);
     to.read_wait(a.read(..), |a| a[POINTS / 2])
 }
 

@@ -155,7 +155,8 @@ impl BeforeWait for Recording {
     /// The wait may be for a stray, whose turn would never come.
     fn before_wait(&self) {
         let why = "the closure that records a graph waited while this access to one of its values was not \
-                   among its tasks; record it before the wait, or make it before or after the recording";
+                   among its tasks; record it before the wait, or make it before or after the recording \
+                   (to test a value in each round, use `until`)";
         let _ = self.state.try_borrow_mut().map(|mut it| it.refuse_strays(|at| refused(at, why)));
     }
 }

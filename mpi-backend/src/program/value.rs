@@ -56,6 +56,7 @@ impl Cluster {
 
     /// Like [`empty`](Self::empty), for a value that will take about this many bytes. Its copies count in each rank's
     /// [budget](crate::ClusterBuilder::memory_budget), and go by themselves. The ranks that have one pass it on, so it spreads through a tree.
+    /// On its owner it counts in no budget.
     #[track_caller]
     pub fn sized<T: Portable>(&self, owner: Rank, bytes: usize) -> Distributed<T> {
         self.distribute(owner, bytes, Async::empty)

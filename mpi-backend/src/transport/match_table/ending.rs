@@ -114,5 +114,5 @@ fn departure(rank: Rank, why: Option<&str>) -> Stop {
 fn divergence(a: Rank, b: Rank) -> Stop {
     let (a, b) = (a.min(b), a.max(b));
     let advice = "every rank must make the same values and tasks, in the same order";
-    (Refused, format!("the programs of ranks {a} and {b} differ; {advice}"))
+    (Refused, format!("the programs of ranks {a} and {b} differ, here or earlier; {advice}"))
 }
