@@ -285,3 +285,47 @@ fn pools_that_were_sized_for_the_first_release_still_fit() {
     EXECUTOR.run_until_idle();
     assert!(VALUE.start(0).is_ok());
 }
+
+#[test]
+fn a_task_that_waits_for_room_in_a_budget_is_woken() {
+    static TASKS: TaskPool<256, 1> = TaskPool::new();
+    within_deadline(|| {
+        let s = DebugScheduler::builder().memory_budget(1000).build();
+        let [mut first, mut second, mut third] = [(); 3].map(|()| Async::sized(1000));
+        s.submit(first.overwrite(), |it| *it = Some(1));
+        assert_eq!(*first.get_wait().unwrap(), 1);
+        TASKS.submit(s.route(), second.overwrite(), |it| *it = Some(2)).unwrap();
+        assert_eq!(*second.get_wait().unwrap(), 2);
+        let replace = |it: &mut Async<u8>| *it = Async::new(3);
+        assert!(TASKS.submit(s.route(), epochal::delegate(&mut third), replace).is_ok());
+        assert_eq!(*third.get_wait().unwrap(), 3);
+    });
+}
+
+#[test]
+fn a_local_task_is_not_handed_to_a_backend_that_runs_another_of_its_route() {
+    use epochal::backend::{Activation, Backend, Backlog, Port, Runnable};
+    struct InOrder(Backlog);
+    impl Backend for InOrder {
+        fn queue(&self, _: Runnable) {}
+
+        fn backlog(&self, _: epochal::Priority) -> Option<&Backlog> {
+            Some(&self.0)
+        }
+
+        fn keeps_own_count(&self) -> bool {
+            true
+        }
+    }
+    static EXECUTOR: LocalExecutor = LocalExecutor::new();
+    static TASKS: TaskPool<128, 1> = TaskPool::new();
+    let (local, other) = (EXECUTOR.claim().unwrap(), Port::new(|_| InOrder(Backlog::new(8))));
+    let (mut value, held) = (Async::new(0), Rc::new(()));
+    other.submit(value.write(), |it| *it = 1).reroute(EXECUTOR.route()).unwrap();
+    let kept = held.clone();
+    local.submit(TASKS.try_reserve().unwrap(), value.read(), move |_| drop(kept));
+
+    let writer = other.0.pop(EXECUTOR.route()).flatten().unwrap();
+    assert!(matches!(writer.activate(), Activation::Finished(None)));
+    assert!(local.run_one() && Rc::strong_count(&held) == 1);
+}

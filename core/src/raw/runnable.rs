@@ -179,10 +179,11 @@ impl Runnable {
         ManuallyDrop::new(self).0
     }
 
-    /// Returns the task, to be run without being queued, if its route leads `here`. Otherwise queues it.
+    /// Returns the task, to be run without being queued, if its route leads `here`. Otherwise queues it. A bound task is always
+    /// queued, since the caller may be on any thread.
     #[inline(always)]
     pub(super) fn unless_bound_elsewhere(mut self, here: Option<Route>) -> Option<Self> {
-        if self.destination() == here {
+        if self.destination() == here && !self.header().attributes.is_bound() {
             self.set_route(here);
             return Some(self);
         }

@@ -92,7 +92,7 @@ impl<const BYTES: usize> Vacancy<BYTES> {
         let task = self.0;
         let vtable: &'static TaskVTable = &Stored::<B>::VTABLE;
         // SAFETY: the place is ours and large enough, and we hold a reference until the end. Only a task with
-        // no inputs may be polled at any time, so only that one lets wakers in.
+        // no inputs may be polled at any time, so only that one lets wakers in before its first poll.
         unsafe {
             let stored = task.0.cast::<Stored<B>>().as_ptr();
             // Unlike a call of `write`, an assignment lets the compiler build it there.
@@ -166,6 +166,13 @@ impl<B: Body> Stored<B> {
         // SAFETY: the caller holds `RUNNING`. The waker's functions expect a place.
         unsafe {
             let (body, inputs) = Self::parts(task);
+            // Its turn has come, so a spare poll does no harm. It may have to wait for room in a budget.
+            if cfg!(feature = "std")
+                && size_of::<Inputs<B::Buffers>>() > 0
+                && state(task).load().has_handle()
+            {
+                state(task).admit_wakers();
+            }
             let waker = parking::waker(task);
             Self::end(task, true, ready!(steps::poll(task, body, inputs, &waker)), ready);
         }

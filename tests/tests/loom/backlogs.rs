@@ -158,3 +158,18 @@ fn readers_from_the_owner_and_from_another_thread_all_come_before_the_next_write
         block_on(task).unwrap();
     });
 }
+
+#[test]
+fn a_task_that_is_cancelled_as_it_moves_does_not_wait_for_its_gate() {
+    model(2, || {
+        let (s, mut gate) = (in_order(), Async::new(()));
+        let key = gate.write();
+        let task = s.submit(gate.read(), |_| ());
+        let worker = run_elsewhere(&s);
+        task.cancel();
+        worker.join().unwrap();
+        s.run_all();
+        assert!(task.is_finished());
+        key.skip();
+    });
+}

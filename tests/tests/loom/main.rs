@@ -15,6 +15,7 @@ mod pool;
 mod rosters;
 mod shared;
 mod tasks;
+mod waiters;
 
 use loom::cell::UnsafeCell;
 

@@ -1,8 +1,9 @@
 //! The lists of a token's and a scope's tasks.
 
 use crate::backlogs::{in_order, run_elsewhere};
-use crate::model;
 use crate::tasks::plain;
+use crate::{Checked, model};
+use epochal::backend::{Backend, Port, Runnable};
 use epochal::{Async, Scheduler, StopToken};
 use loom::thread;
 
@@ -37,5 +38,39 @@ fn a_task_leaves_its_page_while_a_stop_visits_it() {
         token.stop();
         worker.join().unwrap();
         s.run_all();
+    });
+}
+
+/// Leaves it to the model to run each task.
+#[derive(Default)]
+struct ByHand(std::sync::Mutex<Vec<Runnable>>);
+
+impl Backend for ByHand {
+    fn queue(&self, task: Runnable) {
+        self.0.lock().unwrap().push(task);
+    }
+
+    fn keeps_own_count(&self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn a_scope_ends_after_the_tasks_of_every_page() {
+    model(2, || {
+        let (s, number) = (Port::new(|_| ByHand::default()), Checked::new());
+        let worker = s.scope(|scope| {
+            // Two fill the first cohort, and the next has two pages.
+            for index in 0..5 {
+                let number = &number;
+                scope.submit((), move |()| _ = (index == 2).then(|| number.add(1)));
+            }
+            let mut tasks = std::mem::take(&mut *s.0.lock().unwrap());
+            let theirs = tasks.remove(2);
+            tasks.into_iter().for_each(Runnable::run);
+            thread::spawn(|| theirs.run())
+        });
+        assert_eq!(number.get(), 1);
+        worker.unwrap().join().unwrap();
     });
 }
