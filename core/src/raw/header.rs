@@ -240,7 +240,10 @@ impl TaskRef {
         match header.state.cancel(reason) {
             // SAFETY: a successful claim comes with a reference for the reaper.
             Cancellation::Claimed => unsafe { reaper::destroy(self.0) },
-            Cancellation::Withdrawn => header.tell_withdrawn(1),
+            Cancellation::Withdrawn => {
+                header.state.settle_route();
+                header.tell_withdrawn(1);
+            }
             Cancellation::Noted => {}
         }
     }

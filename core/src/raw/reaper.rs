@@ -13,6 +13,7 @@ unsafe fn destroy_now(task: RawTask) {
         // SAFETY: passed on from the caller.
         unsafe {
             let header = task.header();
+            header.state.settle_route();
             header.state.end_withdrawal().then(|| header.tell_withdrawn(-1));
             let state = header.state.load();
             let reason = state.cancelled().unwrap_or(Reason::Requested);

@@ -53,11 +53,9 @@ impl TaskRef {
                 return Err(self.wrong_domain(domain));
             }
             self.leave_backlog();
-            // A cancelled task ends where it is counted as withdrawn.
-            let state = self.header().state.load();
-            let moves = |old: &Route| *old != route && !state.is_done() && !state.is_withdrawn();
-            if let Some(old) = self.header().route.load().filter(moves) {
-                self.header().route.store(route);
+            let own = &self.header().route;
+            let change = || own.load().filter(|old| *old != route).inspect(|_| own.store(route));
+            if let Some(old) = self.header().state.reroute(change).flatten() {
                 old.with_backend_even_if_closed(super::Backend::departed);
                 backend.admitted(self);
             }

@@ -92,6 +92,7 @@ impl Runnable {
             let mut ready = ReadyTasks::new();
             let poll = || (header.vtable().poll)(task, &mut ready);
             if context::in_task(task, here, poll).is_ready() {
+                header.state.settle_route();
                 if cfg!(feature = "alloc") && header.route.load() != here {
                     // It was rerouted meanwhile, so its end counts there and not here.
                     header.route.load().into_iter().for_each(Route::tell_cancelled);
@@ -253,6 +254,7 @@ impl Runnable {
 unsafe fn end_cancelled(task: RawTask, here: Option<Route>) -> Activation {
     // SAFETY: passed on from the caller.
     unsafe {
+        task.header().state.settle_route();
         let ends_here = task.header().route.load() == here;
         if ends_here {
             task.header().state.end_in_activation();

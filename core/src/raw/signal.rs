@@ -5,9 +5,9 @@ use crate::sys::sync::{AcqRel, Acquire, AtomicUsize};
 use alloc::{sync::Arc, task::Wake};
 use core::task::Waker;
 #[cfg(loom)]
-use loom::thread;
+pub(super) use loom::thread;
 #[cfg(all(feature = "std", not(loom)))]
-use std::thread;
+pub(super) use std::thread;
 
 /// What the thread waits for may have happened.
 const WOKEN: usize = 1;

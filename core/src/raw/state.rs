@@ -51,7 +51,10 @@ const LISTED: usize = 1 << 11;
 const BACKLOGGED: usize = 1 << 12;
 /// It was cancelled in its backend's queues, and that has been told. Only with `std`.
 const WITHDRAWN: usize = 1 << 13;
-const REFERENCE: usize = if cfg!(feature = "std") { WITHDRAWN << 1 } else { WITHDRAWN };
+/// Its route is being changed. A count of 32 bits cannot spare this one, and without `std` nothing may wait for it.
+const REROUTING: usize =
+    if cfg!(all(feature = "std", target_pointer_width = "64")) { 1 << 14 } else { 0 };
+const REFERENCE: usize = REROUTING + if cfg!(feature = "std") { WITHDRAWN << 1 } else { WITHDRAWN };
 
 /// Why a task is cancelled.
 #[derive(Clone, Copy, PartialEq)]
@@ -410,6 +413,27 @@ impl State {
             _ => (0, Cancellation::Noted),
         };
         outcome(self.update(|state| state.with_reason(reason) + outcome(state).0)).1
+    }
+
+    /// Calls `change` unless the task has ended or been cancelled. So its end counts on the old route or the new one, and not on both.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn reroute<R>(&self, change: impl FnOnce() -> R) -> Option<R> {
+        let begin = |bits| (bits & (DONE | REASON | REROUTING) == 0).then_some(bits | REROUTING);
+        while let Err(bits) = self.0.fetch_update(AcqRel, Acquire, begin) {
+            (bits & (DONE | REASON) == 0).then(|| self.settle_route())?;
+        }
+        let result = change();
+        self.0.fetch_sub(REROUTING, AcqRel);
+        Some(result)
+    }
+
+    /// Waits for a change of route that has begun. Once the task has ended or been cancelled, no other follows.
+    #[inline(always)]
+    pub(crate) fn settle_route(&self) {
+        #[cfg(feature = "std")]
+        while self.load().0 & REROUTING != 0 {
+            super::signal::thread::yield_now();
+        }
     }
 
     /// Returns whether the task was withdrawn, the first time. The caller holds it `RUNNING`.

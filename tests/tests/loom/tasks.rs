@@ -1,7 +1,7 @@
 //! A task's state: inputs, wakes, cancellation, handles and scopes.
 
 use crate::{Checked, model};
-use epochal::backend::{Backend, InFlight, Port, Runnable, TaskStack};
+use epochal::backend::{Activation, Backend, InFlight, Port, Runnable, TaskRef, TaskStack};
 use epochal::{Async, Scheduler};
 use loom::future::block_on;
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -153,4 +153,52 @@ fn a_scope_ends_after_its_tasks_and_their_results() {
         assert_eq!(borrowed.each_ref().map(Checked::get), [1, 1]);
         runners.unwrap().into_iter().for_each(|runner| runner.join().unwrap());
     });
+}
+
+/// Counts the tasks that it has admitted and not heard the end of.
+#[derive(Default)]
+struct Counting(TaskStack, std::sync::atomic::AtomicIsize);
+
+impl Backend for Counting {
+    fn queue(&self, task: Runnable) {
+        self.0.push(task);
+    }
+
+    fn keeps_own_count(&self) -> bool {
+        true
+    }
+
+    fn admitted(&self, _: &TaskRef) {
+        self.1.fetch_add(1, Relaxed);
+    }
+
+    fn departed(&self) {
+        self.1.fetch_sub(1, Relaxed);
+    }
+
+    fn cancelled(&self) {
+        self.departed();
+    }
+}
+
+#[test]
+fn a_task_that_is_rerouted_as_it_ends_is_counted_out_once() {
+    for is_cancelled in [false, true] {
+        model(3, move || {
+            let [old, new] = [(); 2].map(|()| Arc::new(Port::new(|_| Counting::default())));
+            let (handle, theirs) = (old.spawn(async {}), old.clone());
+            let task = old.0.take_all().next().unwrap();
+            let worker = thread::spawn(move || {
+                if is_cancelled {
+                    drop(task);
+                } else if let Activation::Finished(_) = task.activate() {
+                    theirs.departed();
+                }
+            });
+            handle.reroute(new.route()).unwrap();
+            worker.join().unwrap();
+            assert_eq!((old.1.load(Relaxed), new.1.load(Relaxed)), (0, 0));
+            assert_eq!(block_on(handle).is_err(), is_cancelled);
+        });
+    }
 }
