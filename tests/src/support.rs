@@ -79,6 +79,7 @@ const NEED_THREADS: &[&str] = &[
     "a_chain_completes",
     "a_chain_fails",
     "a_nest_completes",
+    "a_nest_fails",
     "a_nest_is_cancelled",
     "a_value_that_is_delegated_again_and_again_comes_back_or_fails",
     "an_event_during_registration_reaches_the_newest_waker",
@@ -284,6 +285,9 @@ pub fn keep_for_ever<T>(value: T) {
 pub fn impatient() -> DebugScheduler {
     DebugScheduler::builder().grace(Duration::from_millis(2)).failure_hook(|_| ()).build()
 }
+
+/// A sanitizer makes each task some ten times as slow, so the longest tests divide their seeds and rounds by this.
+pub const FEWER: usize = if cfg!(epochal_sanitizer) { 3 } else { 1 };
 
 fn depth() -> usize {
     let usual = if cfg!(epochal_sanitizer) { 10_000 } else { 100_000 };

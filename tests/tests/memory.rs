@@ -127,8 +127,9 @@ fn a_batch_allocates_nothing_for_each_item() {
 fn the_window_bounds_a_long_chain_from_outside_and_from_a_task() {
     fn chain(s: Route) {
         let mut value = Async::new(0);
-        (0..1_000_000 / FEWER).for_each(|_| drop(s.submit(value.write(), |value| *value += 1)));
-        assert_eq!(*value.get_wait().unwrap(), 1_000_000 / FEWER);
+        let tasks = 1_000_000 / FEWER.pow(2);
+        (0..tasks).for_each(|_| drop(s.submit(value.write(), |value| *value += 1)));
+        assert_eq!(*value.get_wait().unwrap(), tasks);
     }
     on_each_pool(|pool| {
         let route = pool.route();

@@ -105,8 +105,9 @@ fn a_write_buffer_kept_by_the_application_with_a_hundred_thousand_tasks_behind_i
     passes(|| {
         let (s, mut input, mut sum) = (impatient(), Async::new(0).named("input"), Async::new(0));
         let (kept, taken) = (input.write(), below(0));
+        let thousands = if cfg!(epochal_sanitizer) { 10 } else { 100 };
         let submitted = below(2);
-        for _ in 0..100_000 {
+        for _ in 0..thousands * 1000 {
             s.submit((input.read(), sum.write()), |(_, sum)| *sum += 1);
         }
         let report = panic_text(|| sum.get_wait());
@@ -116,7 +117,7 @@ fn a_write_buffer_kept_by_the_application_with_a_hundred_thousand_tasks_behind_i
                 "the write of \"input\" taken at",
                 &taken,
                 "is still held",
-                "100,000 tasks submitted at",
+                &format!("{thousands},000 tasks submitted at"),
                 &submitted,
                 "hint",
                 "skip()",
