@@ -70,7 +70,10 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 pub fn a_time_loops_memory_is_flat(_: &str) {
-    let (universe, pool) = (initialise(), PoolScheduler::new(1).unwrap());
+    // The default window would grow, and give way, whenever the other rank lost its core.
+    let pool = PoolScheduler::builder().participants(1).window(Some(2304));
+    let (universe, pool) =
+        (initialise(), pool.patience(std::time::Duration::from_secs(60)).build().unwrap());
     let cluster = Cluster::new(&universe.world(), &pool).unwrap();
     let (mut clock, mut cells) =
         (cluster.value(0, || 0), cluster.partition::<u32>(2, 1, |part| part as Rank));

@@ -122,25 +122,6 @@ impl Drop for Spy {
 }
 
 epochal_contract::tests! {
-    fn a_device_that_is_still_working_is_no_deadlock() {
-        use std::time::Duration;
-        // In a process of its own, since any other test's tasks would hide a deadlock.
-        passes_with(&[], || {
-            let host = DebugScheduler::builder().grace(Duration::from_millis(1));
-            let cuda = DebugCudaScheduler::builder().host(host).build().unwrap();
-            let hold = Hold::new(&cuda);
-            let block = hold.blocker();
-            let task = cuda.spawn_cuda(async move {
-                let stream = stream().await.unwrap();
-                block(&stream).unwrap();
-                // Many grace periods pass, which no event can stand for.
-                thread::spawn(|| (thread::sleep(Duration::from_millis(50)), drop(hold)));
-                stream.finished().await
-            });
-            assert!(join(&cuda, task).is_ok());
-        });
-    }
-
     fn the_drivers_callback_neither_wakes_a_waker_nor_drops_it() {
         // Only the stand-in is known to have one thread for callbacks.
         needs!(the stand-in);
@@ -167,4 +148,24 @@ epochal_contract::tests! {
         let threads = threads.take();
         assert!(threads.len() == 100 && !threads.contains(CALLBACK_THREAD.wait()), "{threads:?}");
     }
+}
+
+#[test]
+fn a_device_that_is_still_working_is_no_deadlock() {
+    use std::time::Duration;
+    // In a process of its own, since any other test's tasks would hide a deadlock.
+    epochal_contract::child::passes(|| {
+        let host = DebugScheduler::builder().grace(Duration::from_millis(1));
+        let cuda = DebugCudaScheduler::builder().host(host).build().unwrap();
+        let hold = Hold::new(&cuda);
+        let block = hold.blocker();
+        let task = cuda.spawn_cuda(async move {
+            let stream = stream().await.unwrap();
+            block(&stream).unwrap();
+            // Many grace periods pass, which no event can stand for.
+            thread::spawn(|| (thread::sleep(Duration::from_millis(50)), drop(hold)));
+            stream.finished().await
+        });
+        assert!(join(&cuda, task).is_ok());
+    });
 }
