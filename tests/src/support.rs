@@ -57,6 +57,11 @@ impl Subject {
         Self { depth, ..self }
     }
 
+    /// Where tasks are so slow that chains are shortened, the longest cases divide their seeds and rounds by this.
+    pub(crate) fn fewer(&self) -> usize {
+        if self.depth < 100_000 { 3 } else { 1 }
+    }
+
     pub fn no_threads(self) -> Self {
         Self { has_threads: false, ..self }
     }
@@ -285,9 +290,6 @@ pub fn keep_for_ever<T>(value: T) {
 pub fn impatient() -> DebugScheduler {
     DebugScheduler::builder().grace(Duration::from_millis(2)).failure_hook(|_| ()).build()
 }
-
-/// A sanitizer makes each task some ten times as slow, so the longest tests divide their seeds and rounds by this.
-pub const FEWER: usize = if cfg!(epochal_sanitizer) { 3 } else { 1 };
 
 fn depth() -> usize {
     let usual = if cfg!(epochal_sanitizer) { 10_000 } else { 100_000 };

@@ -1,7 +1,7 @@
 //! Tasks that are delegated values, and submit further tasks on them.
 
 use crate::nested_program;
-use crate::support::{Drops, FEWER, gate, join, panic_text, quiet_panic};
+use crate::support::{Drops, gate, join, panic_text, quiet_panic};
 use epochal::anywhere::Submit;
 use epochal::prelude::*;
 use epochal::{ErrorKind, StopToken, delegate};
@@ -13,10 +13,10 @@ fn append<'scope>(to: &impl Submit<'scope>, list: &mut Async<Vec<u8>>, item: u8)
 
 cases! { delegation_cases:
     fn random_programs_that_nest_five_deep_equal_their_serial_run(s) {
-        let outcomes = Vec::from_iter((0..40 / FEWER as u64).map(|seed| nested_program::check(s, seed)));
-        assert!(outcomes.iter().filter(|(_, depth)| *depth == 5).count() > 30 / FEWER.pow(2));
+        let outcomes = Vec::from_iter((0..40 / s.fewer() as u64).map(|seed| nested_program::check(s, seed)));
+        assert!(outcomes.iter().filter(|(_, depth)| *depth == 5).count() > 30 / s.fewer().pow(2));
         let sound: usize = outcomes.iter().map(|(sound, _)| sound).sum();
-        assert!((90 / FEWER.pow(2)..150).contains(&sound), "{sound} of 160 values are sound, so failures are not well covered");
+        assert!((90 / s.fewer().pow(2)..150).contains(&sound), "{sound} of 160 values are sound, so failures are not well covered");
         s.unhandled();
     }
 

@@ -1,14 +1,14 @@
 //! Partitions, and programs that mix every kind of access.
 
 use crate::mixed_program;
-use crate::support::{Drops, FEWER, gate, join, panic_text, quiet_panic};
+use crate::support::{Drops, gate, join, panic_text, quiet_panic};
 use epochal::ErrorKind;
 use epochal::prelude::*;
 
 cases! { partitions_cases:
     fn random_programs_with_every_kind_of_access_equal_their_serial_run(s) {
-        let sound: usize = (0..30 / FEWER as u64).map(|seed| mixed_program::check(s, seed, 300, None)).sum();
-        assert!(sound > 20 * 48 / FEWER.pow(2), "even programs that can fail leave some results");
+        let sound: usize = (0..30 / s.fewer() as u64).map(|seed| mixed_program::check(s, seed, 300, None)).sum();
+        assert!(sound > 20 * 48 / s.fewer().pow(2), "even programs that can fail leave some results");
         s.unhandled();
     }
 

@@ -1,6 +1,6 @@
 //! Priorities never change a result, or keep a task from running.
 
-use crate::support::{FEWER, join};
+use crate::support::join;
 use epochal::Priority::{self, High, Low, Normal};
 use epochal::prelude::*;
 use epochal::{StopToken, current_scheduler, when_all, yield_now};
@@ -55,7 +55,7 @@ fn tasks_of_any_priority_cannot_starve_one_of_any_other(s) {
     }
     for (busy, needed) in [(High, Low), (High, Normal), (Normal, Low), (Low, Low), (High, High)] {
         let done = StopToken::new();
-        for (index, done) in vec![done.clone(); 20 / FEWER.pow(2)].into_iter().enumerate() {
+        for (index, done) in vec![done.clone(); 20 / s.fewer().pow(2)].into_iter().enumerate() {
             s.with_priority(busy).spawn(async move {
                 while index % 2 == 0 && !done.is_stopped() {
                     yield_now().await;

@@ -1,7 +1,7 @@
 //! Repeated graphs.
 
 use crate::mixed_program;
-use crate::support::{Count, Drops, FEWER, Log, gate, join, panic_text, quiet_panic};
+use crate::support::{Count, Drops, Log, gate, join, panic_text, quiet_panic};
 use epochal::prelude::*;
 use epochal::{
     Error, ErrorKind, Graph, JoinHandle, Priority, Recorder, Round, StopToken, Sum, channel,
@@ -40,9 +40,9 @@ fn endless(s: &impl Scheduler, counts: &mut [Async<usize>], drops: &Drops) -> Jo
 cases! { repeats_cases:
 
 fn random_programs_with_graphs_equal_their_serial_run(s) {
-    let short: usize = (0..60 / FEWER as u64).map(|seed| mixed_program::check(s, seed, 60, Some(5))).sum();
+    let short: usize = (0..60 / s.fewer() as u64).map(|seed| mixed_program::check(s, seed, 60, Some(5))).sum();
     let long: usize = (1..6).map(|seed| mixed_program::check(s, seed, 10, Some(500))).sum();
-    assert!(short > 40 * 48 / FEWER.pow(2) && long > 0);
+    assert!(short > 40 * 48 / s.fewer().pow(2) && long > 0);
     s.unhandled();
 }
 

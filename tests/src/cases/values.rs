@@ -1,7 +1,7 @@
 //! Values, buffers, and the two ways in which a task takes them.
 
 use crate::program::Program;
-use crate::support::{Count, Drops, FEWER, Log, gate, join, panic_text};
+use crate::support::{Count, Drops, Log, gate, join, panic_text};
 use epochal::prelude::*;
 use epochal::{ErrorKind, yield_now};
 
@@ -31,7 +31,7 @@ fn readers_of_one_epoch_share_it_and_hold_back_the_next_writer(s) {
 }
 
 fn random_programs_equal_their_serial_run(s) {
-    for seed in 0..60 / FEWER as u64 {
+    for seed in 0..60 / s.fewer() as u64 {
         Program::random(seed, 200).check(s);
     }
     s.unhandled();
