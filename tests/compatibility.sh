@@ -71,6 +71,13 @@ serde = { version = "1", features = ["derive"] }
 tempfile = "3"
 tokio = { version = "1", features = ["rt-multi-thread", "sync", "time"] }
 
+# These match the workspace, so that its builds of the other crates are used again.
+[build-dependencies]
+syn = { version = "2", features = ["extra-traits", "visit"] }
+
+[profile.dev]
+lto = "off"
+
 [lints.rust]
 unexpected_cfgs = "allow"
 END
