@@ -58,7 +58,7 @@ impl Subject {
     }
 
     /// Where tasks are so slow that chains are shortened, the longest cases divide their seeds and rounds by this.
-    pub(crate) fn fewer(&self) -> usize {
+    pub fn fewer(&self) -> usize {
         if self.depth < 100_000 { 3 } else { 1 }
     }
 
