@@ -1,7 +1,7 @@
 //! The queue entry, one activation, and lists of entries, which are linked through their tasks so that they
 //! never allocate.
 
-use super::state::Suspended;
+use super::state::{Reason, Suspended};
 use super::{Backend, Flight, Header, RawTask, ReadyTasks, contain, context, reaper};
 use crate::sys::list::{List, Stack};
 use crate::sys::sync::const_fn;
@@ -254,6 +254,8 @@ impl Runnable {
 unsafe fn end_cancelled(task: RawTask, here: Option<Route>) -> Activation {
     // SAFETY: passed on from the caller.
     unsafe {
+        // Its token may have been stopped without marking it yet, and only a mark keeps a reroute out.
+        task.header().state.cancel_later(Reason::Requested);
         task.header().state.settle_route();
         let ends_here = task.header().route.load() == here;
         if ends_here {
