@@ -125,7 +125,7 @@ fn a_write_buffer_kept_by_the_application_with_a_hundred_thousand_tasks_behind_i
         );
         assert!(report.lines().count() < 10, "{report}");
         kept.skip();
-        assert_eq!(*sum.get_wait().unwrap(), 100_000);
+        assert_eq!(*sum.get_wait().unwrap(), thousands * 1000);
     });
 }
 
