@@ -293,17 +293,13 @@ pub(crate) fn count_dependencies(inputs: &impl EachInput) -> usize {
 fn waits_for_itself(inputs: &impl EachInput) -> bool {
     // SAFETY: see above.
     let value = |epoch: EpochPtr| unsafe { epoch.value() };
-    let can_repeat = |a: (EpochPtr, AccessKind), b| {
-        a == b && matches!(a.1, AccessKind::Read | AccessKind::Parts)
-    };
     // Up to 16, comparing every pair beats sorting. For a tuple it compiles to straight code.
     #[cfg(feature = "alloc")]
     if let count @ 17.. = count_dependencies(inputs) {
         assert!(count < u32::MAX as usize, "a task can declare at most 2^32 - 2 buffers");
         let mut all = alloc::vec::Vec::with_capacity(count);
-        each_dependency(inputs, |it, kind| all.push((value(it.epoch), (it.epoch, kind))));
-        all.sort_unstable_by_key(|(value, _)| *value);
-        return all.array_windows().any(|[a, b]| a.0 == b.0 && !can_repeat(a.1, b.1));
+        each_dependency(inputs, |it, kind| all.push((value(it.epoch).cast(), (it.epoch, kind))));
+        return any_clash(&mut all);
     }
     let mut found = false;
     each_dependency(inputs, |a, a_kind| {
@@ -318,4 +314,18 @@ fn waits_for_itself(inputs: &impl EachInput) -> bool {
         });
     });
     found
+}
+
+type Turn = (EpochPtr, AccessKind);
+
+#[inline(always)]
+fn can_repeat(a: Turn, b: Turn) -> bool {
+    a == b && matches!(a.1, AccessKind::Read | AccessKind::Parts)
+}
+
+/// In a function that is generic over the inputs, the sort would be compiled again for each type of task.
+#[cfg(feature = "alloc")]
+fn any_clash(turns: &mut [(NonNull<()>, Turn)]) -> bool {
+    turns.sort_unstable_by_key(|(value, _)| *value);
+    turns.array_windows().any(|[a, b]| a.0 == b.0 && !can_repeat(a.1, b.1))
 }

@@ -143,8 +143,13 @@ pub(in crate::access) fn poll_contenders(
         return poll_all(&[first], at, cx);
     }
     several.push(first);
-    several.sort_unstable_by_key(|it| it.share().write.pattern.rank);
+    sort_by_rank(&mut several);
     poll_all(&several, at, cx)
+}
+
+/// Apart from its generic caller, so that the sort is compiled once.
+fn sort_by_rank(contenders: &mut [&Contender]) {
+    contenders.sort_unstable_by_key(|it| it.share().write.pattern.rank);
 }
 
 #[inline(always)]
