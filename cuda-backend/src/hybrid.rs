@@ -39,8 +39,8 @@ impl<B: OnHost<Launch> + CudaBuffers + Accesses<Launch, Buffers: Repeatable>> Hy
 ///     );
 /// }
 ///
-/// let (from, mut into) = (CudaArray::from(vec![1.0; 8]), CudaArray::zeros(8));
-/// copy(&PoolScheduler::new(2)?, &from, &mut into); // It has no device, so this is on the host.
+/// let (pool, from, mut into) = (PoolScheduler::new(2)?, CudaArray::from(vec![1.0; 8]), CudaArray::zeros(8));
+/// copy(&pool, &from, &mut into); // It has no device, so this is on the host.
 /// assert_eq!(into.get_wait()?, [1.0; 8]);
 /// # Ok::<(), epochal::Error>(())
 /// ```
