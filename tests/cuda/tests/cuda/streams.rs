@@ -122,6 +122,22 @@ impl Drop for Spy {
 }
 
 epochal_contract::tests! {
+    fn a_full_window_does_not_hold_back_a_completion() {
+        let host = PoolScheduler::builder().participants(1).strict_window(4);
+        let cuda = CudaScheduler::builder().host(host).build().unwrap();
+        let (hold, mut x, submitted) = (Hold::new(&cuda), Array::zeros(1), Count::default());
+        let block = hold.blocker();
+        cuda.submit_cuda(x.write(), move |stream, _| block(stream));
+        thread::scope(|threads| {
+            threads.spawn(|| (0..200).for_each(|_| (cuda.submit(x.write(), |x| x[0] += 1), submitted.bump()).1));
+            submitted.await_reaching(3);
+            cuda.run_all();
+            assert!(submitted.get() < 200);
+            drop(hold);
+        });
+        assert_all(&x, 200);
+    }
+
     fn the_drivers_callback_neither_wakes_a_waker_nor_drops_it() {
         // Only the stand-in is known to have one thread for callbacks.
         needs!(the stand-in);

@@ -1,7 +1,8 @@
 //! Long copies, and copies between devices.
 
 use crate::rig::*;
-use epochal_contract::support::{Log, join};
+use epochal::ErrorKind;
+use epochal_contract::support::{Log, join, until};
 use epochal_cuda::prelude::*;
 
 /// Ten chunks and a bit.
@@ -57,6 +58,20 @@ epochal_contract::tests! {
         cuda.resume();
         join(&cuda, upload);
         assert_eq!(log.take(), ["other", "uploaded"]);
+    }
+
+    // The stand-in aborts if a chunk in flight is freed or reused.
+    fn a_task_that_is_cancelled_between_the_chunks_of_its_upload_harms_no_array() {
+        let (cuda, mut x) = (CudaScheduler::new().unwrap(), ramp(LEN));
+        cuda.pause();
+        let upload = cuda.submit_cuda(x.read(), |_, _| -> Result<(), _> { unreachable!("it is cancelled") });
+        let canceller = cuda.spawn_cuda(async move { (upload.cancel(), upload.await).1 });
+        cuda.resume();
+        assert_fails(join(&cuda, canceller), ErrorKind::Cancelled, "");
+        submit_step(&cuda, 0, &mut x, 1);
+        assert!(x.get_wait().unwrap().iter().copied().eq((0..LEN).map(|i| mixed(i, i, 1))));
+        drop(x);
+        until(|| cuda.status()[0].memory_used == 0);
     }
 
     fn many_long_copies_at_once_arrive_whole() {
