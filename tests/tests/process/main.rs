@@ -81,17 +81,19 @@ fn a_thread_local_destructor_can_wait_for_a_debug_scheduler() {
     passes(|| thread::spawn(|| LAST.with(|_| use_a_scheduler())).join().unwrap());
 }
 
+fn deadlock_and_abort() {
+    let builder = DebugScheduler::builder().grace(Duration::from_millis(1));
+    let (gate, _key) = gate();
+    let debug = builder.abort_on_deadlock(true).build();
+    // If it only panicked, the child would go on and pass.
+    drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        debug.block_on(gate.read()).is_ok()
+    })));
+}
+
 #[test]
 fn a_deadlock_can_abort() {
-    aborts_with("deadlock in the wait", || {
-        let builder = DebugScheduler::builder().grace(Duration::from_millis(1));
-        let (gate, _key) = gate();
-        let debug = builder.abort_on_deadlock(true).build();
-        // If it only panicked, the child would go on and pass.
-        drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            debug.block_on(gate.read()).is_ok()
-        })));
-    });
+    aborts_with("deadlock in the wait", deadlock_and_abort);
 }
 
 #[test]

@@ -48,6 +48,14 @@ fn an_abort_whose_reason_panics_as_it_prints_still_aborts() {
     });
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn a_scheduler_still_aborts_when_standard_error_cannot_be_written() {
+    let launcher = ["sh", "-c", r#""$@" 2>/dev/full; echo "ended with $?" >&2"#, "sh"];
+    let (_, printed) = epochal_contract::child::in_child(&launcher, crate::deadlock_and_abort);
+    assert!(printed.contains(&format!("ended with {}", 128 + libc::SIGABRT)), "{printed}");
+}
+
 fn bomb() -> OnDrop<fn()> {
     on_drop(|| quiet_panic("in a destructor"))
 }
