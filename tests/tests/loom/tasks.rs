@@ -2,13 +2,14 @@
 
 use crate::{Checked, model};
 use epochal::backend::{Activation, Backend, InFlight, Port, Runnable, TaskRef, TaskStack};
-use epochal::{Async, Scheduler};
+use epochal::{Async, JoinHandle, Route, Scheduler, StopToken};
 use loom::future::block_on;
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use loom::thread;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, Wake, Waker};
 
 /// The least that a backend can be, so that it orders as little as possible.
 #[derive(Default)]
@@ -201,4 +202,31 @@ fn a_task_that_is_rerouted_as_it_ends_is_counted_out_once() {
             assert_eq!(block_on(handle).is_err(), is_cancelled);
         });
     }
+}
+
+#[test]
+fn a_task_that_is_rerouted_as_its_token_stops_is_counted_out_once() {
+    /// A token wakes its waiters before it marks its tasks, so this reroutes between the two.
+    struct Mover(JoinHandle<()>, Route);
+    impl Wake for Mover {
+        fn wake(self: Arc<Self>) {
+            self.0.reroute(self.1).unwrap();
+        }
+    }
+    model(2, || {
+        let [old, new] = [(); 2].map(|()| Arc::new(Port::new(|_| Counting::default())));
+        let (token, theirs) = (StopToken::new(), old.clone());
+        let mover = Waker::from(Arc::new(Mover(old.under(&token).spawn(async {}), new.route())));
+        let mut stopped = pin!(token.stopped());
+        assert!(stopped.as_mut().poll(&mut Context::from_waker(&mover)).is_pending());
+        let task = old.0.take_all().next().unwrap();
+        let worker = thread::spawn(move || {
+            if let Activation::Finished(_) = task.activate() {
+                theirs.departed();
+            }
+        });
+        token.stop();
+        worker.join().unwrap();
+        assert_eq!((old.1.load(Relaxed), new.1.load(Relaxed)), (0, 0));
+    });
 }
