@@ -97,6 +97,27 @@ fn the_run_ends_after_groups_that_never_meet() {
 }
 
 #[test]
+fn the_last_runner_to_end_comes_after_the_tasks_of_one_that_left_later() {
+    model(3, || {
+        let s = dealer();
+        let run = s.repeat(1, |g| {
+            for captured in [Checked::new(), Checked::new()] {
+                // The other runner can now leave its lane while this task is running.
+                g.submit((), move |()| (thread::yield_now(), captured.add(1)).1);
+            }
+        });
+        s.0[0].take_all().for_each(Runnable::run);
+        // The worker also ends the run, and so drops the captures with no join to order that.
+        let other = s.clone();
+        let worker = thread::spawn(move || [1, 0, 1].map(|stack| other.drain(stack)));
+        s.drain(0);
+        worker.join().unwrap();
+        s.run_all();
+        assert_eq!(block_on(run).unwrap(), 1);
+    });
+}
+
+#[test]
 fn no_round_begins_after_a_condition_holds() {
     model(1, || {
         let (s, [mut a, mut b]) = (dealer(), checked());
