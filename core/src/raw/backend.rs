@@ -46,7 +46,7 @@ pub trait Backend: Send + Sync + 'static {
         let _ = priority;
     }
 
-    /// Called before a task in a [`backlog`](Self::backlog) is cancelled or rerouted, which must not wait for its turn there.
+    /// Called before a task in a [`backlog`](Self::backlog) is rerouted, which must not wait for its turn there.
     /// The backend [pops](super::Backlog::pop) the tasks that are there now, and queues the ready ones.
     #[cfg(feature = "std")]
     fn flush_backlogs(&self) {}

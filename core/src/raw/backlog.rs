@@ -1,7 +1,8 @@
 //! Tasks in the order of their admission, whose inputs nobody has looked at yet.
 //!
 //! A task that is taken in its turn mostly finds its inputs ready, so it never enters a gate, and the queue says which
-//! memory to fetch next. To the task, the backlog is the first gate that it watches: it is idle there, but is left to its taker if it is cancelled.
+//! memory to fetch next. To the task, the backlog is the first gate that it watches: it is idle there. A cancellation looks at its inputs
+//! itself, and leaves it to its taker only if they are ready.
 //!
 //! It is a ring. A pusher claims a place at the tail, and then fills it. A taker reads the filled places at the head, and
 //! owns what it read if the head has not moved meanwhile.

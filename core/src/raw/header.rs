@@ -51,6 +51,9 @@ pub(crate) struct TaskVTable {
     /// For a task that is `WATCHING`, when that gate has opened. The caller gives up the inputs' reference.
     #[cfg(feature = "std")]
     pub(crate) watch_next: unsafe fn(RawTask) -> Option<Runnable>,
+    /// For a task in a backlog, whose inputs no other thread is using: whether the turn of one has not come.
+    #[cfg(feature = "std")]
+    pub(crate) is_waiting: unsafe fn(RawTask) -> bool,
     #[cfg(feature = "std")]
     pub(crate) declares_buffers: bool,
 }
@@ -217,19 +220,8 @@ impl TaskRef {
         unsafe { self.0.header() }
     }
 
-    /// Has its backend find out whether it is waiting or ready, for what treats those differently.
-    pub(super) fn leave_backlog(&self) {
-        #[cfg(feature = "std")]
-        if let Some(route) =
-            self.header().route.load().filter(|_| self.header().state.load().is_backlogged())
-        {
-            super::contain(|| _ = route.with_backend(|it| it.map(super::Backend::flush_backlogs)));
-        }
-    }
-
     pub(crate) fn cancel(&self, reason: Reason) {
         let header = self.header();
-        self.leave_backlog();
         if header.attributes.domain() == Domain::Local {
             // Its destructors must run on its own thread too.
             header.state.cancel_later(reason);
@@ -237,7 +229,18 @@ impl TaskRef {
             unsafe { waker::borrowed(self.0) }.wake_by_ref();
             return;
         }
-        match header.state.cancel(reason) {
+        self.carry_out(header.state.cancel(reason));
+    }
+
+    fn carry_out(&self, cancellation: Cancellation) {
+        let header = self.header();
+        match cancellation {
+            #[cfg(feature = "std")]
+            Cancellation::Unchecked => {
+                // SAFETY: the task is in a backlog, whose taker waits for `cancel_checked`.
+                let is_waiting = unsafe { (header.vtable().is_waiting)(self.0) };
+                self.carry_out(header.state.cancel_checked(is_waiting));
+            }
             // SAFETY: a successful claim comes with a reference for the reaper.
             Cancellation::Claimed => unsafe { reaper::destroy(self.0) },
             Cancellation::Withdrawn => {

@@ -52,8 +52,13 @@ impl TaskRef {
             if !backend.accepts(domain) || self.header().attributes.is_bound() {
                 return Err(self.wrong_domain(domain));
             }
-            self.leave_backlog();
             let own = &self.header().route;
+            #[cfg(feature = "std")]
+            if let Some(old) = own.load().filter(|_| self.header().state.load().is_backlogged()) {
+                super::contain(|| {
+                    _ = old.with_backend(|it| it.map(super::Backend::flush_backlogs))
+                });
+            }
             let change = || own.load().filter(|old| *old != route).inspect(|_| own.store(route));
             if let Some(old) = self.header().state.reroute(change).flatten() {
                 old.with_backend_even_if_closed(super::Backend::departed);

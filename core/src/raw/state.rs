@@ -47,8 +47,9 @@ const ENDS_IN_ACTIVATION: usize = 1 << 9;
 const HANDLE_YIELDED: usize = 1 << 10;
 /// Its slot in a roster holds a reference.
 const LISTED: usize = 1 << 11;
-/// It is in a backlog, so whoever takes it from there carries a cancellation out.
-const BACKLOGGED: usize = 1 << 12;
+/// Nobody knows yet whether its inputs are ready. Idle, it is in a backlog. Otherwise one thread is finding out, which runs
+/// no user code and so can be waited for.
+const UNCHECKED: usize = 1 << 12;
 /// It was cancelled in its backend's queues, and that has been told. Only with `std`.
 const WITHDRAWN: usize = 1 << 13;
 /// Its route is being changed. A count of 32 bits cannot spare this one, and without `std` nothing may wait for it.
@@ -82,7 +83,7 @@ pub(crate) enum Suspended {
 pub(crate) enum Look {
     /// It is still idle, and nobody else can reach it.
     Alone,
-    /// The caller's reference is a `Runnable`'s.
+    /// The caller's reference is a `Runnable`'s. Cancellations wait for `end_look` or `end_move`.
     Queued,
     /// Another thread has it, or it has been cancelled. The caller releases its reference.
     Busy,
@@ -94,6 +95,9 @@ pub(crate) enum Cancellation {
     Claimed,
     /// It is queued, and whoever takes it destroys it. The caller tells its backend.
     Withdrawn,
+    /// It is in a backlog. The caller finds out whether it is waiting, and tells `cancel_checked`.
+    #[cfg(feature = "std")]
+    Unchecked,
     /// Whoever is running it does so.
     Noted,
 }
@@ -120,7 +124,11 @@ impl Snapshot {
     }
 
     pub(crate) fn is_backlogged(self) -> bool {
-        cfg!(feature = "std") && self.0 & BACKLOGGED != 0
+        cfg!(feature = "std") && self.0 & (UNCHECKED | QUEUED | RUNNING) == UNCHECKED
+    }
+
+    fn is_being_checked(self) -> bool {
+        cfg!(feature = "std") && self.0 & UNCHECKED != 0 && !self.is_idle()
     }
 
     pub(crate) fn is_running(self) -> bool {
@@ -211,6 +219,23 @@ impl State {
         Snapshot(before)
     }
 
+    /// Like `update`, once the state is not `busy`.
+    #[inline(always)]
+    fn update_unless(
+        &self,
+        busy: impl Fn(Snapshot) -> bool,
+        f: impl Fn(Snapshot) -> usize,
+    ) -> Snapshot {
+        let update = |bits| (!busy(Snapshot(bits))).then(|| f(Snapshot(bits)));
+        loop {
+            if let Ok(before) = self.0.fetch_update(AcqRel, Acquire, update) {
+                return Snapshot(before);
+            }
+            #[cfg(feature = "std")]
+            super::signal::thread::yield_now();
+        }
+    }
+
     /// Takes a static task's place, whose word is zero while it is vacant. It has two references:
     /// the caller's, and the place's own until the task ends.
     #[must_use]
@@ -248,7 +273,7 @@ impl State {
     #[cfg(feature = "std")]
     #[inline]
     pub(crate) fn enter_backlog(&self) {
-        self.0.store(self.0.load(Relaxed) | BACKLOGGED, Relaxed);
+        self.0.store(self.0.load(Relaxed) | UNCHECKED, Relaxed);
     }
 
     /// For a task that leaves a backlog, or whose watched gate has opened.
@@ -257,14 +282,24 @@ impl State {
     pub(crate) fn look_at_inputs(&self) -> Look {
         let state = self.load();
         if state.has_one_reference() && state.0 & (QUEUED | RUNNING | REASON) == 0 {
-            self.0.store(state.0 & !BACKLOGGED, Relaxed);
+            self.0.store(state.0 & !UNCHECKED, Relaxed);
             return Look::Alone;
         }
-        if self.update(|it| it.0 & !BACKLOGGED | QUEUED).is_idle() {
+        // A cancellation that finds it ready leaves it to us, so that `run_all` never misses it.
+        let cancellation_checks = |it: Snapshot| it.is_being_checked() && it.cancelled().is_some();
+        let look = |it: Snapshot| it.0 | QUEUED | if it.is_idle() { UNCHECKED } else { 0 };
+        if self.update_unless(cancellation_checks, look).is_idle() {
             Look::Queued
         } else {
             Look::Busy
         }
+    }
+
+    /// After `Look::Queued`, for a task whose inputs are ready.
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(crate) fn end_look(&self) {
+        self.0.fetch_sub(UNCHECKED, AcqRel);
     }
 
     /// Turns the reference of the inputs into a `Runnable`'s, while the task is still unshared.
@@ -337,23 +372,20 @@ impl State {
         Snapshot(self.0.fetch_sub(RUNNING, AcqRel)).is_queued()
     }
 
-    /// `QUEUED` to `RUNNING` with one more reference, to put the task in another gate. Returns false, and changes nothing,
-    /// if it has been cancelled.
+    /// After `Look::Queued`: `QUEUED` to `RUNNING` with one more reference, to put the task in another gate.
     #[cfg(feature = "std")]
-    #[must_use]
-    pub(crate) fn begin_move(&self) -> bool {
-        let begin = |bits| (bits & REASON == 0).then_some((bits ^ (QUEUED | RUNNING)) + REFERENCE);
-        self.0.fetch_update(AcqRel, Acquire, begin).is_ok()
+    pub(crate) fn begin_move(&self) {
+        self.0.fetch_add(RUNNING - QUEUED + REFERENCE, AcqRel);
     }
 
-    /// Returns whether the task is `QUEUED` again, since that gate has opened or it has been cancelled. Otherwise the
-    /// caller's reference is gone, and the gate's is left.
+    /// Returns whether the look goes on, since that gate has opened. Otherwise the caller's reference is gone, and the
+    /// gate's is left.
     #[cfg(feature = "std")]
     #[must_use]
     pub(crate) fn end_move(&self) -> bool {
-        let goes_on = |state: Snapshot| state.0 & (QUEUED | REASON) != 0;
-        let end = |it| (if goes_on(it) { it.0 | QUEUED } else { it.0 - REFERENCE }) - RUNNING;
-        goes_on(self.update(end))
+        let end =
+            |it: Snapshot| it.0 - RUNNING - if it.is_queued() { 0 } else { REFERENCE + UNCHECKED };
+        self.update(end).is_queued()
     }
 
     /// `QUEUED` to `RUNNING`, only to destroy the body.
@@ -404,15 +436,30 @@ impl State {
         Snapshot(self.0.fetch_add(DONE | RESULT, AcqRel))
     }
 
+    /// It waits for a look at the inputs, since only that tells a waiting task from a queued one.
     pub(crate) fn cancel(&self, reason: Reason) -> Cancellation {
+        let is_looked_at = |it: Snapshot| it.is_being_checked() && it.cancelled().is_none();
         let outcome = |state: Snapshot| match state.0 & (RUNNING | REASON) {
+            #[cfg(feature = "std")]
+            0 if state.is_backlogged() => (RUNNING, Cancellation::Unchecked),
             _ if state.is_idle() && !state.is_backlogged() => {
                 (RUNNING + REFERENCE, Cancellation::Claimed)
             }
             0 if cfg!(feature = "std") => (WITHDRAWN, Cancellation::Withdrawn),
             _ => (0, Cancellation::Noted),
         };
-        outcome(self.update(|state| state.with_reason(reason) + outcome(state).0)).1
+        outcome(self.update_unless(is_looked_at, |it| it.with_reason(reason) + outcome(it).0)).1
+    }
+
+    /// After `Cancellation::Unchecked`. The task keeps its place in the backlog either way.
+    #[cfg(feature = "std")]
+    pub(crate) fn cancel_checked(&self, is_waiting: bool) -> Cancellation {
+        let (change, outcome) = match is_waiting {
+            true => (REFERENCE - UNCHECKED, Cancellation::Claimed),
+            false => (WITHDRAWN - RUNNING, Cancellation::Withdrawn),
+        };
+        self.0.fetch_add(change, AcqRel);
+        outcome
     }
 
     /// Calls `change` unless the task has ended or been cancelled. So its end counts on the old route or the new one, and not on both.

@@ -185,6 +185,8 @@ impl<B: Body> HeapTask<B> {
             // SAFETY: passed on from the caller.
             watch_next: |task| unsafe { inputs::watch_next(task, &raw const (*task.0.cast::<Self>().as_ptr()).inputs) },
             #[cfg(feature = "std")]
+            is_waiting: inputs::is_waiting,
+            #[cfg(feature = "std")]
             declares_buffers: size_of::<Inputs<B::Buffers>>() > 0,
         },
         input_steps: Self::INPUT_STEPS,

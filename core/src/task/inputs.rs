@@ -67,7 +67,7 @@ pub(super) unsafe fn count_ready(
 }
 
 #[cfg(feature = "std")]
-pub(super) use watching::{entry, watch_next};
+pub(super) use watching::{entry, is_waiting, watch_next};
 
 #[cfg(feature = "std")]
 mod watching {
@@ -106,6 +106,20 @@ mod watching {
             .then(|| Entry::new(task, ptr::slice_from_raw_parts(more, length), epoch))
     }
 
+    /// # Safety
+    /// The task is on the heap and holds its inputs, and no other thread is using them.
+    pub(in crate::task) unsafe fn is_waiting(task: RawTask) -> bool {
+        let mut is_waiting = false;
+        // SAFETY: passed on from the caller. A write that others share has no debt.
+        unsafe {
+            (task.heap_vtable().each_dependency)(task, &mut |it, kind| {
+                it.claim(kind).writes.then(|| it.epoch.settle_alone());
+                is_waiting |= !it.claim(kind).has_turn();
+            });
+        }
+        is_waiting
+    }
+
     /// Follows the opening of the gate that the task watched, or its turn in a backlog.
     ///
     /// # Safety
@@ -130,12 +144,17 @@ mod watching {
                     return None;
                 }
             }
-            (look == Look::Alone).then(|| task.header().state.admit_ready());
+            let state = &task.header().state;
+            if look == Look::Alone {
+                state.admit_ready()
+            } else {
+                state.end_look()
+            }
             Some(Runnable::new(task))
         }
     }
 
-    /// Returns the task if its inputs are ready after all, or if it has been cancelled and so will not use them.
+    /// Returns the task if its inputs are ready after all.
     ///
     /// # Safety
     /// As for `watch_next`. The caller has made the task `QUEUED`, and it is in no gate.
@@ -143,9 +162,8 @@ mod watching {
     unsafe fn watch_shared(task: RawTask, inputs: *const impl EachInput) -> Option<Runnable> {
         // SAFETY: we hold the task `QUEUED` or `RUNNING` whenever we use its inputs. `begin_move` adds the gate's reference.
         unsafe {
-            while let Some((node, claim)) =
-                closed_gate(&*inputs).filter(|_| task.header().state.begin_move())
-            {
+            while let Some((node, claim)) = closed_gate(&*inputs) {
+                task.header().state.begin_move();
                 if !Dependency::wait_in(node, claim, task) {
                     drop(task.wake());
                 }
@@ -153,6 +171,7 @@ mod watching {
                     return None;
                 }
             }
+            task.header().state.end_look();
             Some(Runnable::new(task))
         }
     }

@@ -153,6 +153,8 @@ impl<B: Body> Stored<B> {
         #[cfg(feature = "std")]
         watch_next: |_| unreachable!("a static task waits in all of its gates"),
         #[cfg(feature = "std")]
+        is_waiting: |_| unreachable!("a static task enters no backlog"),
+        #[cfg(feature = "std")]
         declares_buffers: size_of::<Inputs<B::Buffers>>() > 0,
     };
 

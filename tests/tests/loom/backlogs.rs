@@ -160,16 +160,27 @@ fn readers_from_the_owner_and_from_another_thread_all_come_before_the_next_write
 }
 
 #[test]
-fn a_task_that_is_cancelled_as_it_moves_does_not_wait_for_its_gate() {
-    model(2, || {
-        let (s, mut gate) = (in_order(), Async::new(()));
-        let key = gate.write();
-        let task = s.submit(gate.read(), |_| ());
-        let worker = run_elsewhere(&s);
+fn a_waiting_task_is_cancelled_at_once_while_it_is_taken_and_moves() {
+    model(3, || {
+        let (s, [mut closed, mut opening]) = (in_order(), [(); 2].map(|()| Async::new(())));
+        let (last_key, first_key, theirs) = (closed.write(), opening.write(), s.clone());
+        let task = s.submit((closed.write(), opening.read()), |_| ());
+        let worker = thread::spawn(move || (theirs.run_all(), first_key.skip()));
         task.cancel();
-        worker.join().unwrap();
-        s.run_all();
         assert!(task.is_finished());
-        key.skip();
+        worker.join().unwrap();
+        last_key.skip();
+    });
+}
+
+#[test]
+fn a_ready_task_that_is_cancelled_as_it_is_taken_is_ended_by_its_taker() {
+    model(3, || {
+        let (s, mut value) = (in_order(), Async::new(Checked::new()));
+        let task = Arc::new(s.submit(value.write(), |value| value.add(1)));
+        let theirs = task.clone();
+        let worker = thread::spawn(move || (s.run_all(), theirs.is_finished()).1);
+        task.cancel();
+        assert!(worker.join().unwrap());
     });
 }
