@@ -29,6 +29,8 @@ const LAP: usize = 1;
 /// Any thread may use it, but under no lock that [`queue`](super::Backend::queue) takes: taking a task from it can call that.
 /// Dropping it cancels the tasks that are ready, and leaves the others to wait for their inputs.
 ///
+/// A waiting task that is cancelled ends at once, but keeps its place here. Taking it then only frees it.
+///
 /// ```
 /// use epochal_core::backend::{Backend, Backlog, InFlight, Port, Runnable, TaskStack};
 /// use epochal_core::{Async, Priority, Route, Scheduler};

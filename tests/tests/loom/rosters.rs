@@ -13,7 +13,6 @@ fn is_cancelled_by_a_stop_during_its_admission(s: impl Scheduler) {
     let stopper = thread::spawn(move || theirs.stop());
     let task = s.under(&token).submit(gate.read(), |_| ());
     stopper.join().unwrap();
-    s.run_all();
     assert!(task.is_finished());
     key.skip();
     s.run_all();
